@@ -1,0 +1,73 @@
+"""Turn what users pass into clean float64 values, or say what is wrong with it."""
+
+import math
+from collections.abc import Collection
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from ._arrays import Array, norm
+from .errors import InputError, InputTypeError
+
+_FLOAT64 = np.dtype(np.float64)
+
+
+def as_array(value: Any, name: str) -> Array:
+    """`value` as a dense array of finite float64. It may share memory with `value`."""
+    if sp.issparse(value):
+        value = value.toarray()
+    if np.ma.is_masked(value):
+        raise InputError(f"`{name}` has masked entries. Fill them first.")
+    try:
+        array = np.asarray(value)
+        if value is None or array.dtype.kind not in "biufO":
+            raise TypeError(f"got {array.dtype if array.ndim else type(value).__name__}")
+        array = array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputTypeError(f"`{name}` must be an array of real numbers: {error}.") from error
+    finite = np.isfinite(array)
+    if not finite.all():
+        index = np.argwhere(~finite)[0].tolist() if array.ndim else []
+        kind = "NaN" if np.isnan(array[tuple(index)]) else "an infinite value"
+        where = f" at index {index}" if index else ""
+        raise InputError(f"`{name}` must be finite, but holds {kind}{where}.")
+    return array
+
+
+def as_point(value: Any, shape: tuple[int, ...], name: str) -> Array:
+    """A point of the given shape, flattened by rows. It may share memory with `value`."""
+    if type(value) is np.ndarray and value.dtype is _FLOAT64 and value.shape == shape:
+        flat = value.ravel()
+        if math.isfinite(norm(flat)):
+            return flat
+    check_shape(value if sp.issparse(value) else (value := as_array(value, name)), shape, name)
+    return as_array(value, name).ravel()
+
+
+def check_shape(value: Any, shape: tuple[int, ...], name: str) -> None:
+    """Refuse another shape. A sparse row or column, which has to be 2-d, passes for a vector."""
+    sparse_vector = sp.issparse(value) and value.shape in ((1, *shape), (*shape, 1))
+    if value.shape != shape and not sparse_vector:
+        raise InputError(f"`{name}` has shape {value.shape}, but the variable has shape {shape}.")
+
+
+def as_number(value: Any, name: str, *, zero_ok: bool = False) -> float:
+    """A finite, positive float; or zero, where that is allowed."""
+    wanted = f"`{name}` must be a finite number {'>=' if zero_ok else '>'} 0"
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise InputTypeError(f"{wanted}, not {value!r}.")
+    number = float(value)
+    if not math.isfinite(number) or number < 0 or (number == 0 and not zero_ok):
+        raise InputError(f"{wanted}, not {value!r}.")
+    return number
+
+
+def as_choice(value: Any, choices: Collection[str], name: str) -> str:
+    """One of the named options."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"`{name}` must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value

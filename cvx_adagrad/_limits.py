@@ -1,0 +1,7 @@
+"""Size limits. docs/limits.md gives the reasons."""
+
+DENSE_METRIC = 4_000  # variables under a metric held as an (n, n) matrix
+BASIS_ENTRIES = 60_000_000  # variables times rank, for a full metric held in low-rank form
+PSD_SIDE = 80  # side of a semidefinite block
+NAMED_SOLVER_DIAGONAL = 10_000  # variables in the DPP problem, by metric
+NAMED_SOLVER_FULL = 500

@@ -1,0 +1,32 @@
+"""The exceptions that cvx_adagrad raises."""
+
+
+class CvxAdaGradError(Exception):
+    """Base class of every error raised by this package."""
+
+
+class InputError(CvxAdaGradError, ValueError):
+    """An argument has a value that cannot be used."""
+
+
+class InputTypeError(CvxAdaGradError, TypeError):
+    """An argument is the wrong kind of object."""
+
+
+class EmptySetError(InputError):
+    """No point satisfies the constraints."""
+
+    def __init__(self, message: str = "The set is empty: its constraints conflict.") -> None:
+        super().__init__(message)
+
+
+class UnboundedSetError(InputError):
+    """The request makes sense only on a bounded set."""
+
+
+class SizeLimitError(InputError):
+    """The problem is past a documented size limit."""
+
+
+class ProjectionError(CvxAdaGradError, RuntimeError):
+    """No route produced a point whose residuals pass."""

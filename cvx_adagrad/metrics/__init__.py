@@ -1,0 +1,17 @@
+"""The metric H as a value, and the gradient histories that produce it."""
+
+from ._histories import HISTORIES, DiagonalHistory, FullHistory, History
+from ._parse import as_metric
+from ._values import Diagonal, Metric, Spectral, check_dense_size
+
+__all__ = [
+    "HISTORIES",
+    "Diagonal",
+    "DiagonalHistory",
+    "FullHistory",
+    "History",
+    "Metric",
+    "Spectral",
+    "as_metric",
+    "check_dense_size",
+]

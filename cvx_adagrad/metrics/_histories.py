@@ -1,0 +1,91 @@
+"""What AdaGrad remembers of its gradients.
+
+A history is immutable: `including` returns a new one, so a step that fails later loses nothing.
+Neither kind squares a gradient, which would overflow at 1e154 and square the condition number.
+"""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+
+from .. import _limits
+from .._arrays import EPS, Array, norm
+from ..errors import SizeLimitError
+from ._rank_one import append_row
+from ._values import Diagonal, Spectral
+
+_UPDATES_BETWEEN_REPAIRS = 128
+
+
+class DiagonalHistory:
+    """H = diag(sqrt(eps^2 + sum of g_j^2))."""
+
+    __slots__ = ("eps", "metric")
+
+    def __init__(self, eps: float, weights: Array) -> None:
+        self.eps, self.metric = eps, Diagonal(weights)
+
+    @classmethod
+    def empty(cls, size: int, eps: float) -> "DiagonalHistory":
+        return cls(eps, np.full(size, eps))
+
+    def including(self, g: Array) -> "DiagonalHistory":
+        return DiagonalHistory(self.eps, np.hypot(self.metric.weights, g))
+
+    @property
+    def roots(self) -> Array:
+        """The eigenvalues that H would have at eps = 0."""
+        weights = self.metric.weights
+        return np.sqrt(weights - self.eps) * np.sqrt(weights + self.eps)
+
+
+class FullHistory:
+    """H = (eps^2 I + sum of g g')^(1/2), from the thin SVD of the stacked gradients.
+
+    `roots` are the singular values, ascending, and the rows of `basis` the right vectors.
+    """
+
+    __slots__ = ("basis", "eps", "metric", "roots", "updates")
+
+    def __init__(self, eps: float, roots: Array, basis: Array, updates: int) -> None:
+        self.eps, self.roots, self.basis, self.updates = eps, roots, basis, updates
+        self.metric = Spectral(basis, np.hypot(roots, eps), eps)
+
+    @classmethod
+    def empty(cls, size: int, eps: float) -> "FullHistory":
+        return cls(eps, np.empty(0), np.empty((0, size)), 0)
+
+    def including(self, g: Array) -> "FullHistory":
+        length = norm(g)
+        if length == 0:
+            return self
+        roots, basis, row = self.roots, self.basis, self.basis.dot(g)
+        noise = 16 * EPS * math.sqrt(len(g))  # rounding, relative to the largest singular value
+        if len(basis) < len(g):
+            outside = g - row.dot(basis)
+            outside -= basis.dot(outside).dot(basis)  # Gram-Schmidt twice is enough
+            if (height := norm(outside)) > noise * length:
+                _check_room(len(basis) + 1, len(g))
+                roots, row = np.append(0.0, roots), np.append(height, row)
+                basis = np.vstack([outside / height, basis])
+        roots, basis = append_row(roots, row, basis)
+        if roots.item(0) <= noise * roots.item(-1):
+            kept = roots > noise * roots[-1]
+            roots, basis = roots[kept], basis[kept]
+        if (self.updates + 1) % _UPDATES_BETWEEN_REPAIRS == 0:
+            # One Newton-Schulz step squares the drift from orthonormality.
+            basis = basis - (basis.dot(basis.T) - np.eye(len(basis))).dot(basis) / 2
+        return FullHistory(self.eps, roots, basis, self.updates + 1)
+
+
+def _check_room(rank: int, size: int) -> None:
+    if rank * size > _limits.BASIS_ENTRIES:
+        raise SizeLimitError(
+            f"The gradients now have rank {rank:,} in {size:,} variables, and the full metric "
+            f"holds at most {_limits.BASIS_ENTRIES:,} numbers. Use the diagonal metric."
+        )
+
+
+History: TypeAlias = DiagonalHistory | FullHistory
+HISTORIES: dict[str, type[History]] = {"diagonal": DiagonalHistory, "full": FullHistory}

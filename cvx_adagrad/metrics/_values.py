@@ -1,0 +1,129 @@
+"""Positive semidefinite metrics. Both kinds are immutable and offer the same operations."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from .. import _limits
+from .._arrays import Array
+from ..errors import SizeLimitError
+
+
+class Diagonal:
+    """H = diag(weights)."""
+
+    __slots__ = ("singular", "weights")
+
+    def __init__(self, weights: Array) -> None:
+        self.weights = weights
+        self.singular: bool = weights.item(weights.argmin()) == 0
+
+    @property
+    def largest(self) -> float:
+        return self.weights.item(self.weights.argmax())
+
+    @property
+    def smallest(self) -> float:
+        """The smallest eigenvalue that is not zero."""
+        return float(self.weights[self.weights > 0].min())
+
+    @property
+    def trace(self) -> float:
+        return float(self.weights.sum())
+
+    def apply(self, v: Array) -> Array:
+        return self.weights * v
+
+    def solve(self, v: Array) -> Array:
+        """pinv(H) v."""
+        if self.singular:
+            return np.divide(v, self.weights, out=np.zeros(len(v)), where=self.weights > 0)
+        return v / self.weights
+
+    def range_part(self, v: Array) -> Array:
+        return np.where(self.weights > 0, v, 0.0)
+
+    def normalised(self) -> "Diagonal":
+        """The multiple of H whose largest eigenvalue is 1."""
+        return Diagonal(self.weights / self.largest)
+
+    def array(self) -> Array:
+        """The weights, as a vector."""
+        return self.weights
+
+
+class Spectral:
+    """H = B' diag(spectrum) B + floor (I - B'B), for a basis B with orthonormal rows.
+
+    The spectrum is positive, ascending and at least `floor`. With r rows the metric takes O(d r)
+    memory until `array` is called.
+    """
+
+    __slots__ = ("_matrix", "basis", "floor", "singular", "spectrum", "thin")
+
+    def __init__(
+        self, basis: Array, spectrum: Array, floor: float, matrix: Array | None = None
+    ) -> None:
+        self.basis, self.spectrum, self.floor, self._matrix = basis, spectrum, floor, matrix
+        self.thin: bool = len(basis) < basis.shape[1]
+        self.singular: bool = self.thin and floor == 0
+
+    @property
+    def largest(self) -> float:
+        return self.spectrum.item(-1) if len(self.spectrum) else self.floor
+
+    @property
+    def smallest(self) -> float:
+        """The smallest eigenvalue that is not zero."""
+        return self.floor if self.thin and self.floor else self.spectrum.item(0)
+
+    @property
+    def trace(self) -> float:
+        rank, size = self.basis.shape
+        return float(self.spectrum.sum()) + self.floor * (size - rank)
+
+    def apply(self, v: Array) -> Array:
+        if self.thin and self.floor:
+            return ((self.spectrum - self.floor) * self.basis.dot(v)).dot(self.basis) + self.floor * v
+        return (self.spectrum * self.basis.dot(v)).dot(self.basis)
+
+    def solve(self, v: Array) -> Array:
+        """pinv(H) v, for v in the span of the basis.
+
+        What lies outside the span is rounding noise, which a small floor would amplify.
+        """
+        return (self.basis.dot(v) / self.spectrum).dot(self.basis)
+
+    def range_part(self, v: Array) -> Array:
+        return self.basis.dot(v).dot(self.basis) if self.singular else v
+
+    def normalised(self) -> "Spectral":
+        """The multiple of H whose largest eigenvalue is 1."""
+        scale = self.largest
+        matrix = None if self._matrix is None else self._matrix / scale
+        return Spectral(self.basis, self.spectrum / scale, self.floor / scale, matrix)
+
+    def array(self) -> Array:
+        """H as a dense matrix."""
+        if self._matrix is None:
+            size = self.basis.shape[1]
+            check_dense_size(size)
+            floor = self.floor if self.thin else 0.0
+            root = self.basis.T * np.sqrt(self.spectrum - floor)
+            matrix = root.dot(root.T)
+            if floor:
+                matrix.ravel()[:: size + 1] += floor
+            self._matrix = matrix
+        return self._matrix
+
+
+Metric: TypeAlias = Diagonal | Spectral
+
+
+def check_dense_size(size: int) -> None:
+    if size > _limits.DENSE_METRIC:
+        raise SizeLimitError(
+            f"A full metric on {size:,} variables is past the limit of {_limits.DENSE_METRIC:,}. "
+            "Use the diagonal metric; or a Euclidean ball, where AdaGrad's full metric stays in "
+            "low-rank form."
+        )
