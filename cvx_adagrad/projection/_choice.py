@@ -1,0 +1,96 @@
+"""Which specialised routes suit a set, best first."""
+
+import math
+
+import numpy as np
+
+from .. import _limits
+from .._arrays import Array
+from ..errors import EmptySetError
+from ._form import ConicForm, add_up
+from ._route import Route
+from ._structure import Linear, Squares, further_constraint
+from .kernels import Ball, Box, Kernel, L1Ball, Partial, Slab, SoftThreshold
+from .polytopes import L1, ActiveSet, Entropy, Orthants, Polytope, Quadratic, Sequential
+
+_DENSE_ENTRIES = 4_000_000  # in the rows of a polytope or the factor of a quadratic
+
+
+def specialised_routes(form: ConicForm, linear: Linear) -> list[Route]:
+    if form.visible != len(form.at):
+        return []
+    if not form.cones.curved and form.A.shape[1] == form.visible:
+        return _for_polyhedron(linear)
+    further = further_constraint(form)
+    if isinstance(further, L1):
+        return _for_l1(linear, further)
+    if isinstance(further, Squares):
+        return _for_squares(linear, further)
+    if isinstance(further, Entropy):
+        polytope = _dense(linear._replace(lower=np.maximum(linear.lower, 0.0)))
+        return [Sequential(polytope, further)] if polytope else []
+    return []
+
+
+def _for_polyhedron(linear: Linear) -> list[Route]:
+    routes: list[Route] = []
+    lower, upper, rows, least, most = linear
+    if not len(most):
+        routes.append(Box(lower, upper))
+    elif len(most) == 1:
+        routes.append(slab := Slab(lower, upper, rows.dense()[0], least.item(), most.item()))
+        if slab.is_empty():
+            raise EmptySetError
+    if polytope := _dense(linear):
+        routes.append(ActiveSet(polytope))
+    return routes
+
+
+def _for_l1(linear: Linear, l1: L1) -> list[Route]:
+    routes: list[Route] = []
+    centre, slopes, radius = l1
+    if radius is None:
+        if not len(linear.most):
+            routes.append(SoftThreshold(linear.lower, linear.upper, centre, slopes))
+    else:
+        routes += _alone(linear, slopes, L1Ball(centre[slopes > 0], slopes[slopes > 0], radius))
+    if polytope := _dense(linear):
+        routes.append(Orthants(polytope, l1))
+    return routes
+
+
+def _for_squares(linear: Linear, squares: Squares) -> list[Route]:
+    routes: list[Route] = []
+    factor, shift, slope, bound = squares
+    size, separate = len(slope), (factor.row_counts() == 1).all()
+    if separate and np.bincount(factor.column).max() == 1 and not slope.any() and bound >= 0:
+        stretch = add_up(factor.column, abs(factor.value), size)
+        centre = add_up(factor.column, -shift / factor.value, size)
+        ball = Ball(centre[stretch > 0], stretch[stretch > 0], math.sqrt(bound))
+        routes += _alone(linear, stretch, ball)
+    has_room = bound > 0 or slope.any()
+    if has_room and max(size, len(shift)) * size <= _DENSE_ENTRIES and (polytope := _dense(linear)):
+        routes.append(Sequential(polytope, Quadratic(factor.dense(), shift, slope / 2, bound / 2)))
+    return routes
+
+
+def _alone(linear: Linear, scales: Array, kernel: Kernel) -> list[Route]:
+    """The kernel, if no linear constraint cuts it. It covers the coordinates with a scale."""
+    (covered,), (lower, upper) = scales.nonzero(), kernel.bounding_box()
+    cut = (linear.lower[covered] > lower).any() or (linear.upper[covered] < upper).any()
+    if cut or len(linear.most):
+        return []
+    if len(covered) == len(scales):
+        return [kernel]
+    return [Partial(kernel, covered, linear.lower, linear.upper)]
+
+
+def _dense(linear: Linear) -> Polytope | None:
+    count, size = linear.rows.shape
+    if size > _limits.DENSE_METRIC or count * size > _DENSE_ENTRIES:
+        return None
+    rows = linear.rows.dense()
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    lower = np.concatenate((linear.lower, linear.least / lengths))
+    upper = np.concatenate((linear.upper, linear.most / lengths))
+    return Polytope(rows / lengths[:, None], lower, upper)

@@ -1,0 +1,80 @@
+"""A convex set as plain arrays."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._arrays import Array, Indices, Mask
+from .cones import Product
+
+
+class Entries(NamedTuple):
+    """The non-zeros of a matrix, sorted by row and then by column.
+
+    A set whose parameters change is analysed every round, and on small sets one scipy.sparse
+    operation costs as much as fifty on these arrays.
+    """
+
+    row: Indices
+    column: Indices
+    value: Array
+    shape: tuple[int, int]
+
+    def where(self, kept: Mask) -> "Entries":
+        return Entries(self.row[kept], self.column[kept], self.value[kept], self.shape)
+
+    def take_rows(self, rows: Indices) -> "Entries":
+        """The given distinct rows, in the given order."""
+        position = np.full(self.shape[0], -1)
+        position[rows] = np.arange(len(rows))
+        row = position[self.row]
+        order = row.argsort(kind="stable")[np.count_nonzero(row < 0) :]
+        shape = (len(rows), self.shape[1])
+        return Entries(row[order], self.column[order], self.value[order], shape)
+
+    def row_counts(self) -> Indices:
+        return np.bincount(self.row, minlength=self.shape[0])
+
+    def row_peaks(self) -> Array:
+        peaks = np.zeros(self.shape[0])
+        np.maximum.at(peaks, self.row, abs(self.value))
+        return peaks
+
+    def dot(self, v: Array) -> Array:
+        return add_up(self.row, self.value * v[self.column], self.shape[0])
+
+    def transpose_dot(self, v: Array) -> Array:
+        return add_up(self.column, self.value * v[self.row], self.shape[1])
+
+    def dense(self) -> Array:
+        matrix = np.zeros(self.shape)
+        matrix[self.row, self.column] = self.value
+        return matrix
+
+    def sparse(self) -> sp.csr_array:
+        starts = np.append(0, self.row_counts().cumsum())
+        return sp.csr_array((self.value, self.column, starts), self.shape)
+
+
+def add_up(index: Indices, values: Array, size: int) -> Array:
+    """The sum of the values at each index."""
+    return np.bincount(index, values, size).astype(np.float64, copy=False)
+
+
+@dataclass(frozen=True)
+class ConicForm:
+    """The set {u[at]: b - A u in cones}, and a convex function on it: the least cost @ u.
+
+    The user's entries are the first columns, `visible` in number; auxiliary ones follow. `at`
+    names a column twice where two entries are equal by declaration, as in a symmetric matrix.
+    Without a regulariser the cost is zero.
+    """
+
+    A: Entries
+    b: Array
+    cones: Product
+    at: Indices
+    visible: int
+    cost: Array

@@ -1,0 +1,68 @@
+"""The proximal method of multipliers, which converges from any start (Rockafellar, 1976).
+
+It is the way out where an interior-point answer is too rough for Newton's method to take over.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.optimize import brentq
+
+from ..._arrays import Array, peak
+from ._linear import solve_saddle
+from ._newton import balance
+from ._problem import Problem, Solution
+
+
+def approach(problem: Problem, start: Solution) -> Iterator[Solution]:
+    """Ever better approximate solutions."""
+    u, z, factor = start.u, start.z, balance(problem, start.u)
+    for give in np.logspace(-2, -8, 13).tolist() + [1e-8] * 3:
+        subproblem = _Subproblem(problem, factor, give, u, z)
+        u = subproblem.minimise()
+        _, s, z, _ = subproblem.evaluate(u)
+        yield Solution(u, s, z / factor)
+        z = z / factor
+
+
+class _Subproblem:
+    """Minimise f(u) + ridge |u - centre|^2 / 2 + dist(b - A u - give z, cones)^2 / (2 give)."""
+
+    def __init__(self, problem: Problem, factor: float, give: float, u: Array, z: Array) -> None:
+        self.problem, self.factor, self.give, self.centre = problem, factor, give, u
+        self.shifted = problem.constraints.b - give * factor * z
+        self.ridge = max(1e-2 * give * factor, 1e-13)
+
+    def evaluate(self, u: Array) -> tuple[Array, Array, Array, object]:
+        c = self.problem.constraints
+        v = self.shifted - c.A @ u
+        s, jacobian = c.cones.project(v)
+        z = (s - v) / self.give
+        pull = self.factor * self.problem.gradient(u) + self.ridge * (u - self.centre)
+        return pull + c.transpose @ z, s, z, jacobian
+
+    def minimise(self) -> Array:
+        c, u = self.problem.constraints, self.centre
+        hessian, ridge = self.factor * self.problem.hessian, np.full(len(u), self.ridge)
+        for _ in range(50):
+            gradient, _, _, jacobian = self.evaluate(u)
+            rows, slopes, signs = jacobian(c.dense)
+            weights = signs * (1 - slopes) / self.give
+            du, _ = solve_saddle(hessian, ridge, rows @ c.A, weights, gradient, 0 * weights)
+            if not gradient @ du < 0:
+                break
+            length = self._step_length(u, du)
+            u = u + length * du
+            if peak(du) <= max(1e-3 * peak(u - self.centre) * (length == 1), 1e-14 * peak(u)):
+                break
+        return u
+
+    def _step_length(self, u: Array, du: Array) -> float:
+        """The minimum along du, from the slope, which rounding disturbs less than the value."""
+
+        def slope(length: float) -> float:
+            return float(self.evaluate(u + length * du)[0] @ du)
+
+        if not slope(1.0) > -1e-3 * slope(0.0):
+            return 1.0
+        return brentq(slope, 0.0, 1.0, xtol=1e-16, rtol=1e-6, maxiter=60, disp=False) * (1 + 2e-6)

@@ -1,0 +1,70 @@
+"""The linear system behind every Newton step."""
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg.lapack import dgesv
+from scipy.sparse.linalg import splu
+
+from ..._arrays import Array, Matrix
+
+_SOFT = 1e2  # a row of at most this weight is folded into the Hessian, at no cost in accuracy
+_DENSE_SIZE = 250
+
+
+def solve_saddle(
+    hessian: Array, ridge: Array, B: Matrix, weights: Array, force: Array, gap: Array
+) -> tuple[Array, Array]:
+    """Solve (P + diag(ridge)) du + B' w = -force, with w = weights * (B du + gap).
+
+    P is `hessian`, a vector or a matrix, padded with zeros. Weights reach 1e12 and more, so heavy
+    rows stay equations of their own. A singular system gives NaN.
+    """
+    n, visible = len(force), len(hessian)
+    if sp.issparse(B):
+        size, entries = n + len(gap), 2 * B.nnz + hessian.size
+        if size > _DENSE_SIZE and entries < 0.05 * size**2:
+            return _solve_sparse(hessian, ridge, B, weights, force, gap)
+        B = B.toarray()
+    hard = abs(weights) > _SOFT
+    heavy, size = B[hard], n + np.count_nonzero(hard)
+    system = np.zeros((size, size))
+    system[n:, :n], system[:n, n:] = heavy, heavy.T
+    if len(heavy) < len(B):
+        soft = ~hard
+        light = B[soft]
+        weighted = light.T * weights[soft]
+        system[:n, :n] = weighted.dot(light)
+        force = force + weighted.dot(gap[soft])
+    diagonal = system.ravel()[:: size + 1]
+    diagonal[:n] += ridge
+    diagonal[n:] = -1 / weights[hard]
+    if hessian.ndim == 1:
+        diagonal[:visible] += hessian
+    else:
+        system[:visible, :visible] += hessian
+    _, _, answer, info = dgesv(system.T, -np.concatenate([force, gap[hard]]), overwrite_a=True)
+    if info:
+        answer[:] = np.nan
+    w = weights * (B.dot(answer[:n]) + gap)
+    w[hard] = answer[n:]
+    return answer[:n], w
+
+
+def _solve_sparse(
+    hessian: Array, ridge: Array, B: Matrix, weights: Array, force: Array, gap: Array
+) -> tuple[Array, Array]:
+    n, size, rows = len(force), len(force) + len(gap), B.tocoo()
+    # Rows are scaled by the root of a small weight, which keeps a weight of 0 finite.
+    scale = np.sqrt(np.minimum(abs(weights), 1.0))
+    corner = -np.copysign(1 / np.maximum(abs(weights), 1.0), weights)
+    P = sp.diags_array(hessian, format="coo") if hessian.ndim == 1 else sp.coo_array(hessian)
+    every, below, values = np.arange(size), n + rows.row, rows.data * scale[rows.row]
+    i = np.concatenate([every, P.row, below, rows.col])
+    j = np.concatenate([every, P.col, rows.col, below])
+    entries = np.concatenate([ridge, corner, P.data, values, values])
+    system = sp.csc_array((entries, (i, j)), (size, size))
+    try:
+        answer = splu(system, diag_pivot_thresh=1e-3).solve(-np.concatenate([force, scale * gap]))
+    except RuntimeError:  # exactly singular
+        answer = np.full(size, np.nan)
+    return answer[:n], scale * answer[n:]

@@ -1,0 +1,78 @@
+"""Semismooth Newton on the optimality conditions: the only way an answer is accepted.
+
+The unknowns are u and v = s - z. With s = project(v), the slack and the multiplier lie in their
+cones and are orthogonal by Moreau's theorem, so two equations remain:
+
+    gradient(u) + A' z = 0        A u + s = b
+"""
+
+import math
+
+import numpy as np
+
+from ..._arrays import Array, peak
+from ._linear import solve_saddle
+from ._problem import Problem, Solution
+
+ACCEPTED = 1e-11  # the largest residual of a verified point
+_ROUNDING = 2e-14
+_SETTLED = 1e-10  # a step in x this small leaves nothing to gain
+
+
+def balance(problem: Problem, u: Array) -> float:
+    """A factor for the objective that makes z no larger than s, so that s - z keeps both."""
+    factor = problem.size(u) / (peak(problem.gradient(u)) or 1.0)
+    return factor if problem.metric is None else min(factor, 1.0)
+
+
+def refine(problem: Problem, start: Solution, steps: int) -> Solution | None:
+    """A verified solution near `start`, or None.
+
+    Small residuals alone leave an error of up to cond(H) times as much. So the iteration goes on
+    until that bound is met, or x has stopped moving, or only rounding moves it.
+    """
+    c, metric, u = problem.constraints, problem.metric, start.u
+    factor = balance(problem, u)
+    hessian, v = factor * problem.hessian, start.s - factor * start.z
+    weakest = 1.0 if metric is None else metric.smallest
+    # Auxiliary variables and multipliers need not be unique. Proximal terms keep each step finite,
+    # and vanish at a solution.
+    lax = np.ones(len(u))
+    if metric is not None and not metric.singular:
+        lax[c.at] = 0
+    moved = before = best = math.inf
+    accepted, stalls = None, 0
+    for step in range(steps + 1):
+        s, jacobian = c.cones.project(v)
+        z, gradient = (s - v) / factor, problem.gradient(u)
+        gap, force = c.A @ u + s - c.b, gradient + c.transpose @ z
+        primal, dual = problem.errors(u, gradient, gap, force)
+        error = max(primal, dual)
+        if not primal + dual < 1e8:
+            break
+        if error <= ACCEPTED:
+            exact = error <= _ROUNDING and (dual <= 1e-12 * weakest or 2 * moved > before)
+            if exact or (error <= _ROUNDING and moved <= _SETTLED):
+                return Solution(u, s, z)
+            if moved <= _SETTLED:
+                if 2 * error > best:
+                    return accepted or Solution(u, s, z)
+                accepted = Solution(u, s, z)
+        stalls = 0 if error < 0.9 * best else stalls + 1
+        best = min(best, error)
+        if step == steps or stalls > 5:
+            break
+        rows, slopes, signs = jacobian(c.dense)
+        give = min(max(TUNE[0] * error, TUNE[1]), TUNE[2])
+        ridge = lax * max(give * factor * min(1.0, 1e4 * weakest), 1e-15)
+        weights = signs * (1 - slopes) / (slopes + give * (1 - slopes))
+        du, w = solve_saddle(hessian, ridge, rows @ c.A, weights, factor * force, rows @ gap)
+        dz = w @ rows
+        u, v = u + du, v - (c.A @ du + gap) - (1 - give) * dz
+        dx = du[c.at] if metric is None else metric.range_part(du[c.at])
+        seen = 0.0 if metric is None else peak(dx) / max(problem.size(u), problem.reach)
+        before, moved = moved, seen
+    return accepted
+
+
+TUNE = [1e-3, 1e-11, 1e-4]

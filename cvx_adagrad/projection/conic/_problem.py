@@ -1,0 +1,119 @@
+"""The problem that the general route solves, and the residuals that decide whether it has."""
+
+import copy
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..._arrays import Array, Indices, Matrix, peak
+from ...metrics import Diagonal, Metric
+from .._form import add_up
+from ..cones import Product
+
+_DENSE_ENTRIES = 60_000  # below this, dense products beat the overhead of scipy.sparse
+
+
+class Constraints:
+    """{u: b - A u in cones}, with rows and columns in the units of x = u[at]."""
+
+    def __init__(self, A: Matrix, b: Array, cones: Product, at: Indices) -> None:
+        self.b, self.cones, self.at = b, cones, at
+        self.dense: bool = A.shape[0] * max(A.shape) <= 4 * _DENSE_ENTRIES and (
+            A.shape[0] * A.shape[1] <= _DENSE_ENTRIES and A.shape[1] ** 2 <= _DENSE_ENTRIES
+        )
+        self.by_columns = sp.csc_array(A)
+        self.A = self.by_columns.toarray(order="C") if self.dense else sp.csr_array(A)
+        self.transpose = self.A.T
+
+    def with_offsets(self, b: Array) -> "Constraints":
+        moved = copy.copy(self)
+        moved.b = b
+        return moved
+
+    def scatter(self, v: Array) -> Array:
+        """The adjoint of u -> u[at]."""
+        return add_up(self.at, v, self.A.shape[1])
+
+
+class Solution(NamedTuple):
+    """A point u, with a slack s in the cones and a multiplier z in their duals."""
+
+    u: Array
+    s: Array
+    z: Array
+
+
+class Residuals(NamedTuple):
+    """How far a point is from optimal, relative to the size of the data.
+
+    All three are free of the units of x, of H and of each constraint.
+    """
+
+    primal: float
+    """The violation of the constraints."""
+    dual: float
+    """The gradient of the Lagrangian."""
+    complementarity: float
+    """How far the multipliers are from being normal to the constraints at the point."""
+
+
+class Problem:
+    """Minimise (x - y)' H (x - y) / 2 + cost @ u over the constraints.
+
+    H has largest eigenvalue 1. Without it the objective is linear, and y only hints at the size.
+    """
+
+    def __init__(
+        self, constraints: Constraints, y: Array, metric: Metric | None, cost: Array | None = None
+    ) -> None:
+        self.constraints, self.y, self.metric, self.cost = constraints, y, metric, cost
+        self.reach = peak(y)
+
+    def gradient(self, u: Array) -> Array:
+        if self.metric is None:
+            assert self.cost is not None
+            return self.cost
+        pull = self.constraints.scatter(self.metric.apply(u[self.constraints.at] - self.y))
+        return pull if self.cost is None else pull + self.cost
+
+    @cached_property
+    def hessian(self) -> Array:
+        """Over the columns of x alone: a vector if it is diagonal, else a matrix."""
+        at = self.constraints.at
+        visible = int(at.max()) + 1
+        if self.metric is None:
+            return np.zeros(visible)
+        if isinstance(self.metric, Diagonal):
+            return add_up(at, self.metric.weights, visible)
+        if visible == len(at):
+            return self.metric.array()
+        pairs = (at[:, None] * visible + at).ravel()
+        return add_up(pairs, self.metric.array().ravel(), visible**2).reshape(visible, visible)
+
+    def size(self, u: Array) -> float:
+        """The length against which feasibility is judged: that of x, unless x is near 0."""
+        return max(peak(u[self.constraints.at]), 1e-4 * self.reach) or peak(u) or 1.0
+
+    def errors(self, u: Array, gradient: Array, gap: Array, force: Array) -> tuple[float, float]:
+        """The relative sizes of gap = A u + s - b and of force = gradient + A' z.
+
+        Neither is measured against u's auxiliary part or z, which a diverging method could inflate.
+        """
+        size = self.size(u)
+        pull = peak(gradient) + (0.0 if self.metric is None else max(size, self.reach))
+        return peak(gap / (size + self._offsets)), peak(force) / pull
+
+    def residuals(self, u: Array, solution: Solution) -> Residuals:
+        """The residuals of any point u, recomputed with the multipliers of a solution."""
+        c, z, gradient = self.constraints, solution.z, self.gradient(u)
+        slack, force = c.b - c.A @ u, gradient + c.transpose @ z
+        primal, dual = self.errors(u, gradient, c.cones.project(slack)[0] - slack, force)
+        pushed = slack - z * min(1.0, self.size(u) / (peak(z) or 1.0))
+        mismatch = self.errors(u, gradient, c.cones.project(pushed)[0] - slack, force)[0]
+        return Residuals(primal, dual, mismatch)
+
+    @cached_property
+    def _offsets(self) -> Array:
+        return self.constraints.cones.block_peaks(self.constraints.b)

@@ -1,0 +1,9 @@
+"""Closed forms for simple sets, exact up to rounding."""
+
+from ._ball import Ball
+from ._base import Kernel, Partial
+from ._box import Box, SoftThreshold
+from ._l1_ball import L1Ball
+from ._slab import Slab
+
+__all__ = ["Ball", "Box", "Kernel", "L1Ball", "Partial", "Slab", "SoftThreshold"]

@@ -1,0 +1,39 @@
+"""Weighted l1 balls."""
+
+import numpy as np
+
+from ..._arrays import EPS, Array, Mask, peak
+from ._base import Budget
+from ._simplex import onto_simplex
+
+
+class L1Ball(Budget):
+    """{sum(slopes * |x - centre|) <= radius}, with positive slopes."""
+
+    name = "l1 ball"
+
+    def __init__(self, centre: Array, slopes: Array, radius: float) -> None:
+        self.centre, self.slopes, self.radius = centre, slopes, radius
+        self._squares = slopes * slopes
+        self._roomy = radius + 4 * EPS * (radius + slopes.dot(abs(centre)))
+
+    def nearest(self, y: Array, weights: Array) -> Array:
+        offset = y - self.centre
+        distances = abs(offset)
+        if self.slopes.dot(distances) <= self._roomy:
+            return y
+        shares = onto_simplex(self.slopes * distances, self._squares / weights, self.radius)
+        return self.centre + np.copysign(shares / self.slopes, offset)
+
+    def given(self, x: Array, free: Mask) -> tuple[Budget, bool]:
+        left = self.radius - self.slopes[~free] @ abs(x - self.centre)[~free]
+        return L1Ball(self.centre[free], self.slopes[free], max(left, 0.0)), left >= 0
+
+    def cheapest(self, y: Array) -> Array:
+        return self.centre
+
+    def support(self, direction: Array) -> float:
+        return float(direction @ self.centre) + self.radius * peak(direction / self.slopes)
+
+    def bounding_box(self) -> tuple[Array, Array]:
+        return self.centre - self.radius / self.slopes, self.centre + self.radius / self.slopes

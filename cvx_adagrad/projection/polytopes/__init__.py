@@ -1,0 +1,18 @@
+"""Active-set routes: polyhedra, alone or with one l1, quadratic or entropy constraint."""
+
+from ._curves import Curve, Entropy, Quadratic
+from ._orthants import L1, Orthants
+from ._polytope import Polytope
+from ._route import ActiveSet
+from ._sequential import Sequential
+
+__all__ = [
+    "L1",
+    "ActiveSet",
+    "Curve",
+    "Entropy",
+    "Orthants",
+    "Polytope",
+    "Quadratic",
+    "Sequential",
+]
