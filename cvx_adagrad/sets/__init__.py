@@ -1,0 +1,7 @@
+"""Convex sets declared in CVXPY."""
+
+from ._convex_set import ConvexSet
+from ._projection import Projection
+from ._projector import Projector
+
+__all__ = ["ConvexSet", "Projection", "Projector"]

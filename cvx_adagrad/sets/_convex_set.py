@@ -1,0 +1,162 @@
+"""The feasible set, as users see it."""
+
+import contextlib
+import threading
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arrays import Array, peak
+from .._inputs import as_choice, as_number, as_point
+from ..errors import InputError, ProjectionError
+from ..metrics import HISTORIES, Diagonal, as_metric
+from ..projection import Geometry
+from ._compiled import Compiled
+from ._declaration import Declaration
+from ._named_solver import NamedSolver, as_solver
+from ._projection import Projection
+from ._projector import Projector
+
+
+class ConvexSet:
+    """The values of `variable` for which the constraints can be met.
+
+    The set is compiled once. If the constraints hold a ``cp.Parameter``, every call uses the value
+    that it has then. The values of your variables are never changed.
+
+    Parameters
+    ----------
+    variable : cvxpy.Variable
+        Real and continuous, of any shape. Its attributes, such as ``nonneg``, are part of the set.
+    constraints : iterable of cvxpy.Constraint
+        Any DCP constraints. Other variables in them are auxiliary.
+    solver : str, optional
+        An installed CVXPY solver, which then solves each projection as one DPP problem, to its own
+        tolerance. The default is exact, and much faster.
+    solver_options : dict, optional
+        Passed to ``Problem.solve`` with that solver.
+
+    Examples
+    --------
+    >>> x = cp.Variable(3)
+    >>> K = ConvexSet(x, [x >= 0, cp.sum(x) == 1])
+    >>> K.project([1, 1, -1], H=[1, 3, 1])
+    array([0.25, 0.75, 0.  ])
+    """
+
+    def __init__(
+        self,
+        variable: cp.Variable,
+        constraints: Iterable[cp.Constraint] = (),
+        solver: str | None = None,
+        solver_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._declaration = Declaration(variable, constraints)
+        self._solver, self._solver_options = as_solver(solver, solver_options)
+        self._compiled = Compiled(self._declaration)
+        self._named = self._named_solver(self._declaration)
+        self._projector, self._lock = self.projector(), threading.Lock()
+        self._shape: tuple[int, ...] = variable.shape
+        # Parameters may be set later. Without any, an empty set is reported here and now.
+        if not self._declaration.parameters:
+            with contextlib.suppress(ProjectionError):
+                _ = self.geometry.nearest_origin
+
+    @property
+    def variable(self) -> cp.Variable:
+        return self._declaration.variable
+
+    @property
+    def constraints(self) -> tuple[cp.Constraint, ...]:
+        return self._declaration.constraints
+
+    @property
+    def parameters(self) -> tuple[cp.Parameter, ...]:
+        return tuple(self._declaration.parameters)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of a point."""
+        return self._shape
+
+    @property
+    def solver(self) -> str | None:
+        return self._solver
+
+    def project(self, y: ArrayLike, H: ArrayLike | None = None) -> Array:
+        """The minimiser of (x - y)' H (x - y) over the set; among ties, the one nearest y.
+
+        Parameters
+        ----------
+        y : array_like
+            In the variable's shape.
+        H : array_like, optional
+            Weights >= 0 shaped like y, or a positive semidefinite matrix over ``y.ravel()``. The
+            default is the Euclidean metric.
+
+        Raises
+        ------
+        ProjectionError
+            If no route gives a point that can be verified.
+        """
+        point, metric = as_point(y, self._shape, "y").copy(), as_metric(H, self._shape)
+        with self._lock:
+            return self._projector.project(point, metric).reshape(self._shape).copy()
+
+    def explain(self, y: ArrayLike, H: ArrayLike | None = None) -> Projection:
+        """`project`, with the route, the residuals and the constraints' multipliers."""
+        projector = self.projector()
+        projector.project(as_point(y, self._shape, "y").copy(), as_metric(H, self._shape))
+        projection = projector.explain()
+        assert projection is not None
+        return projection
+
+    def contains(self, p: ArrayLike, tol: float = 1e-9) -> bool:
+        """Whether p is within `tol` of the set, relative to the size of p or, if less, the set's."""
+        point, tol = as_point(p, self._shape, "p"), as_number(tol, "tol", zero_ok=True)
+        geometry, euclidean = self.geometry, Diagonal(np.ones(len(point)))
+        gap, size = peak(geometry.project(point, euclidean, {})[0] - point), peak(point)
+        if gap <= 1e-14 * size or gap > tol * size:
+            return gap <= 1e-14 * size
+        # The set may be small and far from the origin. See how wide it is around p.
+        probe = size * np.random.default_rng(0).standard_normal(len(point))
+        ends = [geometry.project(point + sign * probe, euclidean, {})[0] for sign in (1, -1)]
+        return gap <= tol * peak(ends[0] - ends[1])
+
+    def support(self, direction: ArrayLike) -> float:
+        """The supremum of <direction, x> over the set, which may be ``inf``."""
+        return self.geometry.support(as_point(direction, self._shape, "direction"))
+
+    def bounding_box(self) -> tuple[Array, Array]:
+        """The least and the greatest value of each entry over the set, which may be infinite."""
+        lower, upper = self.geometry.bounding_box
+        return lower.reshape(self._shape).copy(), upper.reshape(self._shape).copy()
+
+    def is_bounded(self) -> bool:
+        return self.geometry.bounded
+
+    def problem(self, metric: str = "diagonal") -> cp.Problem:
+        """The DPP problem that the named solver re-solves, for a "diagonal" or a "full" metric."""
+        if self._named is None:
+            raise InputError("Only a set with a named solver has a DPP problem. Pass `solver`.")
+        return self._named.problem(as_choice(metric, HISTORIES, "metric"))
+
+    @property
+    def geometry(self) -> Geometry:
+        """For the package's own use: the compiled set at the current parameter values."""
+        return self._compiled.current().geometry
+
+    def projector(self, regularizer: cp.Expression | None = None) -> Projector:
+        """For the package's own use: a projector with a warm start of its own."""
+        if regularizer is None:
+            return Projector(self._compiled, self._named)
+        declaration = Declaration(self.variable, self.constraints, regularizer)
+        return Projector(Compiled(declaration), self._named_solver(declaration))
+
+    def _named_solver(self, declaration: Declaration) -> NamedSolver | None:
+        if self._solver is None:
+            return None
+        return NamedSolver(declaration, self._solver, self._solver_options)

@@ -1,0 +1,134 @@
+"""What the user declared: a variable, constraints and perhaps a regulariser, checked."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from ..errors import EmptySetError, InputError, InputTypeError
+from ._exact_powers import with_exact_powers
+
+
+class Declaration:
+    """A declaration known to be convex, real and continuous. Parameters may still be unset."""
+
+    def __init__(self, variable: Any, constraints: Any, regularizer: Any = None) -> None:
+        if not isinstance(variable, cp.Variable):
+            raise InputTypeError(
+                f"`variable` must be a cvxpy.Variable, not {type(variable).__name__}. To constrain "
+                "an expression, make a variable and set it equal to the expression."
+            )
+        if variable.size == 0:
+            raise InputError("`variable` has no entries.")
+        self.variable, self.constraints = variable, _as_constraints(constraints)
+        self.regularizer = None if regularizer is None else _as_regularizer(regularizer)
+        parts = list(self.parts())
+        for label, part in parts:
+            _check_leaves(label, part)
+        if self.constraints and not any(_involves(c, variable) for c in self.constraints):
+            raise InputError(
+                f"None of the constraints involves the variable {variable.name()}. Were they "
+                "written for another variable?"
+            )
+        if regularizer is not None and not _involves(regularizer, variable):
+            raise InputError(f"`regularizer` does not involve the variable {variable.name()}.")
+        found = {id(p): p for _, part in parts for p in part.parameters()}
+        self.parameters: list[cp.Parameter] = list(found.values())
+
+    def parts(self) -> Iterator[tuple[str, Any]]:
+        """Each piece, with the words that name it in an error."""
+        yield "`variable`", self.variable
+        for index, constraint in enumerate(self.constraints):
+            yield f"constraint {index}", constraint
+        if self.regularizer is not None:
+            yield "`regularizer`", self.regularizer
+
+    def exact_constraints(self) -> list[cp.Constraint]:
+        """The constraints in order, with no exponent rounded."""
+        return [with_exact_powers(constraint) for constraint in self.constraints]
+
+    def fingerprint(self) -> list[bytes]:
+        """Changes when the value of a parameter does, even in place."""
+        return [_value_of(parameter).tobytes() for parameter in self.parameters]
+
+    def blame(self, is_faulty: Any, fault: str) -> InputError:
+        """An error that names the first parameter or piece that holds a faulty number."""
+        for parameter in self.parameters:
+            if is_faulty(_value_of(parameter)).any():
+                return InputError(f"The parameter {parameter.name()} holds {fault}.")
+        for label, part in self.parts():
+            for constant in part.constants():
+                value = constant.value
+                if is_faulty(value.data if sp.issparse(value) else value).any():
+                    return InputError(f"There is {fault} in {label}: {describe(part)}")
+        return InputError(f"The constraints evaluate to {fault}.")
+
+
+def describe(part: Any) -> str:
+    """A constraint or expression on one short line."""
+    text = " ".join(str(part).split())
+    return text if len(text) <= 100 else f"{text[:60]} ... {text[-35:]}"
+
+
+def _value_of(parameter: cp.Parameter) -> np.ndarray:
+    value = parameter.value_sparse if parameter.attributes["sparsity"] else parameter.value
+    if value is None:
+        raise InputError(f"The parameter {parameter.name()} has no value. Set its `.value` first.")
+    return value.toarray() if sp.issparse(value) else np.asarray(value)
+
+
+def _as_constraints(constraints: Any) -> tuple[cp.Constraint, ...]:
+    if isinstance(constraints, cp.Constraint):
+        constraints = [constraints]
+    if not isinstance(constraints, Iterable) or isinstance(constraints, str | cp.Expression):
+        raise InputTypeError(
+            f"`constraints` must be a list of CVXPY constraints, not {type(constraints).__name__}."
+        )
+    checked = []
+    for index, constraint in enumerate(constraints):
+        if isinstance(constraint, bool | np.bool_):
+            if not constraint:
+                raise EmptySetError(f"The set is empty: constraint {index} is False.")
+            constraint = cp.Constant(0) <= 0
+        if not isinstance(constraint, cp.Constraint):
+            raise InputTypeError(
+                f"Item {index} of `constraints` must be a CVXPY constraint such as `x >= 0`, not "
+                f"{type(constraint).__name__}."
+            )
+        if isinstance(constraint, cp.FiniteSet):
+            raise InputError(f"The set must be convex, but constraint {index} is a FiniteSet.")
+        if not constraint.is_dcp():
+            raise InputError(
+                f"The set must be convex, but constraint {index} is not convex by the DCP rules: "
+                f"{describe(constraint)}"
+            )
+        checked.append(constraint)
+    return tuple(checked)
+
+
+def _as_regularizer(regularizer: Any) -> cp.Expression:
+    if not isinstance(regularizer, cp.Expression):
+        raise InputTypeError(
+            f"`regularizer` must be a CVXPY expression, not {type(regularizer).__name__}."
+        )
+    if regularizer.size != 1:
+        raise InputError(f"`regularizer` must be a scalar, but has shape {regularizer.shape}.")
+    if not regularizer.is_convex():
+        raise InputError(f"`regularizer` is not convex by the DCP rules: {describe(regularizer)}")
+    return regularizer
+
+
+def _check_leaves(label: str, part: Any) -> None:
+    for variable in part.variables():
+        kinds = [kind for kind in ("integer", "boolean") if variable.attributes[kind]]
+        if kinds or variable.is_complex():
+            raise InputError(
+                f"The variable {variable.name()} in {label} is {(kinds or ['complex'])[0]}. Only "
+                "real, continuous variables are supported."
+            )
+
+
+def _involves(part: Any, variable: cp.Variable) -> bool:
+    return any(other is variable for other in part.variables())

@@ -1,0 +1,62 @@
+"""One caller's repeated projections onto a set."""
+
+import numpy as np
+
+from .._arrays import Array, peak
+from ..errors import ProjectionError
+from ..metrics import Diagonal, Metric
+from ..projection import Memory
+from ._compiled import Compiled, Snapshot
+from ._named_solver import NamedSolver
+from ._projection import Projection
+
+_GROSS = 1e-3  # a named solver's answer is refused if it misses by this share of the data
+
+
+class Projector:
+    """Projects flat, validated arrays, each time starting from its own last answer.
+
+    Every learner has its own, so those that share a set do not disturb each other.
+    """
+
+    def __init__(self, compiled: Compiled, named: NamedSolver | None) -> None:
+        self.compiled, self._named = compiled, named
+        self._memory: Memory = {}
+        self._last: tuple[Array, str, Snapshot, Array, Metric, float] | None = None
+
+    def project(self, y: Array, metric: Metric, penalty: float = 0.0) -> Array:
+        """Minimise |x - y|_H^2 / 2 + penalty * regulariser. Do not change y or the result later."""
+        snapshot = self.compiled.current()
+        if self._named is None:
+            x, route = snapshot.geometry.project(y, metric, self._memory, penalty)
+        else:
+            x, route = self._by_named_solver(self._named, snapshot, y, metric, penalty)
+        self._last = (x, route, snapshot, y, metric, penalty)
+        return x
+
+    def explain(self) -> Projection | None:
+        """The last projection, if there has been one."""
+        if self._last is None:
+            return None
+        x, *rest = self._last
+        return Projection(x.reshape(self.compiled.declaration.variable.shape), *rest)
+
+    def _by_named_solver(
+        self, named: NamedSolver, snapshot: Snapshot, y: Array, metric: Metric, penalty: float
+    ) -> tuple[Array, str]:
+        geometry, euclidean = snapshot.geometry, Diagonal(np.ones(len(y)))
+        if metric.largest == 0:
+            metric = euclidean
+        if metric.singular:
+            geometry.check_singular_metric()
+        x = named.project(y, metric, penalty, peak(geometry.nearest_origin))
+        # A minimiser is a fixed point of the projected gradient step, whatever the status says.
+        stepped = x - metric.apply(x - y) / metric.largest
+        again, _ = geometry.project(stepped, euclidean, self._memory, penalty / metric.largest)
+        miss = peak(again - x) / (max(peak(again), peak(y)) or 1.0)
+        if not miss <= _GROSS:
+            raise ProjectionError(
+                f"{named.name} reported success, but its point misses the optimality conditions "
+                f"by {miss:.1e} of the data's size. Tighten `solver_options`, or leave `solver` out."
+            )
+        return x, named.name
