@@ -1,6 +1,7 @@
 """AdaGrad on any CVXPY set, with exact projections in AdaGrad's own metric."""
 
 from .errors import (
+    CheckpointError,
     CvxAdaGradError,
     EmptySetError,
     InputError,
@@ -9,17 +10,20 @@ from .errors import (
     SizeLimitError,
     UnboundedSetError,
 )
-from .learners import AdaGrad
+from .learners import AdaGrad, OnlineGradientDescent, OnlineNewtonStep
 from .projection import Residuals
 from .sets import ConvexSet, Projection
 
 __all__ = [
     "AdaGrad",
+    "CheckpointError",
     "ConvexSet",
     "CvxAdaGradError",
     "EmptySetError",
     "InputError",
     "InputTypeError",
+    "OnlineGradientDescent",
+    "OnlineNewtonStep",
     "Projection",
     "ProjectionError",
     "Residuals",

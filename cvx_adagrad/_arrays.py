@@ -30,3 +30,8 @@ def peak(v: Array) -> float:
 def clip(v: Array, lower: Array, upper: Array) -> Array:
     """``np.clip`` without its dispatch, which costs more than the work on short vectors."""
     return np.minimum(np.maximum(v, lower), upper)
+
+
+def brief(v: Array) -> str:
+    """An array on one short line."""
+    return " ".join(np.array2string(v, precision=4, threshold=8, edgeitems=3).split())

@@ -66,6 +66,15 @@ def as_number(value: Any, name: str, *, zero_ok: bool = False) -> float:
     return number
 
 
+def as_number_or_auto(value: Any, name: str, *, zero_ok: bool = False) -> float | None:
+    """`as_number`, or None for "auto"."""
+    if not isinstance(value, str):
+        return as_number(value, name, zero_ok=zero_ok)
+    if value != "auto":
+        raise InputError(f"`{name}` must be 'auto' or a number, not {value!r}.")
+    return None
+
+
 def as_choice(value: Any, choices: Collection[str], name: str) -> str:
     """One of the named options."""
     if not isinstance(value, str) or value not in choices:

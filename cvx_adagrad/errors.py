@@ -28,5 +28,9 @@ class SizeLimitError(InputError):
     """The problem is past a documented size limit."""
 
 
+class CheckpointError(InputError):
+    """A checkpoint is damaged, too new, or does not go with the set or the regulariser."""
+
+
 class ProjectionError(CvxAdaGradError, RuntimeError):
     """No route produced a point whose residuals pass."""

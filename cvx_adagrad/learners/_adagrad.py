@@ -1,15 +1,21 @@
 """AdaGrad with projections in its own metric."""
 
+import copy
+import math
+import os
+from typing import Any, Self
+
 import cvxpy as cp
-import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Array, peak
-from .._inputs import as_choice, as_number
-from ..errors import InputError
-from ..metrics import HISTORIES, Diagonal, History
-from ..sets import ConvexSet
-from ._learner import Learner
+from .._arrays import Array, clip, peak
+from .._inputs import as_choice, as_number_or_auto
+from ..errors import CheckpointError, InputError
+from ..metrics import HISTORIES, DiagonalHistory, History, Metric
+from ..sets import ConvexSet, Projection, describe
+from . import _checkpoint
+from ._learner import Learner, as_set, check_step, diameter
+from ._sparse import SparseGradient
 
 _AUTO_EPS = 1e-4
 
@@ -26,8 +32,8 @@ class AdaGrad(Learner):
     Parameters
     ----------
     K : ConvexSet
-    eta : float
-        The step size, in the units of x.
+    eta : float or "auto"
+        The step size, in the units of x. "auto" is D / sqrt(2), which minimises `regret_bound`.
     metric : {"diagonal", "full"}
     eps : float or "auto"
         Squared under the root, like ``initial_accumulator_value=eps**2`` in PyTorch and Optax.
@@ -49,20 +55,20 @@ class AdaGrad(Learner):
     def __init__(
         self,
         K: ConvexSet,
-        eta: float,
+        eta: float | str,
         metric: str = "diagonal",
         eps: float | str = "auto",
         x0: ArrayLike | None = None,
         regularizer: cp.Expression | None = None,
     ) -> None:
-        self._eta = as_number(eta, "eta")
         self._metric = as_choice(metric, HISTORIES, "metric")
-        if isinstance(eps, str) and eps != "auto":
-            raise InputError(f"`eps` must be 'auto' or a number >= 0, not {eps!r}.")
-        fixed_eps = None if isinstance(eps, str) else as_number(eps, "eps", zero_ok=True)
-        super().__init__(K, x0, regularizer)
-        self._regularizer = regularizer
-        self._penalty = 0.0 if regularizer is None else self._eta
+        fixed_eps = as_number_or_auto(eps, "eps", zero_ok=True)
+        # On a single point, where D is 0, every step size does the same.
+        eta = as_number_or_auto(eta, "eta") or diameter(K, metric) / math.sqrt(2) or 1.0
+        super().__init__(K, eta, x0, regularizer)
+        self._penalty = 0.0 if regularizer is None else eta
+        if metric == "full":
+            K.geometry.check_full_metric()
         if fixed_eps == 0:
             if regularizer is not None:
                 raise InputError(
@@ -71,10 +77,9 @@ class AdaGrad(Learner):
                 )
             K.geometry.check_singular_metric()
         self._history = None if fixed_eps is None else self._empty_history(fixed_eps)
-
-    @property
-    def eta(self) -> float:
-        return self._eta
+        self._box = self._projector.fixed_box() if metric == "diagonal" else None
+        # After a local update, the coordinates of y that it changed; x and H are then ours alone.
+        self._patch: SparseGradient | None = None
 
     @property
     def metric(self) -> str:
@@ -85,21 +90,114 @@ class AdaGrad(Learner):
         """The eps in use. It reads "auto" until the first non-zero gradient has fixed it."""
         return "auto" if self._history is None else self._history.eps
 
-    @property
-    def regularizer(self) -> cp.Expression | None:
-        return self._regularizer
-
     def _next_point(self, g: Array) -> Array:
         history = self._history
         if history is None:
             if not g.any():  # stay put, unless the set has moved
-                return self._descend(g, Diagonal(np.ones(len(g))))
+                return self._projector.without_regularizer(self._x)
             history = self._empty_history(_AUTO_EPS * peak(g))
         history = history.including(g)
         H = history.metric
         x = self._descend(self._eta * H.solve(g), H, self._penalty)
-        self._history = history
+        self._history, self._patch = history, None
         return x
+
+    @property
+    def local(self) -> bool:
+        return self._box is not None
+
+    def update(self, g: Array | SparseGradient) -> None:
+        history = self._history
+        if not (
+            isinstance(g, SparseGradient) and self._box and isinstance(history, DiagonalHistory)
+        ):
+            return super().update(g)
+        # On a box the coordinates do not interact, so the step is that of a short vector.
+        at, (lower, upper) = g.positions, self._box
+        if self._patch is None:
+            self._x = self._x.copy()
+            history = self._history = DiagonalHistory(history.eps, history.metric.weights.copy())
+        y = self._x[at]
+        if len(at):
+            H = DiagonalHistory(history.eps, history.metric.weights[at]).including(g.values).metric
+            y -= self._eta * H.solve(g.values)
+            check_step(y)
+            self._x[at], history.metric.weights[at] = clip(y, lower[at], upper[at]), H.weights
+        self._patch = SparseGradient(at, y)
+        self._t += 1
+
+    def explain(self) -> Projection:
+        if self._patch is None:
+            return super().explain()
+        y = self._x.copy()
+        y[self._patch.positions] = self._patch.values
+        return self._K.explain(y.reshape(self._shape), self.H)
+
+    def regret_bound(self) -> float:
+        """D^2 tr(H) / (2 eta) + eta tr(H at eps = 0), for convex losses on an unchanged set.
+
+        D is the largest side of K's bounding box for the diagonal metric, and the box's diagonal
+        for the full one. With a regulariser, this bounds the regret in which round t is charged
+        r(x_{t+1}), from the first non-zero gradient on if eps is "auto".
+        """
+        D, history = diameter(self._K, self._metric), self._history
+        if history is None:
+            return 0.0
+        return D * D * history.metric.trace / (2 * self._eta) + self._eta * float(
+            history.roots.sum()
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a checkpoint to exactly this path. An earlier one stays whole until replaced."""
+        regularized = self.regularizer is not None
+        state = (self.x, self._t, self._eta, self._metric, self._history, regularized)
+        _checkpoint.write(_checkpoint.State(*state), path)
+
+    @classmethod
+    def load(
+        cls, path: str | os.PathLike[str], K: ConvexSet, regularizer: cp.Expression | None = None
+    ) -> Self:
+        """Continue from a checkpoint, given the same set and regulariser again.
+
+        Raises
+        ------
+        CheckpointError
+            If the file is damaged or of a newer format, or does not go with these arguments.
+        """
+        state = _checkpoint.read(path)
+        if state.x.shape != as_set(K).shape:
+            raise CheckpointError(
+                f"{path} holds points of shape {state.x.shape}, but `K` has shape {K.shape}."
+            )
+        if state.regularized != (regularizer is not None):
+            advice = "with one. Pass it again" if state.regularized else "without. Leave it out"
+            raise CheckpointError(f"The `regularizer` does not match: {path} was saved {advice}.")
+        # A set with parameters may have moved on since.
+        if not K.parameters and not K.contains(state.x, 1e-3 if K.solver else 1e-6):
+            raise CheckpointError(
+                f"The point in {path} is outside `K`. Was it saved on another set?"
+            )
+        eps = "auto" if state.history is None else state.history.eps
+        learner = cls(K, state.eta, state.metric, eps, None, regularizer)
+        learner._x, learner._t, learner._history = state.x.ravel(), state.t, state.history
+        return learner
 
     def _empty_history(self, eps: float) -> History:
         return HISTORIES[self._metric].empty(len(self._x), eps)
+
+    def _current_metric(self) -> Metric:
+        return (self._history or self._empty_history(0.0)).metric
+
+    def _fields(self) -> dict[str, str]:
+        fields = {
+            "metric": self._metric,
+            "eps": "auto" if self.eps == "auto" else f"{self.eps:.6g}",
+        }
+        if self.regularizer is not None:
+            fields["regularizer"] = describe(self.regularizer)
+        return fields | super()._fields()
+
+    def __copy__(self) -> Any:
+        twin = super().__copy__()
+        twin._x, twin._history = self._x.copy(), copy.deepcopy(self._history)
+        return twin

@@ -1,29 +1,34 @@
-"""What all learners share: a set, a point and a count of rounds."""
+"""What all learners share: a set, a point, a step size and a count of rounds."""
 
 import math
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Array, norm, peak
+from .._arrays import Array, brief, norm, peak
+from .._display import Described
 from .._inputs import as_point
-from ..errors import InputError, InputTypeError
+from ..errors import InputError, InputTypeError, UnboundedSetError
 from ..metrics import Diagonal, Metric
 from ..sets import ConvexSet, Projection
+from ._sparse import SparseGradient
 
 _START_TOLERANCE = 1e-6  # admits a start that was stored as float32
 
 
-class Learner:
+class Learner(Described):
     """Plays a point of K, is told a gradient, and moves."""
 
     def __init__(
-        self, K: ConvexSet, x0: ArrayLike | None, regularizer: cp.Expression | None = None
+        self,
+        K: ConvexSet,
+        eta: float,
+        x0: ArrayLike | None,
+        regularizer: cp.Expression | None = None,
     ) -> None:
-        if not isinstance(K, ConvexSet):
-            raise InputTypeError(f"`K` must be a ConvexSet, not {type(K).__name__}.")
-        self._K, self._shape = K, K.shape
+        self._K, self._shape, self._eta = as_set(K), K.shape, eta
         self._projector = K.projector(regularizer)
         self._x = K.geometry.nearest_origin if x0 is None else _start(K, x0)
         self._t = 0
@@ -31,6 +36,14 @@ class Learner:
     @property
     def K(self) -> ConvexSet:
         return self._K
+
+    @property
+    def eta(self) -> float:
+        return self._eta
+
+    @property
+    def regularizer(self) -> cp.Expression | None:
+        return self._projector.regularizer
 
     @property
     def x(self) -> Array:
@@ -41,6 +54,13 @@ class Learner:
     def t(self) -> int:
         """The number of rounds done."""
         return self._t
+
+    @property
+    def H(self) -> Array:
+        """The metric of the last step, in the form that `ConvexSet.project` takes."""
+        metric = self._current_metric()
+        array = metric.array().copy()
+        return array.reshape(self._shape) if isinstance(metric, Diagonal) else array
 
     def step(self, g: ArrayLike) -> Array:
         """Take the (sub)gradient at `x`, and return the next point.
@@ -53,10 +73,26 @@ class Learner:
 
     def explain(self) -> Projection:
         """The last step's projection: its route, residuals and multipliers."""
-        projection = self._projector.explain()
-        if projection is None:
-            raise InputError("There is no projection to explain yet. Call `step` first.")
-        return projection
+        return self._projector.explain()
+
+    def regret_bound(self) -> float:
+        """A bound on the regret so far, for convex losses and a set that has not changed."""
+        raise InputError(f"{type(self).__name__} has no regret bound for all convex losses.")
+
+    @property
+    def point(self) -> Array:
+        """For the package's own use: `x`, flat and not copied. A local `update` changes it."""
+        return self._x
+
+    @property
+    def local(self) -> bool:
+        """For the package's own use: whether a sparse gradient moves only its own coordinates."""
+        return False
+
+    def update(self, g: Array | SparseGradient) -> None:
+        """For the package's own use: `step` for a flat gradient that is known to be finite."""
+        self._x = self._next_point(g.dense(len(self._x)) if isinstance(g, SparseGradient) else g)
+        self._t += 1
 
     def _next_point(self, g: Array) -> Array:
         """Project first, and only then record anything."""
@@ -64,9 +100,42 @@ class Learner:
 
     def _descend(self, move: Array, metric: Metric, penalty: float = 0.0) -> Array:
         y = self._x - move
-        if not math.isfinite(norm(y)):
-            raise InputError("The step overflows. Use a smaller step size, or rescale `g`.")
+        check_step(y)
         return self._projector.project(y, metric, penalty)
+
+    def _current_metric(self) -> Metric:
+        return Diagonal(np.ones(len(self._x)))
+
+    def _fields(self) -> dict[str, str]:
+        fields = {"set": self._K.summary(), "eta": f"{self._eta:.6g}"}
+        return fields | {"rounds": f"{self._t:,}", "x": brief(self._x.reshape(self._shape))}
+
+    def __copy__(self) -> Any:
+        """An independent learner on the same set."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _projector=self._projector.fresh())
+        return twin
+
+
+def as_set(K: Any) -> ConvexSet:
+    if not isinstance(K, ConvexSet):
+        raise InputTypeError(f"`K` must be a ConvexSet, not {type(K).__name__}.")
+    return K
+
+
+def check_step(y: Array) -> None:
+    if not math.isfinite(norm(y)):
+        raise InputError("The step overflows. Use a smaller `eta`, or rescale `g`.")
+
+
+def diameter(K: ConvexSet, metric: str) -> float:
+    """The D of the regret bound: the bounding box's largest side, or else its diagonal."""
+    if not as_set(K).is_bounded():
+        raise UnboundedSetError(
+            "The set is unbounded, so there is no regret bound, nor an eta='auto' from it."
+        )
+    lower, upper = K.geometry.bounding_box
+    return peak(upper - lower) if metric == "diagonal" else norm(upper - lower)
 
 
 def _start(K: ConvexSet, x0: ArrayLike) -> Array:

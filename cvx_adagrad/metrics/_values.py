@@ -84,7 +84,9 @@ class Spectral:
 
     def apply(self, v: Array) -> Array:
         if self.thin and self.floor:
-            return ((self.spectrum - self.floor) * self.basis.dot(v)).dot(self.basis) + self.floor * v
+            return ((self.spectrum - self.floor) * self.basis.dot(v)).dot(
+                self.basis
+            ) + self.floor * v
         return (self.spectrum * self.basis.dot(v)).dot(self.basis)
 
     def solve(self, v: Array) -> Array:

@@ -22,6 +22,9 @@ class Entries(NamedTuple):
     value: Array
     shape: tuple[int, int]
 
+    def equals(self, other: "Entries") -> bool:
+        return self.shape == other.shape and all(map(np.array_equal, self[:3], other[:3]))
+
     def where(self, kept: Mask) -> "Entries":
         return Entries(self.row[kept], self.column[kept], self.value[kept], self.shape)
 

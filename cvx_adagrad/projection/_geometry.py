@@ -7,14 +7,14 @@ import numpy as np
 
 from .._arrays import Array, clip, peak
 from ..errors import UnboundedSetError
-from ..metrics import Diagonal, Metric
+from ..metrics import Diagonal, Metric, check_dense_size
 from ._choice import specialised_routes
 from ._form import ConicForm
 from ._presolve import Presolved
 from ._route import Memory
 from ._structure import linear_part
 from .conic import ConicAnswer, ConicSolver
-from .kernels import Kernel
+from .kernels import Ball, Box, Kernel
 
 
 class Geometry:
@@ -30,16 +30,24 @@ class Geometry:
         linear = linear_part(self.form)
         self.routes = specialised_routes(self.form, linear)
         self._lower, self._upper = linear.lower[form.at], linear.upper[form.at]
-        self._earlier_solver = before and (vars(before).get("solver") or before._earlier_solver)
+        self._earlier_solver: ConicSolver | None = None
+        if before is not None:
+            self._earlier_solver = vars(before).get("solver") or before._earlier_solver
 
     @cached_property
     def solver(self) -> ConicSolver:
-        return ConicSolver(self.form, self._earlier_solver)
+        earlier, self._earlier_solver = self._earlier_solver, None
+        return ConicSolver(self.form, earlier)
 
     @property
     def kernel(self) -> Kernel | None:
         """The closed form of the set, if it has one."""
         return self.routes[0] if self.routes and isinstance(self.routes[0], Kernel) else None
+
+    @property
+    def box(self) -> tuple[Array, Array] | None:
+        """The bounds, if they are all there is to the set."""
+        return self.kernel.bounding_box() if isinstance(self.kernel, Box) else None
 
     def project(
         self, y: Array, metric: Metric, memory: Memory, penalty: float = 0.0
@@ -85,6 +93,12 @@ class Geometry:
                 "definite metric, or bound the set."
             )
 
+    def check_full_metric(self) -> None:
+        """Only a round ball and the whole space take a full metric in low-rank form."""
+        whole_space = not self.form.cones.size and self.form.visible == self.size
+        if not (whole_space or (isinstance(self.kernel, Ball) and self.kernel.round)):
+            check_dense_size(self.size)
+
     def multipliers(self, answer: ConicAnswer, metric: Metric) -> Array:
         """Those of the rows as they were compiled, for the objective |x - y|_H^2 / 2."""
         z = answer.solution.z @ answer.scaling.rows * metric.largest
@@ -100,7 +114,11 @@ class Geometry:
             return self.kernel.support(direction)
         start = self._anchor
         try:
-            return float(direction @ self.solver.minimise(-direction, start).x) if direction.any() else 0.0
+            return (
+                float(direction @ self.solver.minimise(-direction, start).x)
+                if direction.any()
+                else 0.0
+            )
         except UnboundedSetError:
             return math.inf
 
@@ -113,7 +131,9 @@ class Geometry:
         for k, entry in enumerate(first):
             axis = np.eye(1, self.size, entry)[0]
             lower[k], upper[k] = -self.support(-axis), self.support(axis)
-        return clip(lower[copies], self._lower, self._upper), clip(upper[copies], self._lower, self._upper)
+        return clip(lower[copies], self._lower, self._upper), clip(
+            upper[copies], self._lower, self._upper
+        )
 
     @cached_property
     def bounded(self) -> bool:

@@ -73,7 +73,7 @@ def _ordered(lower: Array, upper: Array) -> Array:
 
 
 def further_constraint(form: ConicForm) -> L1 | Squares | Entropy | None:
-    """All that `linear_part` leaves out, if that is one constraint or regulariser of these kinds."""
+    """All that `linear_part` leaves out, if it is one constraint or regulariser of these kinds."""
     curved = form.cones.curved
     if form.A.shape[1] == form.visible:
         return _norm(form)
@@ -152,7 +152,7 @@ def _squares(form: ConicForm, budget: Array, bound: float) -> Squares | None:
 
 
 def _entropy(form: ConicForm, budget: Array, bound: float) -> Entropy | None:
-    """Blocks (t, c x_j, constant), one for each j and each auxiliary t, and a bound on their sum."""
+    """Blocks (t, c x_j, constant), one for each j and each auxiliary t, and a bound on the t."""
     ((cone, rows),) = form.cones.curved_rows()
     if not isinstance(cone, Exponential):
         return None

@@ -1,7 +1,8 @@
 """Convex sets declared in CVXPY."""
 
 from ._convex_set import ConvexSet
+from ._declaration import describe
 from ._projection import Projection
 from ._projector import Projector
 
-__all__ = ["ConvexSet", "Projection", "Projector"]
+__all__ = ["ConvexSet", "Projection", "Projector", "describe"]

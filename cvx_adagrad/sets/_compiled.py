@@ -1,7 +1,7 @@
 """A declaration's geometry, kept up to date with its parameters."""
 
 import threading
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..projection import Geometry
 from ._compiler import Compiler, Duals
@@ -24,6 +24,10 @@ class Compiled:
         self.declaration = declaration
         self._compiler: Compiler | None = None
         self._snapshot: Snapshot | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """CVXPY's compiled problems cannot be pickled, so a copy compiles again when it is used."""
+        return Compiled, (self.declaration,)
 
     def current(self) -> Snapshot:
         snapshot, declaration = self._snapshot, self.declaration

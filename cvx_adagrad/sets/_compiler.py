@@ -37,7 +37,7 @@ class Compiler:
                 links.append(with_exact_powers(regularizer) <= marked[self._size])
             objective = cp.Minimize(np.arange(1.0, marked.size + 1) @ marked)
             self._problem = cp.Problem(objective, links + self._constraints)
-        self._dpp = bool(declaration.parameters) and self._problem.is_dpp()
+        self._recompile = bool(declaration.parameters) and not self._problem.is_dpp()
         self._layout: _Layout | None = None
 
     def compile(self) -> tuple[ConicForm, Duals]:
@@ -45,7 +45,7 @@ class Compiler:
         with warnings.catch_warnings(action="ignore"):  # of backends and of long SOC chains
             try:
                 data, chain, inverse = self._problem.get_problem_data(
-                    cp.CLARABEL, ignore_dpp=bool(self._declaration.parameters) and not self._dpp
+                    cp.CLARABEL, ignore_dpp=self._recompile, solver_opts={}
                 )
             except (cp.SolverError, cp.DCPError, ValueError) as error:
                 raise InputError(f"CVXPY cannot compile the constraints: {error}") from error
@@ -115,8 +115,10 @@ class _Layout:
         renumbered = np.full(n, -1)
         renumbered[columns] = np.arange(len(columns))
         order = np.lexsort((renumbered[column], row))
-        sources = Entries(row[order], renumbered[column[order]], order, (m, len(columns)))
+        origins = order.astype(np.float64)  # carried along in the place of the values
+        sources = Entries(row[order], renumbered[column[order]], origins, (m, len(columns)))
         self._sources = sources.take_rows(self.rows)
+        self._origins = self._sources.value.astype(np.intp)
         self._at, self._visible = renumbered[at], len(visible)
         self._cost = np.zeros(len(columns))
         self._cost[renumbered[marked[size:]]] = 1
@@ -128,7 +130,7 @@ class _Layout:
         return same and repr(data["dims"]) == self._dims
 
     def form(self, data: dict[str, Any]) -> ConicForm:
-        A = self._sources._replace(value=data["A"].data[self._sources.value])
+        A = self._sources._replace(value=data["A"].data[self._origins])
         b = data["b"][self.rows]
         return ConicForm(A.where(A.value != 0), b, self.cones, self._at, self._visible, self._cost)
 

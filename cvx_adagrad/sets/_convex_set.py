@@ -1,7 +1,6 @@
 """The feasible set, as users see it."""
 
 import contextlib
-import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,18 +9,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays import Array, peak
+from .._display import Described
 from .._inputs import as_choice, as_number, as_point
 from ..errors import InputError, ProjectionError
 from ..metrics import HISTORIES, Diagonal, as_metric
 from ..projection import Geometry
 from ._compiled import Compiled
-from ._declaration import Declaration
+from ._declaration import Declaration, describe
 from ._named_solver import NamedSolver, as_solver
 from ._projection import Projection
 from ._projector import Projector
 
+_SHOWN = 12  # constraints in a repr
 
-class ConvexSet:
+
+class ConvexSet(Described):
     """The values of `variable` for which the constraints can be met.
 
     The set is compiled once. If the constraints hold a ``cp.Parameter``, every call uses the value
@@ -58,7 +60,7 @@ class ConvexSet:
         self._solver, self._solver_options = as_solver(solver, solver_options)
         self._compiled = Compiled(self._declaration)
         self._named = self._named_solver(self._declaration)
-        self._projector, self._lock = self.projector(), threading.Lock()
+        self._idle: list[Projector] = []
         self._shape: tuple[int, ...] = variable.shape
         # Parameters may be set later. Without any, an empty set is reported here and now.
         if not self._declaration.parameters:
@@ -103,19 +105,23 @@ class ConvexSet:
             If no route gives a point that can be verified.
         """
         point, metric = as_point(y, self._shape, "y").copy(), as_metric(H, self._shape)
-        with self._lock:
-            return self._projector.project(point, metric).reshape(self._shape).copy()
+        # A projector serves one thread at a time, and comes back warm.
+        try:
+            projector = self._idle.pop()
+        except IndexError:
+            projector = self.projector()
+        x = projector.project(point, metric)
+        self._idle.append(projector)
+        return x.reshape(self._shape).copy()
 
     def explain(self, y: ArrayLike, H: ArrayLike | None = None) -> Projection:
         """`project`, with the route, the residuals and the constraints' multipliers."""
         projector = self.projector()
         projector.project(as_point(y, self._shape, "y").copy(), as_metric(H, self._shape))
-        projection = projector.explain()
-        assert projection is not None
-        return projection
+        return projector.explain()
 
     def contains(self, p: ArrayLike, tol: float = 1e-9) -> bool:
-        """Whether p is within `tol` of the set, relative to the size of p or, if less, the set's."""
+        """Whether p is within `tol` of the set, relative to the smaller of their sizes."""
         point, tol = as_point(p, self._shape, "p"), as_number(tol, "tol", zero_ok=True)
         geometry, euclidean = self.geometry, Diagonal(np.ones(len(point)))
         gap, size = peak(geometry.project(point, euclidean, {})[0] - point), peak(point)
@@ -155,6 +161,32 @@ class ConvexSet:
             return Projector(self._compiled, self._named)
         declaration = Declaration(self.variable, self.constraints, regularizer)
         return Projector(Compiled(declaration), self._named_solver(declaration))
+
+    def summary(self) -> str:
+        """The variable and the number of constraints, on one line."""
+        count = len(self.constraints)
+        return (
+            f"{self.variable.name()} of shape {self._shape}, {count} constraint{'s' * (count != 1)}"
+        )
+
+    def _fields(self) -> dict[str, str]:
+        attributes = [
+            name
+            for name, on in self.variable.attributes.items()
+            if on is not False and on is not None
+        ]
+        fields = {
+            "variable": ", ".join([f"{self.variable.name()}, shape {self._shape}", *attributes])
+        }
+        for index, constraint in enumerate(self.constraints[:_SHOWN]):
+            fields[f"constraint {index}"] = describe(constraint)
+        if len(self.constraints) > _SHOWN:
+            fields["..."] = f"{len(self.constraints) - _SHOWN:,} more"
+        if self.parameters:
+            fields["parameters"] = ", ".join(parameter.name() for parameter in self.parameters)
+        elif self._solver is None:
+            fields["routes"] = ", then ".join([*(r.name for r in self.geometry.routes), "conic"])
+        return fields | ({"solver": self._solver} if self._solver else {})
 
     def _named_solver(self, declaration: Declaration) -> NamedSolver | None:
         if self._solver is None:

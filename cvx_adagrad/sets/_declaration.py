@@ -6,6 +6,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+from cvxpy.lin_ops.lin_utils import ID_COUNTER
 
 from ..errors import EmptySetError, InputError, InputTypeError
 from ._exact_powers import with_exact_powers
@@ -36,6 +37,21 @@ class Declaration:
             raise InputError(f"`regularizer` does not involve the variable {variable.name()}.")
         found = {id(p): p for _, part in parts for p in part.parameters()}
         self.parameters: list[cp.Parameter] = list(found.values())
+
+    def __getstate__(self) -> tuple[dict[str, Any], int]:
+        return vars(self), ID_COUNTER.count
+
+    def __setstate__(self, state: tuple[dict[str, Any], int]) -> None:
+        # CVXPY tells objects apart by a count. In a new process it would hand out the unpickled
+        # objects' numbers again, and silently take a new variable for one of them.
+        vars(self).update(state[0])
+        ID_COUNTER.count = max(ID_COUNTER.count, state[1])
+        # A deep copy gets new numbers, but keeps compiled fragments that hold the old ones.
+        nodes = [part for _, part in self.parts()]
+        while nodes:
+            node = nodes.pop()
+            vars(node).pop("_lazy_canonical_form", None)
+            nodes += [arg for arg in node.args if isinstance(arg, cp.Expression)]
 
     def parts(self) -> Iterator[tuple[str, Any]]:
         """Each piece, with the words that name it in an error."""

@@ -49,6 +49,9 @@ class NamedSolver:
         self._options = _OPTIONS.get(name, {}) | options
         self._problems: dict[str, tuple[cp.Problem, list[cp.Parameter]]] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NamedSolver, (self._declaration, self.name, self._options)
+
     def problem(self, kind: str) -> cp.Problem:
         """The problem for diagonal or for full metrics."""
         if kind not in self._problems:
@@ -88,7 +91,10 @@ class NamedSolver:
         root = cp.Parameter(n if kind == "diagonal" else (n, n), name="root")
         target, price = cp.Parameter(n, name="target"), cp.Parameter(nonneg=True, name="price")
         image = cp.multiply(root, x) if kind == "diagonal" else root @ x
-        objective, constraints = cp.sum_squares(image - target), self._declaration.exact_constraints()
+        objective, constraints = (
+            cp.sum_squares(image - target),
+            self._declaration.exact_constraints(),
+        )
         if regularizer is not None:  # through its epigraph, as it may hold parameters of its own
             level = cp.Variable(name="regularizer")
             objective += price * level

@@ -1,9 +1,12 @@
 """One caller's repeated projections onto a set."""
 
+from typing import Any
+
+import cvxpy as cp
 import numpy as np
 
 from .._arrays import Array, peak
-from ..errors import ProjectionError
+from ..errors import InputError, ProjectionError
 from ..metrics import Diagonal, Metric
 from ..projection import Memory
 from ._compiled import Compiled, Snapshot
@@ -34,12 +37,34 @@ class Projector:
         self._last = (x, route, snapshot, y, metric, penalty)
         return x
 
-    def explain(self) -> Projection | None:
-        """The last projection, if there has been one."""
+    def without_regularizer(self, y: Array) -> Array:
+        """The Euclidean projection onto the set alone."""
+        return self.project(y, Diagonal(np.ones(len(y))))
+
+    def explain(self) -> Projection:
+        """The last projection."""
         if self._last is None:
+            raise InputError("There is no projection to explain yet. Call `step` first.")
+        x, route, snapshot, y, metric, penalty = self._last
+        shape = self.compiled.declaration.variable.shape
+        return Projection(x.reshape(shape), route, snapshot, y, metric, penalty)
+
+    @property
+    def regularizer(self) -> cp.Expression | None:
+        return self.compiled.declaration.regularizer
+
+    def fixed_box(self) -> tuple[Array, Array] | None:
+        """The bounds, if every projection in a diagonal metric is a clip to them."""
+        if self._named or self.compiled.declaration.parameters:
             return None
-        x, *rest = self._last
-        return Projection(x.reshape(self.compiled.declaration.variable.shape), *rest)
+        return self.compiled.current().geometry.box
+
+    def fresh(self) -> "Projector":
+        return Projector(self.compiled, self._named)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Solver objects cannot be pickled, so a copy starts cold."""
+        return Projector, (self.compiled, self._named)
 
     def _by_named_solver(
         self, named: NamedSolver, snapshot: Snapshot, y: Array, metric: Metric, penalty: float
@@ -57,6 +82,6 @@ class Projector:
         if not miss <= _GROSS:
             raise ProjectionError(
                 f"{named.name} reported success, but its point misses the optimality conditions "
-                f"by {miss:.1e} of the data's size. Tighten `solver_options`, or leave `solver` out."
+                f"by {miss:.1e} of the data. Tighten `solver_options`, or leave `solver` out."
             )
         return x, named.name

@@ -3,7 +3,7 @@
 from ._base import Cone, CurvedCone, Directions, Nonnegative, Zero
 from ._exponential import Exponential
 from ._power import Power
-from ._product import Product
+from ._product import Jacobian, Product
 from ._second_order import Rotated, SecondOrder
 from ._semidefinite import Semidefinite
 
@@ -12,6 +12,7 @@ __all__ = [
     "CurvedCone",
     "Directions",
     "Exponential",
+    "Jacobian",
     "Nonnegative",
     "Power",
     "Product",

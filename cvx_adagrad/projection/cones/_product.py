@@ -8,6 +8,8 @@ import scipy.sparse as sp
 from ..._arrays import Array, Indices, Matrix
 from ._base import Cone, CurvedCone, Directions, Linearisation, Nonnegative, Zero
 
+Jacobian = Callable[[bool], tuple[Matrix, Array, Array]]
+
 
 class Product:
     """Equalities, then inequalities, then the curved batches, over one flat vector."""
@@ -38,7 +40,7 @@ class Product:
             peaks[rows] = peaks[rows].max(axis=1, keepdims=True)
         return peaks
 
-    def project(self, v: Array) -> tuple[Array, Callable[[bool], tuple[Matrix, Array, Array]]]:
+    def project(self, v: Array) -> tuple[Array, Jacobian]:
         """The projection of v, and a function that gives its Jacobian, dense or sparse.
 
         The Jacobian comes as the rows, slopes and signs that `Directions` describes.

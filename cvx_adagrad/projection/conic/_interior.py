@@ -35,7 +35,9 @@ def estimate(problem: Problem, centre: Array, unit: float) -> tuple[Solution | N
     cones = [block for cone, _ in c.cones for block in cone.for_clarabel()]
     P = _upper_triangle(problem.hessian * (unit / pull), len(centre))
     try:
-        result = clarabel.DefaultSolver(P, gradient / pull, c.by_columns, b, cones, settings).solve()
+        result = clarabel.DefaultSolver(
+            P, gradient / pull, c.by_columns, b, cones, settings
+        ).solve()
     except BaseException as error:
         if type(error).__name__ != "PanicException":  # Rust's, which is no Exception
             raise
@@ -66,8 +68,8 @@ def _proves_empty(problem: Problem, centre: Array, slack: Array, z: Array) -> bo
     """Farkas: for z in the dual cones, every point has (u - centre) @ A'z <= slack @ z."""
     c = problem.constraints
     z = z + c.cones.project(-z)[0]
-    margin, terms = -slack @ z, abs(slack) @ abs(z)
-    rounding = 1e-13 * (abs(c.b) + peak(centre)) @ abs(z)
+    margin, terms = float(-slack @ z), float(abs(slack) @ abs(z))
+    rounding = 1e-13 * float((abs(c.b) + peak(centre)) @ abs(z))
     # The margin must rule out all points within 1e4 times the distance of the rows involved.
     return margin > rounding and margin * peak(z) > 1e4 * terms * peak(c.transpose @ z)
 
@@ -75,5 +77,5 @@ def _proves_empty(problem: Problem, centre: Array, slack: Array, z: Array) -> bo
 def _is_descent_ray(problem: Problem, ray: Array) -> bool:
     c, cost = problem.constraints, problem.gradient(ray)
     slack = -(c.A @ ray)
-    descent = -(cost @ ray) / peak(cost)
+    descent = -float(cost @ ray) / peak(cost)
     return descent > 1e4 * peak(c.cones.project(slack)[0] - slack)

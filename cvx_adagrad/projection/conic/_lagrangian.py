@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from ..._arrays import Array, peak
+from ..cones import Jacobian
 from ._linear import solve_saddle
 from ._newton import balance
 from ._problem import Problem, Solution
@@ -33,7 +34,7 @@ class _Subproblem:
         self.shifted = problem.constraints.b - give * factor * z
         self.ridge = max(1e-2 * give * factor, 1e-13)
 
-    def evaluate(self, u: Array) -> tuple[Array, Array, Array, object]:
+    def evaluate(self, u: Array) -> tuple[Array, Array, Array, Jacobian]:
         c = self.problem.constraints
         v = self.shifted - c.A @ u
         s, jacobian = c.cones.project(v)

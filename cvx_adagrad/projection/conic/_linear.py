@@ -26,7 +26,7 @@ def solve_saddle(
             return _solve_sparse(hessian, ridge, B, weights, force, gap)
         B = B.toarray()
     hard = abs(weights) > _SOFT
-    heavy, size = B[hard], n + np.count_nonzero(hard)
+    heavy, size = B[hard], n + int(np.count_nonzero(hard))
     system = np.zeros((size, size))
     system[n:, :n], system[:n, n:] = heavy, heavy.T
     if len(heavy) < len(B):

@@ -72,7 +72,9 @@ def _fit_logarithms(form: ConicForm, length: float | None) -> tuple[Array, Array
     fit = spsolve((design.T @ design + penalty).tocsc(), -design.T @ (weights * logs))
     row_logs = basis @ fit[: len(ridge)]
     row_logs[: form.cones.linear] = 0  # normalised later, exactly
-    return row_logs, np.append(np.ones(form.visible), np.exp2(np.round(fit[len(ridge) : -1] / np.log(2))))
+    return row_logs, np.append(
+        np.ones(form.visible), np.exp2(np.round(fit[len(ridge) : -1] / np.log(2)))
+    )
 
 
 def _unit_links(form: ConicForm) -> bool:

@@ -40,7 +40,7 @@ class ConicSolver:
 
     def __init__(self, form: ConicForm, earlier: "ConicSolver | None" = None) -> None:
         self.form, self._inhabited = form, False
-        same_rows = earlier and all(map(np.array_equal, earlier.form.A, form.A))
+        same_rows = earlier and earlier.form.A.equals(form.A)
         self.scaling: Scaling = earlier.scaling if earlier and same_rows else Scaling(form)
         self._constraints = self.scaling.constraints.with_offsets(self.scaling.rows @ form.b)
 

@@ -29,7 +29,7 @@ def minimisers(problem: Problem, solution: Solution) -> tuple[Constraints, Solut
     equalities, inequalities = [identity[linear[tight]]], [identity[linear[~tight]]]
     curved: list[tuple[CurvedCone, Matrix]] = []
     for cone, rows in cones.curved_rows():
-        exposed = (abs(z[rows]) > noise[rows]).any(axis=1)
+        exposed = abs(z[rows]).max(axis=1) > noise[rows[:, 0]]
         curved.append((cone.select(~exposed), identity[rows[~exposed].ravel()]))
         for block in rows[exposed]:
             span, face = cone.face(s[block], z[block], noise[block[0]])

@@ -17,19 +17,19 @@ class Ball(Budget):
 
     def __init__(self, centre: Array, stretch: Array, radius: float) -> None:
         self.centre, self.stretch, self.radius = centre, stretch, radius
-        self._round = not np.count_nonzero(stretch != 1)
+        self.round = not np.count_nonzero(stretch != 1)
         self._roomy = radius + 4 * EPS * (radius + norm(stretch * centre))
 
     def project(self, y: Array, metric: Metric, penalty: float, memory: Memory) -> Array | None:
         if isinstance(metric, Diagonal):
             return super().project(y, metric, penalty, memory)
-        return self._nearest_in_eigenbasis(y, metric) if self._round else None
+        return self._nearest_in_eigenbasis(y, metric) if self.round else None
 
     def nearest(self, y: Array, weights: Array) -> Array:
-        offset = y - self.centre if self._round else self.stretch * (y - self.centre)
+        offset = y - self.centre if self.round else self.stretch * (y - self.centre)
         if norm(offset) <= self._roomy:
             return y
-        if self._round:
+        if self.round:
             return self.centre + _onto_sphere(offset, weights, self.radius)
         inside = _onto_sphere(offset, weights / self.stretch**2, self.radius)
         return self.centre + inside / self.stretch

@@ -36,7 +36,7 @@ class Budget(Kernel):
     """A set whose coordinates draw on one budget: a sum of convex terms is bounded."""
 
     def given(self, x: Array, free: Mask) -> tuple["Budget", bool]:
-        """The set left to the free coordinates when the rest are as in x, and whether it has points.
+        """The set left to the free coordinates when the rest are as in x, and if it has points.
 
         A set that is empty comes back as its cheapest point.
         """

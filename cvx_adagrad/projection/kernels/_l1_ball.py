@@ -26,7 +26,7 @@ class L1Ball(Budget):
         return self.centre + np.copysign(shares / self.slopes, offset)
 
     def given(self, x: Array, free: Mask) -> tuple[Budget, bool]:
-        left = self.radius - self.slopes[~free] @ abs(x - self.centre)[~free]
+        left = self.radius - float(self.slopes[~free] @ abs(x - self.centre)[~free])
         return L1Ball(self.centre[free], self.slopes[free], max(left, 0.0)), left >= 0
 
     def cheapest(self, y: Array) -> Array:

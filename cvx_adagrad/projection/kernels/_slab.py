@@ -116,7 +116,9 @@ class Slab(Kernel):
             if math.isfinite(most):
                 # The others use the least that they can, and leave the rest to this coordinate.
                 terms = row * box_corner(-row, self.lower, self.upper)
-                others = np.append(0, terms[:-1].cumsum()) + np.append(terms[:0:-1].cumsum()[::-1], 0)
+                others = np.append(0, terms[:-1].cumsum()) + np.append(
+                    terms[:0:-1].cumsum()[::-1], 0
+                )
                 reach = (most - others) / np.where(row != 0, row, 1.0)
                 upper = np.where(row > 0, np.minimum(upper, reach), upper)
                 lower = np.where(row < 0, np.maximum(lower, reach), lower)
@@ -129,7 +131,7 @@ class _HalfSlab(Slab, Budget):
     tied = Budget.tied
 
     def given(self, x: Array, free: Mask) -> tuple[Budget, bool]:
-        most = self.most - self.row[~free] @ x[~free]
+        most = self.most - float(self.row[~free] @ x[~free])
         lower, upper, row = self.lower[free], self.upper[free], self.row[free]
         needed = -box_support(-row, lower, upper)
         return _HalfSlab(lower, upper, row, -math.inf, max(most, needed)), most >= needed

@@ -1,0 +1,83 @@
+"""AdaGrad's state as a file of plain arrays. docs/checkpoints.md describes the format."""
+
+import math
+import os
+import uuid
+import zipfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import Array
+from .._inputs import as_array, as_choice, as_number
+from ..errors import CheckpointError, CvxAdaGradError
+from ..metrics import HISTORIES, DiagonalHistory, FullHistory, History
+
+VERSION = 1
+
+
+class State(NamedTuple):
+    x: Array  # in the variable's shape
+    t: int
+    eta: float
+    metric: str
+    history: History | None  # None while eps is still "auto"
+    regularized: bool
+
+
+def write(state: State, path: str | os.PathLike[str]) -> None:
+    """Write beside the target and rename, so that the file is always whole."""
+    arrays, history = state._asdict(), state.history
+    del arrays["history"]
+    arrays |= {"cvx_adagrad_format": VERSION, "eps": math.nan if history is None else history.eps}
+    if isinstance(history, DiagonalHistory):
+        arrays["weights"] = history.metric.weights
+    elif history is not None:
+        arrays |= {"roots": history.roots, "basis": history.basis, "updates": history.updates}
+    target = Path(path).resolve()
+    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            np.savez(file, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read(path: str | os.PathLike[str]) -> State:
+    with Path(path).open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                version = int(archive["cvx_adagrad_format"])
+                if version <= VERSION:
+                    return _state(dict(archive))
+        except (
+            CvxAdaGradError, EOFError, KeyError, NotImplementedError, OSError, RuntimeError,
+            TypeError, ValueError, zipfile.BadZipFile,
+        ) as error:  # fmt: skip
+            raise CheckpointError(
+                f"{path} is truncated, damaged or not a cvx_adagrad checkpoint: {error}"
+            ) from error
+    raise CheckpointError(
+        f"{path} has the newer format version {version}, and this release reads up to version "
+        f"{VERSION}. Upgrade cvx-adagrad."
+    )
+
+
+def _state(arrays: dict[str, np.ndarray]) -> State:
+    x, eps = as_array(arrays["x"], "x"), float(arrays["eps"])
+    metric = as_choice(str(arrays["metric"]), HISTORIES, "metric")
+    history: History | None = None
+    if not math.isnan(eps):
+        eps = as_number(eps, "eps", zero_ok=True)
+        if metric == "diagonal":
+            history = DiagonalHistory(eps, as_array(arrays["weights"], "weights").reshape(x.size))
+        else:
+            roots = as_array(arrays["roots"], "roots")
+            basis = as_array(arrays["basis"], "basis").reshape(len(roots), x.size)
+            history = FullHistory(eps, roots, basis, int(arrays["updates"]))
+    eta = as_number(arrays["eta"], "eta")
+    return State(x, int(arrays["t"]), eta, metric, history, bool(arrays["regularized"]))
