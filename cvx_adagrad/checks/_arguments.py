@@ -1,0 +1,40 @@
+"""Validate the arguments that both checkers take."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from numbers import Integral
+from typing import Any
+
+from ..errors import InputError, InputTypeError
+
+
+def check_function(fn: Any, name: str, arguments: tuple[str, ...], advice: str = "") -> None:
+    """Refuse what cannot be called so, rather than report it as a fault on every input."""
+    if not callable(fn):
+        raise InputTypeError(f"`{name}` must be callable, not {type(fn).__name__}.")
+    try:
+        signature = inspect.signature(fn, follow_wrapped=False)
+    except (TypeError, ValueError):  # compiled functions may have none
+        return
+    try:
+        signature.bind(*arguments)
+    except TypeError as error:
+        raise InputTypeError(
+            f"`{name}` is called as {name}({', '.join(arguments)}), which fails: {error}.{advice}"
+        ) from error
+
+
+def as_integer(value: Any, name: str, least: int) -> int:
+    wanted = f"`{name}` must be an integer >= {least}, not {value!r}."
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InputTypeError(wanted)
+    if int(value) < least:
+        raise InputError(wanted)
+    return int(value)
+
+
+def as_list(values: Any, name: str, read: Callable[[Any, str], Any]) -> list[Any]:
+    """Each item as `read(item, its name)` returns it."""
+    if not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
+        raise InputTypeError(f"`{name}` must be a list of arrays, not {type(values).__name__}.")
+    return [read(value, f"{name}[{index}]") for index, value in enumerate(values)]

@@ -1,0 +1,157 @@
+"""Decide whether one answer is right, and if not, name its fault."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, peak
+from ..metrics import Diagonal, Metric, as_metric
+from ..projection import Memory
+from ._calls import Outcome, call, coarser, working_precision
+from ._faults import Counterexample, Fault
+from ._reference import Reference
+
+# An error is mere imprecision below these shares of the size, or of the way from y to the set.
+_SLIGHT, _SLIGHT_FROM_AFAR = 1e-3, 1e-7
+
+
+class Case(NamedTuple):
+    """A flat y, H as the function gets it, and perhaps a minimiser known by construction."""
+
+    source: str
+    y: Array
+    H: Array | None
+    known: Array | None = None
+
+
+class Verdict(NamedTuple):
+    """The flat minimiser, if one was verified, and the failure, if there was one."""
+
+    expected: Array | None
+    failure: Counterexample | None = None
+    skipped: bool = False
+
+
+class _Finding(NamedTuple):
+    fault: Fault
+    detail: str
+    error: float
+
+
+class _Unverified(Exception):
+    """The reference is not good enough to judge this case."""
+
+
+class Judge:
+    """Compares a function with the reference, one case at a time."""
+
+    def __init__(
+        self, fn: Callable[..., Any], shape: tuple[int, ...], reference: Reference
+    ) -> None:
+        self._fn, self._shape, self._reference = fn, shape, reference
+        self.precision = "float64"  # the coarsest seen so far
+
+    def calibrate(self, cases: list[Case]) -> None:
+        """Learn the function's precision from inputs that need all the digits of a float64."""
+        self.precision = working_precision([self._call(case) for case in cases])
+
+    def __call__(self, case: Case) -> Verdict:
+        outcome, metric = self._call(case), as_metric(case.H, self._shape)
+        self.precision = coarser(self.precision, outcome.precision)
+        # A known minimiser saves a solve, but only the general route can convict.
+        expected = case.known
+        if expected is None or not self._agrees(case.y, metric, outcome.point, expected):
+            expected = self._reference.project(case.y, metric)
+        try:
+            finding, skipped = self._compare(case.y, metric, outcome.point, expected), False
+        except _Unverified:
+            finding, skipped = None, True
+        if outcome.fault and finding is None:
+            finding = _Finding(outcome.fault, outcome.detail, math.inf)
+        if finding is None:
+            return Verdict(expected, skipped=skipped)
+        x = case.y if expected is None else expected
+        failure = Counterexample(
+            fault=finding.fault,
+            detail=finding.detail,
+            source=case.source,
+            y=case.y.reshape(self._shape),
+            H=case.H,
+            got=outcome.value,
+            expected=None if expected is None else expected.reshape(self._shape),
+            error=finding.error,
+            allowed=self._allowance(case.y, metric, x),
+            size=self._reference.size(case.y, x),
+        )
+        return Verdict(expected, failure)
+
+    def _call(self, case: Case) -> Outcome:
+        return call(self._fn, self._shape, y=case.y.reshape(self._shape), H=case.H)
+
+    def _allowance(self, y: Array, metric: Metric, x: Array) -> float:
+        return self._reference.allowance(y, metric, x, self.precision)
+
+    def _agrees(self, y: Array, metric: Metric, got: Array | None, x: Array | None) -> bool:
+        if got is None or x is None:
+            return False
+        # All minimisers share H x, and no more than that.
+        return peak(metric.range_part(got - x)) <= self._allowance(y, metric, x)
+
+    def _compare(
+        self, y: Array, metric: Metric, got: Array | None, expected: Array | None
+    ) -> _Finding | None:
+        if got is None or expected is None:
+            raise _Unverified
+        reference, allowed = self._reference, self._allowance(y, metric, expected)
+        size = reference.size(y, expected)
+        if peak(got - expected) <= allowed:
+            if reference.excuses_anything(allowed, y, expected):
+                raise _Unverified
+            return None
+        memory: Memory = {}
+        member = reference.project(got, reference.euclidean, memory)
+        if member is None and self._agrees(y, metric, got, expected):
+            raise _Unverified
+        outside = 0.0 if member is None else peak(got - member)
+        error = max(peak(metric.range_part(got - expected)), outside)
+        if error <= allowed:
+            return None
+        if error > max(_SLIGHT * size, _SLIGHT_FROM_AFAR * peak(y - expected)):
+            return _Finding(*self._explain(y, metric, got, expected, outside), error)
+        # Residuals bound the reference's own error only up to the conditioning. Solve again,
+        # starting from the answer in dispute, and convict only if both solves say the same.
+        again = reference.project(y, metric, memory)
+        if again is not None and not self._agrees(y, metric, again, expected):
+            raise _Unverified
+        detail = f"The result is off by {error:.2g}, which is {error / size:.2g} of the size."
+        return _Finding(Fault.IMPRECISE, detail, error)
+
+    def _explain(
+        self, y: Array, metric: Metric, got: Array, expected: Array, outside: float
+    ) -> tuple[Fault, str]:
+        """Name an error that is too large to be imprecision."""
+        allowed, gap = self._allowance(y, metric, expected), peak(got - expected)
+        if outside > max(allowed, _SLIGHT * peak(metric.range_part(got - expected))):
+            return Fault.INFEASIBLE, f"The result is outside the set by {outside:.3g}."
+        if peak(y - expected) <= min(allowed, _SLIGHT * gap):
+            return Fault.MOVES_MEMBERS, f"y is in the set, but was moved by {gap:.3g}."
+        for name, simpler in self._simpler_metrics(metric).items():
+            x = self._reference.project(y, simpler)
+            # The function may be imprecise as well.
+            if x is not None and peak(got - x) <= max(allowed, _SLIGHT * gap):
+                return Fault.IGNORES_METRIC, f"The result is the projection in {name}."
+        theirs, ours = (math.sqrt(abs((x - y) @ metric.apply(x - y))) for x in (got, expected))
+        return Fault.NOT_NEAREST, (
+            f"The result is in the set, but at distance {theirs:.6g} from y, and the nearest "
+            f"member is at {ours:.6g}."
+        )
+
+    def _simpler_metrics(self, metric: Metric) -> dict[str, Metric]:
+        simpler: dict[str, Metric] = {}
+        if not isinstance(metric, Diagonal) or np.ptp(metric.weights):
+            simpler["the Euclidean metric"] = self._reference.euclidean
+        if not isinstance(metric, Diagonal) and metric.array().diagonal().all():
+            simpler["the diagonal of H"] = Diagonal(metric.array().diagonal().copy())
+        return simpler

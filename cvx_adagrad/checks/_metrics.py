@@ -1,0 +1,79 @@
+"""Metrics to try, in the form in which the function under test gets them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._arrays import Array
+
+_SINGULAR_SHARE, _GIVEN_SHARE = 0.3, 0.2
+_DECADES = {"diagonal": 8, "full": 6}  # of the worst condition number
+_SCALE_DECADES = 10
+
+
+class Metrics:
+    """A seeded source of H: None, weights or matrices, by `kind`. `given` are the user's own."""
+
+    def __init__(
+        self,
+        kind: str | None,
+        shape: tuple[int, ...],
+        singular: bool,
+        given: Sequence[Array],
+        rng: np.random.Generator,
+    ) -> None:
+        self._kind, self._shape, self._size = kind, shape, math.prod(shape)
+        self._singular, self._given, self._rng = singular, given, rng
+
+    def several(self) -> list[Array | None]:
+        """Those for a point that must not be wasted on one metric."""
+        if self._kind is None:
+            return [None]
+        return [self._from_weights(np.ones(self._size)), *self._given, self.draw(), self.draw()]
+
+    def draw(self) -> Array | None:
+        rng = self._rng
+        if self._kind is None:
+            return None
+        if self._given and rng.random() < _GIVEN_SHARE:
+            return self._given[int(rng.integers(len(self._given)))]
+        turned = self._kind == "full" and rng.random() < 0.8
+        if self._singular and rng.random() < _SINGULAR_SHARE:
+            return self._low_rank(turned)
+        spectrum = self._spectrum(_DECADES[self._kind])
+        if not turned:
+            return self._from_weights(spectrum)
+        root = np.linalg.qr(rng.standard_normal((self._size, self._size)))[0] * np.sqrt(spectrum)
+        return root @ root.T
+
+    def _spectrum(self, worst: float) -> Array:
+        rng, size = self._rng, self._size
+        match rng.integers(10):
+            case 0:  # a multiple of the identity, or nearly one
+                nudge = rng.choice([0, 10 ** rng.uniform(-5, -1)])
+                return rng.choice([0.5, 1, 3]) * (1 + nudge * rng.random(size))
+            case 1 | 2:  # with ties
+                return rng.integers(1, 5, size).astype(float)
+            case 3:  # in other units
+                scale = 10 ** rng.uniform(-_SCALE_DECADES, _SCALE_DECADES)
+                return scale * 10 ** rng.uniform(0, 1, size)
+            case 4 | 5:  # ill-conditioned: spread evenly, or in two clusters
+                places = rng.permutation(np.linspace(0, 1, size))
+                if rng.random() < 0.4:
+                    places = (places > rng.random()).astype(float)
+                decades = min(worst, rng.uniform(2, worst + 2))
+                return 10 ** (decades * (places - rng.random()))
+        return 10 ** rng.uniform(-1, 1, size)
+
+    def _low_rank(self, turned: bool) -> Array:
+        rng, size = self._rng, self._size
+        rank = int(rng.choice([1, size - 1, int(rng.integers(1, size))])) if size > 1 else 0
+        if not turned:
+            return self._from_weights(self._spectrum(4) * (rng.permutation(size) < rank))
+        # Integers make the product exact, so that it is singular in fact and not just nearly.
+        factor = rng.choice([-3.0, -2.0, -1.0, 1.0, 2.0, 3.0], (size, rank))
+        return factor @ factor.T
+
+    def _from_weights(self, weights: Array) -> Array:
+        return np.diag(weights) if self._kind == "full" else weights.reshape(self._shape)

@@ -1,0 +1,107 @@
+"""A counterexample, drawn in a plane."""
+
+import contextlib
+from typing import TYPE_CHECKING
+
+import cvxpy as cp
+import numpy as np
+
+from .._arrays import Array, norm, peak
+from ..errors import EmptySetError, InputError, ProjectionError
+from ..metrics import Metric, as_metric
+from ..sets import ConvexSet
+from ._faults import Counterexample
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_OUTLINE_POINTS = 120
+_STYLES = {"y": ("o", "black"), "expected": ("*", "tab:green"), "got": ("X", "tab:red")}
+
+
+class Scene:
+    """A set as it was when checked."""
+
+    def __init__(self, K: ConvexSet) -> None:
+        self.K, self._values = K, [np.copy(parameter.value) for parameter in K.parameters]
+
+    def draw(self, example: Counterexample, ax: "Axes | None") -> "Axes":
+        import matplotlib.pyplot as plt
+
+        K = self.K
+        if not all(map(np.array_equal, self._values, (p.value for p in K.parameters))):
+            raise InputError("The set's parameters have changed since the check. Run it again.")
+        points = _drawable(example)
+        origin, axes = _plane(points)
+        spots = {name: axes @ (point - origin) for name, point in points.items()}
+        corners = np.array(list(spots.values()))
+        middle = (corners.min(axis=0) + corners.max(axis=0)) / 2
+        reach = 1.1 * peak(np.ptp(corners, axis=0)) or example.size
+
+        ax = ax or plt.subplots(figsize=(5.5, 5), layout="constrained")[1]
+        outline = _outline(K, origin + middle @ axes, reach * axes) * reach + middle
+        ax.fill(*outline.T, facecolor="#d6e6f4", edgecolor="tab:blue", linewidth=2, label="K")
+        if "expected" in spots:
+            metric = as_metric(example.H, K.shape)
+            _draw_level(ax, metric, axes, spots["y"], spots["expected"], middle, reach)
+        for name, spot in spots.items():
+            marker, colour = _STYLES[name]
+            ax.plot(*np.transpose([spots["y"], spot]), color=colour, linewidth=1)
+            ax.plot(*spot, marker, color=colour, markersize=15 if marker == "*" else 8, label=name)
+        low, high = middle - reach, middle + reach
+        ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal", title=example.fault)
+        if len(origin) <= 2:
+            ax.set(xlabel="first entry", ylabel="second entry" if len(origin) == 2 else "")
+        else:
+            ax.set(xlabel="distance in the plane through the points")
+        ax.legend()
+        return ax
+
+
+def _drawable(example: Counterexample) -> dict[str, Array]:
+    points = {"y": example.y, "expected": example.expected, "got": example.got}
+    return {
+        name: point.ravel()
+        for name, point in points.items()
+        if point is not None and point.shape == example.y.shape and np.isfinite(point).all()
+    }
+
+
+def _plane(points: dict[str, Array]) -> tuple[Array, Array]:
+    """An origin and two orthonormal rows that span the points; in one variable, the second is 0."""
+    origin = points.get("expected", points["y"])
+    size = len(origin)
+    if size <= 2:
+        return np.zeros(size), np.eye(2, size)
+    axes: list[Array] = []
+    for way in [*(point - origin for point in reversed(points.values())), *np.eye(3, size)]:
+        rest = way - sum(axis * (axis @ way) for axis in axes)
+        if norm(rest) > 1e-6 * norm(way):
+            axes.append(rest / norm(rest))
+    return origin, np.array(axes[:2])
+
+
+def _outline(K: ConvexSet, origin: Array, axes: Array) -> Array:
+    """Points in order around {u: origin + u @ axes in K}, cut off a little beyond |u| <= 1."""
+    u, outline = cp.Variable(2), []
+    plane = cp.vec(K.variable, order="C") == origin + axes.T @ u
+    # A plane that only touches the set leaves nothing to draw.
+    with contextlib.suppress(EmptySetError):
+        cut = ConvexSet(u, [*K.constraints, plane, u >= -1.1, u <= 1.1])
+        for angle in np.linspace(0, 2 * np.pi, _OUTLINE_POINTS, endpoint=False):
+            with contextlib.suppress(ProjectionError):
+                outline.append(cut.project(30 * np.array([np.cos(angle), np.sin(angle)])))
+    return np.reshape(outline, (-1, 2))
+
+
+def _draw_level(
+    ax: "Axes", metric: Metric, axes: Array, y: Array, expected: Array, middle: Array, reach: float
+) -> None:
+    """The points as far from y as the nearest member is. No member lies inside this curve."""
+    H = axes @ np.transpose([metric.apply(axis) for axis in axes])
+    level = (expected - y) @ H @ (expected - y)
+    if level > 1e-12 * metric.largest * reach**2:
+        grid = np.stack(np.meshgrid(*np.linspace(middle - reach, middle + reach, 300).T), axis=-1)
+        heights = np.sum((grid - y) @ H * (grid - y), axis=-1)
+        ax.contour(grid[..., 0], grid[..., 1], heights, [level], colors="grey", linestyles="dashed")
+        ax.plot([], [], "--", color="grey", label="as near as expected")

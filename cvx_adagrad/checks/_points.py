@@ -1,0 +1,170 @@
+"""Points that follow a set's geometry, and the corners where projections go wrong."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._arrays import Array, peak
+from ..metrics import Metric
+from ._numbers import on_grid
+from ._reference import Reference
+
+_FARTHEST = 6  # decades beyond the set's size
+_CLOSEST = 1e-6
+
+
+class Points:
+    """Families of flat points. Those in `fresh` need a solve; the others come with an answer."""
+
+    def __init__(self, reference: Reference, rng: np.random.Generator) -> None:
+        self._reference, self._rng = reference, rng
+        self._centre, self._length = reference.centre, reference.length
+        self._size = len(self._centre)
+        self._members: list[Array] = []
+        self._mean = self._centre
+        self._closest = np.log10(min(_CLOSEST, max(reference.tol, 1e-12)))
+        self.fresh: dict[str, Callable[[], Array]] = {
+            "around the set": self.around,
+            "far away": self._far,
+            "ties": self._ties,
+            "zeros": self._zeros,
+            "round numbers": self._round,
+            "one sign": self._one_sign,
+            "one entry of a member changed": self._one_entry,
+            "in line with two members": self._in_line,
+            "on the bounding box": self._on_box,
+            "mixed magnitudes": self._mixed,
+            "near the origin or the centre": self._tiny,
+            "sorted": self._sorted,
+            "along an axis": self._axis,
+        }
+
+    def landmarks(self) -> list[tuple[str, Array]]:
+        """Single points that chance would miss."""
+        ones, farthest = np.ones(self._size), 10.0**_FARTHEST * self._length
+        return [
+            ("the origin", np.zeros(self._size)),
+            ("the centre", self._tidy(self._centre)),
+            *(("ties", value * ones) for value in (1, -1, self._length, -self._length)),
+            *(("far away", self._centre + side * farthest * ones) for side in (1, -1)),
+            ("far away", self._centre + farthest * self._direction()),
+        ]
+
+    def remember(self, member: Array) -> None:
+        """Keep a verified member, unless it is far out in an unbounded set."""
+        if peak(member - self._centre) <= 10 * self._length:
+            self._members.append(member)
+            self._mean = self._mean + (member - self._mean) / len(self._members)
+
+    def inside(self, p: Array) -> tuple[str, Array]:
+        """A member, made of the member p and earlier ones by convexity."""
+        if not self._members:
+            return "members", p
+        match self._rng.integers(5):
+            case 0:
+                return "vertices and faces", self._tidy(p)
+            case 1:
+                share = self._rng.choice([0.5, self._rng.random()])
+                return "between two members", self._tidy(p + share * (self._member() - p))
+            case 2:
+                return "just inside", p + self._decades(self._closest, -1) * (self._mean - p)
+            case 3:
+                return "deep inside", self._mean + self._decades(-3, 0) * (p - self._mean)
+        return "interior", p + self._rng.random() * (self._mean - p)
+
+    def outside(self, p: Array, normal: Array, metric: Metric) -> tuple[str, Array]:
+        """A point that a definite metric projects to p: H (y - p) is normal to the set there."""
+        ray = normal if metric.singular else metric.solve(normal)
+        ray = ray * (self._length / peak(ray))
+        if self._rng.random() < 0.6:
+            return "just outside", p + self._decades(self._closest - 0.3, -1) * ray
+        return "along a normal", p + self._decades(-1, _FARTHEST) * ray
+
+    def around(self) -> Array:
+        sides = self._reference.upper - self._reference.lower
+        spread = sides if self._reference.width and self._rng.random() < 0.5 else self._length
+        return self._centre + self._decades(-1, 1) * spread * self._direction()
+
+    def _far(self) -> Array:
+        return self._centre + self._decades(1, _FARTHEST) * self._length * self._direction()
+
+    def _ties(self) -> Array:
+        y = self.around()
+        match self._rng.integers(4):
+            case 0:  # the two largest
+                y[y.argsort()[-2:]] = y.max()
+                return y
+            case 1:  # magnitudes
+                return self._few_of(y) * self._rng.choice([-1, 1], self._size)
+            case 2:  # offsets from the centre
+                return self._centre + self._few_of(y - self._centre)
+        return self._few_of(y)
+
+    def _zeros(self) -> Array:
+        y, kept = self.around(), self._rng.random(self._size) < self._rng.random() ** 0.5
+        kept[self._rng.integers(self._size)] = False
+        return np.where(kept, y, self._anchor())
+
+    def _round(self) -> Array:
+        step = 10 ** np.round(np.log10(self._length)) * self._rng.choice([0.1, 0.25, 0.5, 1])
+        reach = self._rng.integers(1, 5)
+        steps = np.round(self._centre / step) + self._rng.integers(-reach, reach + 1, self._size)
+        return self._tidy(step * steps)
+
+    def _one_sign(self) -> Array:
+        return self._anchor() + self._sign() * abs(self.around() - self._centre)
+
+    def _one_entry(self) -> Array:
+        y, change = self._member().copy(), self._decades(self._closest, 1) * self._length
+        y[self._rng.integers(self._size)] += self._sign() * change
+        return y
+
+    def _in_line(self) -> Array:
+        """It meets every equality, so a test for membership that stops there lets it by."""
+        p = self._member()
+        return p + self._decades(-3, 1) * (p - self._member())
+
+    def _on_box(self) -> Array:
+        if not self._reference.width:
+            return self._centre + self._decades(-4, 4) * self._length * self._direction()
+        choices = [self._reference.lower, self._reference.upper, self._centre, self.around()]
+        picks = self._rng.choice(4, self._size, p=self._rng.dirichlet(np.ones(4)))
+        return self._tidy(np.choose(picks, choices))
+
+    def _mixed(self) -> Array:
+        scales = 10 ** self._rng.uniform(-6, self._rng.uniform(0, _FARTHEST), self._size)
+        return self._anchor() + self._length * scales * self._direction()
+
+    def _tiny(self) -> Array:
+        return self._anchor() + self._decades(-9, -1) * self._length * self._direction()
+
+    def _sorted(self) -> Array:
+        return np.sort(self.around())[:: self._sign()].copy()
+
+    def _axis(self) -> Array:
+        axis = np.arange(self._size) == self._rng.integers(self._size)
+        return self._anchor() + self._sign() * self._decades(-1, 2) * self._length * axis
+
+    def _direction(self) -> Array:
+        direction = self._rng.standard_normal(self._size)
+        return direction / peak(direction)
+
+    def _decades(self, low: float, high: float) -> float:
+        return 10 ** self._rng.uniform(low, high)
+
+    def _sign(self) -> int:
+        return 1 if self._rng.random() < 0.5 else -1
+
+    def _anchor(self) -> Array:
+        return self._centre if self._rng.random() < 0.5 else np.zeros(self._size)
+
+    def _member(self) -> Array:
+        members = self._members or [self._centre]
+        return members[self._rng.integers(len(members))]
+
+    def _few_of(self, values: Array) -> Array:
+        return self._rng.choice(self._rng.choice(values, self._rng.integers(1, 4)), self._size)
+
+    def _tidy(self, y: Array) -> Array:
+        """Drop the noise in the last digits, so that a vertex such as (1, 0) is met exactly."""
+        return on_grid(y, 14, self._length)

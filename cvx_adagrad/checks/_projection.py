@@ -1,0 +1,144 @@
+"""Cross-check a projection against the general route."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arrays import Array
+from .._inputs import as_array, as_choice, as_number, as_point
+from ..errors import InputError, InputTypeError
+from ..learners._learner import as_set
+from ..metrics import HISTORIES, Diagonal, as_metric, check_dense_size
+from ..sets import ConvexSet
+from ._arguments import as_integer, as_list, check_function
+from ._faults import Counterexample, Fault
+from ._judge import Judge
+from ._metrics import Metrics
+from ._picture import Scene
+from ._points import Points
+from ._projection_report import ProjectionReport
+from ._reference import Reference
+from ._search import Search
+from ._shrink import shrink
+from ._snippet import name_in_code
+
+_WRONG_POINT = {Fault.INFEASIBLE, Fault.MOVES_MEMBERS, Fault.NOT_NEAREST, Fault.IGNORES_METRIC}
+
+
+def check_projection(
+    fn: Callable[..., Any],
+    K: ConvexSet,
+    metric: str | None = None,
+    singular: bool = False,
+    tol: float = 1e-6,
+    seed: int = 0,
+    *,
+    points: Iterable[ArrayLike] = (),
+    metrics: Iterable[ArrayLike] = (),
+    trials: int = 1000,
+) -> ProjectionReport:
+    """Look for a y and an H at which `fn` does not minimise (x - y)' H (x - y) over K.
+
+    Parameters
+    ----------
+    fn : callable
+        ``fn(y)``, or ``fn(y, H)`` with a `metric`. It gets float64 NumPy arrays, and may return a
+        NumPy, JAX or PyTorch one.
+    K : ConvexSet
+        At its current parameter values.
+    metric : {None, "diagonal", "full"}
+        Whether H is absent, weights shaped like y, or a matrix over ``y.ravel()``.
+    singular : bool
+        Also try singular metrics, under which any minimiser passes.
+    tol : float
+        The error allowed in an entry, beyond rounding. It is relative to the largest side of K's
+        bounding box; or to the data, if K is unbounded or a point.
+    seed : int
+    points, metrics : iterable of array_like
+        Further values of y and of H. Each point is tried with each of these metrics.
+    trials : int
+        About how many inputs to generate.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> x = cp.Variable(2)
+    >>> K = ConvexSet(x, [cp.norm(x) <= 1])
+    >>> check_projection(lambda y: y / max(1, np.linalg.norm(y)), K).ok
+    True
+    >>> check_projection(lambda y, H: y / max(1, np.linalg.norm(y)), K, "diagonal").fault
+    'ignores the metric'
+    """
+    shape, geometry = as_set(K).shape, K.geometry
+    _check_metric_options(K, metric, singular)
+    advice = " It gets H if, and only if, `metric` is 'diagonal' or 'full'."
+    check_function(fn, "fn", ("y", "H") if metric else ("y",), advice)
+    tol, trials = as_number(tol, "tol", zero_ok=True), as_integer(trials, "trials", 1)
+    rng = np.random.default_rng(as_integer(seed, "seed", 0))
+    own_points = as_list(points, "points", lambda y, name: as_point(y, shape, name).copy())
+    own_metrics = as_list(metrics, "metrics", lambda H, name: _as_given_metric(H, name, K, metric))
+
+    reference = Reference(geometry, tol)
+    judge = Judge(fn, shape, reference)
+    source = Metrics(metric, shape, singular, own_metrics, rng)
+    search = Search(judge, Points(reference, rng), source, shape)
+    search.run(own_points, trials)
+
+    groups = _by_fault(search.failures)
+    slight = [failure.error / failure.size for failure in groups.get(Fault.IMPRECISE, [])]
+    kind = f"{metric or 'Euclidean'} metric{', singular too' * bool(singular)}"
+    return ProjectionReport(
+        checked=search.checked,
+        skipped=search.skipped,
+        faults={fault: len(group) for fault, group in groups.items()},
+        counterexamples={fault: shrink(group, judge) for fault, group in groups.items()},
+        imprecision=max(slight, default=0.0),
+        precision=judge.precision,
+        _name=name_in_code(fn),
+        _settings=f"{kind}, tol {tol:g}, seed {seed}",
+        _scene=Scene(K),
+    )
+
+
+def assert_projection(fn: Callable[..., Any], K: ConvexSet, *args: Any, **options: Any) -> None:
+    """`check_projection` as a test: raise AssertionError with the report, unless it is ok."""
+    __tracebackhide__ = True  # pytest then points at the caller's line
+    report = check_projection(fn, K, *args, **options)
+    if not report.ok:
+        raise AssertionError(str(report))
+
+
+def _by_fault(failures: list[Counterexample]) -> dict[Fault, list[Counterexample]]:
+    groups = {fault: [found for found in failures if found.fault is fault] for fault in Fault}
+    # A wrong formula is also slightly wrong near where it is right. That is no second fault.
+    if any(groups[fault] for fault in _WRONG_POINT):
+        del groups[Fault.IMPRECISE]
+    return {fault: group for fault, group in groups.items() if group}
+
+
+def _check_metric_options(K: ConvexSet, metric: str | None, singular: bool) -> None:
+    if metric is not None and as_choice(metric, HISTORIES, "metric") == "full":
+        check_dense_size(K.geometry.size)
+    if not isinstance(singular, bool | np.bool_):
+        raise InputTypeError(f"`singular` must be True or False, not {singular!r}.")
+    if singular:
+        if metric is None:
+            raise InputError("`singular` needs metric='diagonal' or metric='full'.")
+        K.geometry.check_singular_metric()
+
+
+def _as_given_metric(H: Any, name: str, K: ConvexSet, kind: str | None) -> Array:
+    """A metric of the user's, in the form in which `fn` gets it."""
+    if kind is None:
+        raise InputError("`metrics` needs metric='diagonal' or metric='full'.")
+    array = as_array(H, name)
+    metric = as_metric(array, K.shape)
+    if metric.singular:
+        K.geometry.check_singular_metric()
+    if isinstance(metric, Diagonal):
+        return np.diag(metric.weights) if kind == "full" else metric.weights.reshape(K.shape)
+    if kind != "full":
+        raise InputError(f"`{name}` is a full matrix, but `metric` is 'diagonal'.")
+    return array.copy()

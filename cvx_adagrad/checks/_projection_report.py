@@ -1,0 +1,116 @@
+"""What `check_projection` found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from html import escape
+from textwrap import indent
+from typing import TYPE_CHECKING
+
+from .._display import Described
+from ..errors import InputError
+from ._faults import Counterexample, Fault
+from ._numbers import show, show_apart
+from ._picture import Scene
+from ._reference import conclusive
+from ._snippet import reproduction
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ProjectionReport(Described):
+    """The verdict on a projection. It is true if `ok`.
+
+    Attributes
+    ----------
+    checked : int
+        The inputs that passed or failed. The search stops early once a fault is beyond doubt.
+    skipped : int
+        The inputs that could not be judged: no answer was verified, or rounding would excuse any.
+    faults : dict
+        The number of failures of each `Fault`, gravest first.
+    counterexamples : dict
+        A shrunk `Counterexample` for each of those.
+    imprecision : float
+        The largest error among the imprecise answers, relative to the size; 0 if there was none.
+    precision : str
+        The floating-point type whose rounding was allowed for.
+    """
+
+    checked: int
+    skipped: int
+    faults: Mapping[Fault, int]
+    counterexamples: Mapping[Fault, Counterexample]
+    imprecision: float
+    precision: str
+    _name: str
+    _settings: str
+    _scene: Scene
+
+    @property
+    def ok(self) -> bool:
+        """Whether nothing failed, and more inputs were checked than skipped."""
+        return not self.faults and conclusive(self.checked, self.skipped)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    @property
+    def fault(self) -> Fault | None:
+        """The gravest kind of fault found."""
+        return next(iter(self.faults), None)
+
+    @property
+    def counterexample(self) -> Counterexample | None:
+        """The one for `fault`."""
+        return next(iter(self.counterexamples.values()), None)
+
+    @property
+    def code(self) -> str:
+        """Lines that fail on `counterexample` until the function is fixed. Empty without one."""
+        return reproduction(self.counterexample, self._name) if self.counterexample else ""
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw `counterexample`: the set, y, both answers, and a level curve of the metric.
+
+        A set in more than two variables is cut by the plane through y and the two answers.
+        """
+        if self.counterexample is None:
+            raise InputError("There is no counterexample to plot: no input failed.")
+        return self._scene.draw(self.counterexample, ax)
+
+    def _fields(self) -> dict[str, str]:
+        fields = {
+            "verdict": self._verdict(),
+            "function": self._name,
+            "set": self._scene.K.summary(),
+            "settings": f"{self._settings}; results in {self.precision}",
+            "inputs": f"{self.checked:,} checked, {self.skipped:,} skipped",
+        }
+        if (example := self.counterexample) is None:
+            return fields
+        fields["failures"] = ", ".join(f"{fault} ({n:,})" for fault, n in self.faults.items())
+        fields |= {"example": example.detail, "found in": example.source, "y": show(example.y)}
+        if example.H is not None:
+            fields["H"] = show(example.H)
+        fields |= show_apart(example.got, example.expected, example.error)
+        for fault, other in list(self.counterexamples.items())[1:]:
+            metric = "" if other.H is None else f", H = {show(other.H)}"
+            fields[fault] = f"{other.detail} (y = {show(other.y)}{metric})"
+        return fields
+
+    def _verdict(self) -> str:
+        if self.fault is Fault.IMPRECISE:
+            return f"FAILED: merely imprecise, by up to {self.imprecision:.2g} of the size"
+        if self.fault:
+            return f"FAILED: {self.fault}"
+        return "ok" if self.ok else "INCONCLUSIVE: most inputs had to be skipped"
+
+    def __repr__(self) -> str:
+        code = f"\nTo reproduce:\n{indent(self.code, '    ')}" if self.faults else ""
+        return super().__repr__() + code
+
+    def _repr_html_(self) -> str:
+        code = f"<p>To reproduce:</p><pre>{escape(self.code)}</pre>" if self.faults else ""
+        return super()._repr_html_() + code

@@ -1,0 +1,97 @@
+"""The answers that a check trusts, and how far from them is too far."""
+
+import math
+
+import numpy as np
+
+from .._arrays import Array, norm, peak
+from ..errors import ProjectionError
+from ..metrics import Diagonal, Metric
+from ..projection import Geometry, Memory
+from ._calls import ROUNDOFF
+
+_ROUNDINGS = 16  # units of roundoff that a stable method may lose
+_OWN_ERROR = 1e-13  # of the general route, relative to the data
+_POINT = 1e-12  # a set this narrow, relative to its place, is a point
+
+
+class Reference:
+    """Projections by the general route, which shares no code with the kernels.
+
+    Attributes
+    ----------
+    lower, upper : ndarray
+        The bounding box. It is infinite if the set is unbounded.
+    width : float
+        The box's largest side, or 0 if the set is unbounded or a point.
+    centre : ndarray
+        The box's midpoint, or else the member nearest the origin.
+    length : float
+        A length on which the set has features: its width, if it has one.
+    """
+
+    def __init__(self, geometry: Geometry, tol: float) -> None:
+        self.geometry, self.tol = geometry, tol
+        self.euclidean = Diagonal(np.ones(geometry.size))
+        self.lower, self.upper = _bounding_box(geometry)
+        width = peak(self.upper - self.lower)
+        self.width = width if _POINT * peak(self.upper) < width < math.inf else 0.0
+        if self.width:
+            self.centre = self.lower / 2 + self.upper / 2
+        else:
+            origin = np.zeros(geometry.size)
+            nearest = self.project(origin, self.euclidean)
+            self.centre = origin if nearest is None else nearest
+        self.length = self.width or peak(self.centre) or _typical_offset(geometry)
+
+    def project(self, y: Array, metric: Metric, memory: Memory | None = None) -> Array | None:
+        """The projection, from a cold start unless given a memory. None if it is not verified."""
+        try:
+            return self.geometry.project_generally(y, metric, {} if memory is None else memory)[0]
+        except ProjectionError:
+            return None
+
+    def size(self, y: Array, x: Array) -> float:
+        """The length to which `tol` is relative, where y projects to x."""
+        return self.width or max(peak(y), peak(x)) or self.length
+
+    def allowance(self, y: Array, metric: Metric, x: Array, precision: str) -> float:
+        """The largest error in an entry of x that `tol` and rounding explain.
+
+        A projection is nonexpansive in the norm of H, so an error in y grows by at most
+        sqrt(cond H), as does a relative error in each weight. An error in a full matrix is relative
+        to its largest eigenvalue, and moves x by up to cond(H) |y - x| times as much.
+        """
+        condition = metric.largest / metric.smallest if metric.largest else 1.0
+        data = max(norm(y), norm(x), self.length)
+        sensitivity = math.sqrt(condition) * data
+        if not isinstance(metric, Diagonal):
+            sensitivity += condition * norm(y - x)
+        rounding = _ROUNDINGS * ROUNDOFF[precision] * sensitivity
+        return self.tol * self.size(y, x) + rounding + _OWN_ERROR * data
+
+    def excuses_anything(self, allowance: float, y: Array, x: Array) -> bool:
+        """Whether the rounding in an allowance is as large as the set, so that a pass is empty."""
+        return allowance >= (1 + self.tol) * self.size(y, x)
+
+
+def conclusive(checked: int, skipped: int) -> bool:
+    """Whether enough was verified for a pass to mean something."""
+    return checked > skipped
+
+
+def _bounding_box(geometry: Geometry) -> tuple[Array, Array]:
+    try:
+        if geometry.bounded:
+            return geometry.bounding_box
+    except ProjectionError:
+        pass  # the data's size will have to do
+    return np.full(geometry.size, -np.inf), np.full(geometry.size, np.inf)
+
+
+def _typical_offset(geometry: Geometry) -> float:
+    """How far from the origin the constraints lie. A cone has no length of its own, and gets 1."""
+    form = geometry.form
+    slopes, offsets = form.cones.block_peaks(form.A.row_peaks()), abs(form.b)
+    rows = (slopes > 0) & (offsets > 0)
+    return float(np.median(offsets[rows] / slopes[rows])) if rows.any() else 1.0

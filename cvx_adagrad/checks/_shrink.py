@@ -1,0 +1,127 @@
+"""Turn a failure into one with short, round numbers and the same fault."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from .._arrays import Array, peak
+from ..errors import InputError
+from ..metrics import as_metric
+from ._faults import Counterexample, Fault
+from ._judge import Case, Judge
+from ._numbers import on_grid, significant
+
+_ATTEMPTS = 160
+_DIGITS = (1, 2, 3, 4, 6, 8, 11)
+
+
+def shrink(failures: Sequence[Counterexample], judge: Judge) -> Counterexample:
+    """The simplest counterexample found, starting from failures of one kind."""
+    shrinker = _Shrinker(max(failures, key=_promise), judge)
+    while shrinker.improve():
+        pass
+    return shrinker.best
+
+
+class _Shrinker:
+    """Greedy descent on `_complexity`, with a budget of calls."""
+
+    def __init__(self, start: Counterexample, judge: Judge) -> None:
+        self.best, self._judge, self._left = start, judge, _ATTEMPTS
+        self._singular = as_metric(start.H, start.y.shape).singular
+        # An imprecision is reported for its size, so most of that has to survive.
+        self._least_error = start.error / 2 if start.fault is Fault.IMPRECISE else 0.0
+
+    def improve(self) -> bool:
+        """One pass, from the boldest changes to single entries."""
+        before, size = self.best, self.best.y.size
+        if self.best.H is not None:
+            any(self._accept(self.best.y, H) for H in _simpler_metrics(self.best.H))
+        any(self._accept(y, self.best.H) for y in _simpler_points(self.best))
+        for block in _blocks(size):
+            any(self._accept(y, self.best.H) for y in _edits(self.best.y, block, 0.0))
+            if self.best.H is not None and self.best.H.shape == self.best.y.shape:
+                any(self._accept(self.best.y, H) for H in _edits(self.best.H, block, 1.0))
+            if self._left <= 0:
+                return False
+        return self.best is not before
+
+    def _accept(self, y: Array, H: Array | None) -> bool:
+        best = self.best
+        if self._left <= 0 or _complexity(y, H) >= _complexity(best.y, best.H):
+            return False
+        try:
+            metric = as_metric(H, y.shape)
+        except InputError:  # rounding made H indefinite
+            return False
+        if metric.singular and not (self._singular and metric.largest):
+            return False
+        self._left -= 1
+        found = self._judge(Case(best.source, y.ravel(), H)).failure
+        if found is None or found.fault is not best.fault or found.error < self._least_error:
+            return False
+        self.best = found
+        return True
+
+
+def _promise(failure: Counterexample) -> tuple[bool, float]:
+    """Prefer an input that is short already, then an error that is large beside the input."""
+    if failure.fault is Fault.IMPRECISE:
+        return True, failure.error / failure.size
+    short = _complexity(failure.y, None)[0] <= 6 * failure.y.size
+    reach = 0.0 if failure.expected is None else peak((failure.y - failure.expected).ravel())
+    return short, min(failure.error, failure.size) / (failure.size + reach)
+
+
+def _complexity(y: Array, H: Array | None) -> tuple[int, int]:
+    """The characters that it takes to write the numbers; then, how many are not 0 or 1."""
+    values = np.append(y, [] if H is None else H)
+    distinct, counts = np.unique(values[values != 0], return_counts=True)
+    lengths = [len(np.format_float_positional(value, trim="-")) for value in distinct]
+    return int(np.dot(lengths, counts)), int(counts[distinct != 1].sum())
+
+
+def _simpler_points(failure: Counterexample) -> Iterator[Array]:
+    y, p = failure.y, failure.expected
+    yield np.zeros(y.shape)
+    if p is not None and (distance := peak((y - p).ravel())) > 10 * failure.size:
+        # Every point between y and p has the same projection.
+        for reach in (1, 1e2, 1e4):
+            nearer = p + (y - p) * (reach * failure.size / distance)
+            yield from (on_grid(nearer, digits) for digits in _DIGITS[:2])
+    yield from (on_grid(y, digits) for digits in _DIGITS)
+    yield from (significant(y, digits) for digits in _DIGITS)
+
+
+def _simpler_metrics(H: Array) -> Iterator[Array]:
+    largest = H.max() or 1.0
+    if H.ndim == 2 and np.array_equal(H, H.T):
+        yield np.eye(len(H))
+        yield from (np.diag(significant(H.diagonal(), digits)) for digits in _DIGITS[:2])
+    for scale in (3, 9, 99):
+        yield np.asarray(np.round(H / largest * scale) + 0.0)
+    if (H > 0).any():
+        yield significant(H / H[H > 0].min(), 1)
+    yield from (significant(H, digits) for digits in _DIGITS)
+
+
+def _blocks(size: int) -> Iterator[slice]:
+    """The whole, its halves, their halves, and so on down to single entries."""
+    width = size
+    while True:
+        yield from (slice(start, start + width) for start in range(0, size, width))
+        if width == 1:
+            return
+        width = (width + 1) // 2
+
+
+def _edits(values: Array, block: slice, plainest: float) -> Iterator[Array]:
+    """The block set to the plainest value; or, if it is one entry, that entry shortened."""
+    entries = values.ravel()[block]
+    options = [np.full(len(entries), plainest)]
+    if len(entries) == 1:
+        options += [np.ones(1), np.sign(entries), *(significant(entries, k) for k in _DIGITS)]
+    for option in {option.tobytes(): option for option in options}.values():
+        edited = values.copy()
+        edited.flat[block] = option
+        yield edited

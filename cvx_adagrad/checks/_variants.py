@@ -1,0 +1,104 @@
+"""AdaGrad's update, and the usual ways to get it wrong."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from enum import StrEnum
+
+import numpy as np
+
+from .._arrays import Array
+from ..metrics import HISTORIES, Diagonal, FullHistory, Metric, Spectral
+
+
+class Cause(StrEnum):
+    """How an implementation departs from ours. Each member equals its text."""
+
+    EUCLIDEAN = "Euclidean projection"
+    NO_PROJECTION = "no projection"
+    SQUARED = "projection in H^2, without the root"
+    LAG = "the metric lags a round"
+    PROJECTION_LAG = "the projection's metric lags a round"
+    EPS_OUTSIDE = "another eps convention: sqrt(G) + eps"
+    EPS_UNSQUARED = "another eps convention: sqrt(G + eps)"
+    EPS_ABSENT = "another eps convention: none at all"
+    ROOT_DIAGONAL = "the diagonal of the root"
+    OTHER_METRIC = "diagonal and full metric mixed up"
+    TIES = "another choice among the minimisers of a singular metric"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+Causes = tuple[Cause, ...]
+
+# H's eigenvalues, from those of sqrt(G) and eps.
+_CONVENTIONS: dict[Cause, Callable[[Array, float], Array]] = {
+    Cause.EPS_OUTSIDE: lambda roots, eps: roots + eps,
+    Cause.EPS_UNSQUARED: lambda roots, eps: np.hypot(roots, np.sqrt(eps)),
+    Cause.EPS_ABSENT: lambda roots, eps: roots,
+}
+# Causes in one group exclude each other.
+_GROUPS = (
+    (Cause.TIES, Cause.EUCLIDEAN, Cause.NO_PROJECTION, Cause.SQUARED),
+    (Cause.LAG, Cause.PROJECTION_LAG),
+    tuple(_CONVENTIONS),
+    (Cause.ROOT_DIAGONAL, Cause.OTHER_METRIC),
+)
+
+
+def suspects() -> Iterator[Causes]:
+    """Every combination of causes, the fewest first."""
+    for count in range(1, len(_GROUPS) + 1):
+        for groups in itertools.combinations(_GROUPS, count):
+            yield from itertools.product(*groups)
+
+
+def updates(
+    causes: Causes, gradients: Sequence[Array], kind: str, eps: float
+) -> Iterator[tuple[Array, Metric | None]]:
+    """Per round, pinv(H) g and the metric of the projection, if any. Without causes, ours."""
+    metrics = _metrics(causes, gradients, kind, eps)
+    for g, (before, now) in zip(gradients, itertools.pairwise(metrics), strict=True):
+        if Cause.LAG in causes:
+            yield _solve_anywhere(before, g), _for_projection(causes, before, len(g))
+        else:
+            H = before if Cause.PROJECTION_LAG in causes else now
+            yield now.solve(g), _for_projection(causes, H, len(g))
+
+
+def _metrics(causes: Causes, gradients: Sequence[Array], kind: str, eps: float) -> Iterator[Metric]:
+    """H before the first gradient, and after each."""
+    if Cause.ROOT_DIAGONAL in causes:
+        kind = "full"
+    elif Cause.OTHER_METRIC in causes:
+        kind = "full" if kind == "diagonal" else "diagonal"
+    with_eps = next((_CONVENTIONS[cause] for cause in causes if cause in _CONVENTIONS), np.hypot)
+    floor = with_eps(np.zeros(1), eps).item()
+    empty = HISTORIES[kind].empty(len(gradients[0]), 0.0)
+    for history in itertools.accumulate(gradients, lambda h, g: h.including(g), initial=empty):
+        if not isinstance(history, FullHistory):
+            yield Diagonal(with_eps(history.metric.weights, eps))
+        elif Cause.ROOT_DIAGONAL in causes:
+            yield Diagonal((with_eps(history.roots, eps) - floor) @ history.basis**2 + floor)
+        else:
+            yield Spectral(history.basis, with_eps(history.roots, eps), floor)
+
+
+def _solve_anywhere(H: Metric, g: Array) -> Array:
+    """pinv(H) g, for a g that H has not seen."""
+    if isinstance(H, Spectral) and H.thin and H.floor:
+        return H.solve(g) + (g - H.basis @ g @ H.basis) / H.floor
+    return H.solve(g)
+
+
+def _for_projection(causes: Causes, H: Metric, size: int) -> Metric | None:
+    if Cause.NO_PROJECTION in causes:
+        return None
+    if Cause.EUCLIDEAN in causes or H.largest == 0:
+        return Diagonal(np.ones(size))
+    if Cause.SQUARED not in causes:
+        return H
+    H = H.normalised()
+    if isinstance(H, Diagonal):
+        return Diagonal(H.weights**2)
+    return Spectral(H.basis, H.spectrum**2, H.floor**2)
