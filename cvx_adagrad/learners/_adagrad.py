@@ -29,6 +29,11 @@ class AdaGrad(Learner):
         y = x - eta pinv(H) g
         x = argmin over K of (x - y)' H (x - y) / 2 + eta r(x)
 
+    The regret is at most D^2 tr(H) / (2 eta) + eta tr(H at eps = 0). D is the largest side of K's
+    bounding box for the diagonal metric, and the box's diagonal for the full one. With a
+    regulariser, this bounds the regret in which round t is charged r(x_{t+1}), from the first
+    non-zero gradient on if eps is "auto".
+
     Parameters
     ----------
     K : ConvexSet
@@ -133,19 +138,15 @@ class AdaGrad(Learner):
         y[self._patch.positions] = self._patch.values
         return self._K.explain(y.reshape(self._shape), self.H)
 
-    def regret_bound(self) -> float:
-        """D^2 tr(H) / (2 eta) + eta tr(H at eps = 0), for convex losses on an unchanged set.
+    @property
+    def diameter(self) -> float:
+        return diameter(self._K, self._metric)
 
-        D is the largest side of K's bounding box for the diagonal metric, and the box's diagonal
-        for the full one. With a regulariser, this bounds the regret in which round t is charged
-        r(x_{t+1}), from the first non-zero gradient on if eps is "auto".
-        """
-        D, history = diameter(self._K, self._metric), self._history
+    def bound_terms(self) -> tuple[float, float]:
+        history = self._history
         if history is None:
-            return 0.0
-        return D * D * history.metric.trace / (2 * self._eta) + self._eta * float(
-            history.roots.sum()
-        )
+            return 0.0, 0.0
+        return history.metric.trace / (2 * self._eta), self._eta * float(history.roots.sum())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint to exactly this path. An earlier one stays whole until replaced."""

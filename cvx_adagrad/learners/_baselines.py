@@ -9,11 +9,14 @@ from .._arrays import Array
 from .._inputs import as_number
 from ..metrics import Diagonal, FullHistory, Metric, Spectral
 from ..sets import ConvexSet
-from ._learner import Learner, diameter
+from ._learner import Learner
 
 
 class OnlineGradientDescent(Learner):
     """x <- the Euclidean projection of x - eta g / sqrt(t) (Zinkevich, 2003).
+
+    The regret is at most D^2 sqrt(T) / (2 eta) + sum of eta |g|^2 / (2 sqrt(t)), where D is the
+    diagonal of K's bounding box.
 
     Parameters
     ----------
@@ -33,10 +36,8 @@ class OnlineGradientDescent(Learner):
         self._energy += rate * g.dot(g)
         return x
 
-    def regret_bound(self) -> float:
-        """D^2 sqrt(T) / (2 eta) + sum of eta |g|^2 / (2 sqrt(t)), for the diameter D."""
-        spread = diameter(self._K, "full") ** 2 * math.sqrt(self._t) / self._eta
-        return float(spread + self._energy) / 2
+    def bound_terms(self) -> tuple[float, float]:
+        return math.sqrt(self._t) / (2 * self._eta), float(self._energy) / 2
 
 
 class OnlineNewtonStep(Learner):

@@ -76,8 +76,23 @@ class Learner(Described):
         return self._projector.explain()
 
     def regret_bound(self) -> float:
-        """A bound on the regret so far, for convex losses and a set that has not changed."""
-        raise InputError(f"{type(self).__name__} has no regret bound for all convex losses.")
+        """A bound on the regret so far, for convex losses on a set that has not changed.
+
+        The learner's class states the formula.
+        """
+        per_area, rest = self.bound_terms()
+        if math.isnan(per_area):
+            raise InputError(f"{type(self).__name__} has no regret bound for all convex losses.")
+        return self.diameter**2 * per_area + rest
+
+    @property
+    def diameter(self) -> float:
+        """The D of the regret bound."""
+        return diameter(self._K, "full")
+
+    def bound_terms(self) -> tuple[float, float]:
+        """For the package's own use: a and b in the bound D^2 a + b, or NaN if there is none."""
+        return math.nan, math.nan
 
     @property
     def point(self) -> Array:
