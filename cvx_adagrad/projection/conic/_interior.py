@@ -50,7 +50,10 @@ def estimate(problem: Problem, centre: Array, unit: float) -> tuple[Solution | N
     if "Infeasible" in status or not np.isfinite(peak(u) + peak(z)):
         return None, status
     s = np.array(result.s) * unit + (slack - b * unit)
-    return Solution(centre + unit * u, s, z * pull), status
+    # An interior point has no zeros. Splitting s - z anew gives it some.
+    v = s - z * unit
+    s = c.cones.project(v)[0]
+    return Solution(centre + unit * u, s, (s - v) * (pull / unit)), status
 
 
 def _upper_triangle(hessian: Array, size: int) -> sp.csc_array:

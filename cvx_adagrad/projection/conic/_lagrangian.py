@@ -17,13 +17,13 @@ from ._problem import Problem, Solution
 
 def approach(problem: Problem, start: Solution) -> Iterator[Solution]:
     """Ever better approximate solutions."""
-    u, z, factor = start.u, start.z, balance(problem, start.u)
+    u, z, factor = start.u, start.z, balance(problem, start)
     for give in np.logspace(-2, -8, 13).tolist() + [1e-8] * 3:
         subproblem = _Subproblem(problem, factor, give, u, z)
         u = subproblem.minimise()
         _, s, z, _ = subproblem.evaluate(u)
-        yield Solution(u, s, z / factor)
         z = z / factor
+        yield Solution(u, s, z)
 
 
 class _Subproblem:
@@ -45,7 +45,7 @@ class _Subproblem:
     def minimise(self) -> Array:
         c, u = self.problem.constraints, self.centre
         hessian, ridge = self.factor * self.problem.hessian, np.full(len(u), self.ridge)
-        for _ in range(50):
+        for _ in range(40):
             gradient, _, _, jacobian = self.evaluate(u)
             rows, slopes, signs = jacobian(c.dense)
             weights = signs * (1 - slopes) / self.give
@@ -66,4 +66,5 @@ class _Subproblem:
 
         if not slope(1.0) > -1e-3 * slope(0.0):
             return 1.0
-        return brentq(slope, 0.0, 1.0, xtol=1e-16, rtol=1e-6, maxiter=60, disp=False) * (1 + 2e-6)
+        # A little past the minimum, so that the next step sees any kink that lies there.
+        return brentq(slope, 0.0, 1.0, xtol=1e-16, rtol=1e-4, maxiter=40, disp=False) * (1 + 2e-4)

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from ..._arrays import Array, peak
+from ..._arrays import peak
 from ._linear import solve_saddle
 from ._problem import Problem, Solution
 
@@ -19,9 +19,9 @@ _ROUNDING = 2e-14
 _SETTLED = 1e-10  # a step in x this small leaves nothing to gain
 
 
-def balance(problem: Problem, u: Array) -> float:
+def balance(problem: Problem, at: Solution) -> float:
     """A factor for the objective that makes z no larger than s, so that s - z keeps both."""
-    factor = problem.size(u) / (peak(problem.gradient(u)) or 1.0)
+    factor = problem.size(at.u, at.z) / (peak(problem.gradient(at.u)) or 1.0)
     return factor if problem.metric is None else min(factor, 1.0)
 
 
@@ -32,7 +32,7 @@ def refine(problem: Problem, start: Solution, steps: int) -> Solution | None:
     until that bound is met, or x has stopped moving, or only rounding moves it.
     """
     c, metric, u = problem.constraints, problem.metric, start.u
-    factor = balance(problem, u)
+    factor = balance(problem, start)
     hessian, v = factor * problem.hessian, start.s - factor * start.z
     weakest = 1.0 if metric is None else metric.smallest
     # Auxiliary variables and multipliers need not be unique. Proximal terms keep each step finite,
@@ -46,8 +46,12 @@ def refine(problem: Problem, start: Solution, steps: int) -> Solution | None:
         s, jacobian = c.cones.project(v)
         z, gradient = (s - v) / factor, problem.gradient(u)
         gap, force = c.A @ u + s - c.b, gradient + c.transpose @ z
-        primal, dual = problem.errors(u, gradient, gap, force)
-        error = max(primal, dual)
+        size = problem.size(u, z)
+        primal, dual = problem.errors(size, gradient, gap, force)
+        # Where constraints only touch, z grows without bound and a tiny gap hides a large error.
+        reach = max(size, problem.reach)
+        hidden = abs(z @ gap) / (reach * problem.pull(size, gradient))
+        error = max(primal, dual, 1e-3 * hidden)
         if not primal + dual < 1e8:
             break
         if error <= ACCEPTED:
@@ -70,7 +74,7 @@ def refine(problem: Problem, start: Solution, steps: int) -> Solution | None:
         dz = w @ rows
         u, v = u + du, v - (c.A @ du + gap) - (1 - give) * dz
         dx = du[c.at] if metric is None else metric.range_part(du[c.at])
-        seen = 0.0 if metric is None else peak(dx) / max(problem.size(u), problem.reach)
+        seen = 0.0 if metric is None else peak(dx) / reach
         before, moved = moved, seen
     return accepted
 

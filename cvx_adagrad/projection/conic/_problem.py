@@ -12,24 +12,22 @@ from ...metrics import Diagonal, Metric
 from .._form import add_up
 from ..cones import Product
 
-_DENSE_ENTRIES = 60_000  # below this, dense products beat the overhead of scipy.sparse
+_DENSE_ENTRIES, _DENSE_ROWS = 60_000, 500  # below these, dense products beat the overhead of scipy.sparse
 
 
 class Constraints:
     """{u: b - A u in cones}, with rows and columns in the units of x = u[at]."""
 
     def __init__(self, A: Matrix, b: Array, cones: Product, at: Indices) -> None:
-        self.b, self.cones, self.at = b, cones, at
-        self.dense: bool = A.shape[0] * max(A.shape) <= 4 * _DENSE_ENTRIES and (
-            A.shape[0] * A.shape[1] <= _DENSE_ENTRIES and A.shape[1] ** 2 <= _DENSE_ENTRIES
-        )
+        self.b, self.offsets, self.cones, self.at = b, cones.block_peaks(b), cones, at
+        self.dense: bool = A.shape[1] * max(A.shape) <= _DENSE_ENTRIES and A.shape[0] <= _DENSE_ROWS
         self.by_columns = sp.csc_array(A)
         self.A = self.by_columns.toarray(order="C") if self.dense else sp.csr_array(A)
         self.transpose = self.A.T
 
     def with_offsets(self, b: Array) -> "Constraints":
         moved = copy.copy(self)
-        moved.b = b
+        moved.b, moved.offsets = b, self.cones.block_peaks(b)
         return moved
 
     def scatter(self, v: Array) -> Array:
@@ -69,7 +67,8 @@ class Problem:
         self, constraints: Constraints, y: Array, metric: Metric | None, cost: Array | None = None
     ) -> None:
         self.constraints, self.y, self.metric, self.cost = constraints, y, metric, cost
-        self.reach = peak(y)
+        offsets = constraints.offsets
+        self.reach = peak(y) or 1e-3 * (float(offsets[offsets > 0].min()) if offsets.any() else 1.0)
 
     def gradient(self, u: Array) -> Array:
         if self.metric is None:
@@ -92,28 +91,28 @@ class Problem:
         pairs = (at[:, None] * visible + at).ravel()
         return add_up(pairs, self.metric.array().ravel(), visible**2).reshape(visible, visible)
 
-    def size(self, u: Array) -> float:
+    def size(self, u: Array, z: Array) -> float:
         """The length against which feasibility is judged: that of x, unless x is near 0."""
-        return max(peak(u[self.constraints.at]), 1e-4 * self.reach) or peak(u) or 1.0
+        c = self.constraints
+        return max(peak(u[c.at]), 1e-4 * self.reach, 1e-2 * peak(c.offsets[z != 0]))
 
-    def errors(self, u: Array, gradient: Array, gap: Array, force: Array) -> tuple[float, float]:
+    def errors(self, size: float, gradient: Array, gap: Array, force: Array) -> tuple[float, float]:
         """The relative sizes of gap = A u + s - b and of force = gradient + A' z.
 
         Neither is measured against u's auxiliary part or z, which a diverging method could inflate.
         """
-        size = self.size(u)
-        pull = peak(gradient) + (0.0 if self.metric is None else max(size, self.reach))
-        return peak(gap / (size + self._offsets)), peak(force) / pull
+        return peak(gap / (size + self.constraints.offsets)), peak(force) / self.pull(size, gradient)
+
+    def pull(self, size: float, gradient: Array) -> float:
+        """The size of the terms in the objective's gradient."""
+        return peak(gradient) + (0.0 if self.metric is None else max(size, self.reach))
 
     def residuals(self, u: Array, solution: Solution) -> Residuals:
         """The residuals of any point u, recomputed with the multipliers of a solution."""
         c, z, gradient = self.constraints, solution.z, self.gradient(u)
         slack, force = c.b - c.A @ u, gradient + c.transpose @ z
-        primal, dual = self.errors(u, gradient, c.cones.project(slack)[0] - slack, force)
-        pushed = slack - z * min(1.0, self.size(u) / (peak(z) or 1.0))
-        mismatch = self.errors(u, gradient, c.cones.project(pushed)[0] - slack, force)[0]
+        size = self.size(u, z)
+        primal, dual = self.errors(size, gradient, c.cones.project(slack)[0] - slack, force)
+        pushed = slack - z * min(1.0, size / (peak(z) or 1.0))
+        mismatch = self.errors(size, gradient, c.cones.project(pushed)[0] - slack, force)[0]
         return Residuals(primal, dual, mismatch)
-
-    @cached_property
-    def _offsets(self) -> Array:
-        return self.constraints.cones.block_peaks(self.constraints.b)

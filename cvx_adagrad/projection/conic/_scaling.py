@@ -9,10 +9,11 @@ from .._form import ConicForm
 from ..cones import CurvedCone, Exponential, Product, Rotated, SecondOrder
 from ._problem import Constraints
 
-# Weights in the fit of the logarithms, beside 1 for an entry of A.
-_OFFSET_WEIGHT = 1e-2  # a constant beside x may be a far centre or a loose bound, not a size
-_SHEAR_WEIGHT = 1e-1  # leave exponential cones as they are unless the data insist
-_RIDGE = 1e-5
+# Weights in the fit of the logarithms, beside 1 for an entry of A. A constant beside x may be a far
+# centre rather than a size, and a bound on one entry is often loose on purpose.
+_OFFSET_WEIGHT, _BOUND_WEIGHT = 1e-1, 1e-3
+_SHEAR_WEIGHT = 1e-4  # leave exponential cones as they are if nothing else decides
+_RIDGE = 1e-6
 
 
 class Scaling:
@@ -23,7 +24,8 @@ class Scaling:
     """
 
     def __init__(self, form: ConicForm, length: float | None = None) -> None:
-        row_logs, self.columns = _fit_logarithms(form, length)
+        self.entries = form.A
+        row_logs, self.columns, self._length = _fit_logarithms(form, length)
         rows = _automorphism(form.cones, row_logs)
         A = rows @ form.A._replace(value=form.A.value * self.columns[form.A.column]).sparse()
         peaks = np.zeros(A.shape[0])
@@ -41,24 +43,31 @@ class Scaling:
         self.rows = rows
         self.constraints = Constraints(A, rows @ form.b, cones, form.at)
 
+    def suits(self, length: float) -> bool:
+        """Whether a scaling for this size of x would be about the same."""
+        return self._length is None or 1 / 30 < length / self._length < 30
 
-def _fit_logarithms(form: ConicForm, length: float | None) -> tuple[Array, Array]:
+
+def _fit_logarithms(form: ConicForm, length: float | None) -> tuple[Array, Array, float | None]:
     """Log row scales and column scales that bring the entries nearest 1 (Curtis and Reid, 1972).
 
-    The columns of x keep their scale, and b counts as one more column.
+    The columns of x keep their scale, and b counts as one more column. Its scale gives the size
+    of x, which is returned too unless it is of no account.
     """
     A, (m, n) = form.A, form.A.shape
     hidden = A.where(A.column >= form.visible)
     plain = all(isinstance(cone, SecondOrder) for cone in form.cones.curved)
     if plain and (abs(hidden.value) == 1).all() and _unit_links(form):
-        return np.zeros(m), np.ones(n)
+        return np.zeros(m), np.ones(n), None
     peaks = A.where(A.column < form.visible).row_peaks()
     shown, offset = peaks.nonzero()[0], form.b.nonzero()[0]
     rows = np.concatenate([hidden.row, offset, shown])
     logs = np.log(abs(np.concatenate([hidden.value, form.b[offset], peaks[shown]])))
     weights = np.ones(len(rows))
     is_offset = slice(len(hidden.row), len(hidden.row) + len(offset))
-    weights[is_offset] = np.where(peaks[offset] > 0, 1.0, _OFFSET_WEIGHT)
+    is_bound = (A.row_counts()[offset] == 1) & (offset < form.cones.linear)
+    beside_x = np.where(is_bound, _BOUND_WEIGHT, _OFFSET_WEIGHT)
+    weights[is_offset] = np.where(peaks[offset] > 0, beside_x, 1.0)
     columns = np.append(hidden.column, np.full(len(offset), n)) - form.visible
     if length is not None:
         logs[is_offset] -= np.log(length)
@@ -72,9 +81,9 @@ def _fit_logarithms(form: ConicForm, length: float | None) -> tuple[Array, Array
     fit = spsolve((design.T @ design + penalty).tocsc(), -design.T @ (weights * logs))
     row_logs = basis @ fit[: len(ridge)]
     row_logs[: form.cones.linear] = 0  # normalised later, exactly
-    return row_logs, np.append(
-        np.ones(form.visible), np.exp2(np.round(fit[len(ridge) : -1] / np.log(2)))
-    )
+    scales = np.exp2(np.round(fit[len(ridge) : -1] / np.log(2)))
+    length = None if plain else length or float(np.exp(-fit[-1]))
+    return row_logs, np.append(np.ones(form.visible), scales), length
 
 
 def _unit_links(form: ConicForm) -> bool:

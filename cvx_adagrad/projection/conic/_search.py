@@ -1,10 +1,10 @@
 """The order in which starting points are offered to Newton's method."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Array, peak
+from ..._arrays import peak
 from ._interior import estimate
 from ._lagrangian import approach
 from ._newton import refine
@@ -13,54 +13,73 @@ from ._problem import Problem, Solution
 _WARM_STEPS, _COLD_STEPS = 12, 40
 
 
+class Found(NamedTuple):
+    solution: Solution
+    route: str
+
+
 class Search:
-    """One attempt to solve a problem, which keeps a record of what it tried."""
+    """Attempts at one problem, with a record of what was tried. Each gives a `Found` or None."""
 
     def __init__(self, problem: Problem, tried: list[str]) -> None:
         self.problem, self.tried = problem, tried
-        self.closest: Solution | None = None  # the best unverified point
-        self._error = np.inf
+        self.centre = np.zeros(problem.constraints.A.shape[1])  # the best unverified point
+        self.error = np.inf
+        self._closest: Solution | None = None
 
-    def solve(self, last: Solution | None) -> tuple[Solution, str] | None:
-        """A verified solution and the name of its route. `last` solved a nearby problem."""
-        with np.errstate(all="ignore"):  # a step that overflows fails verification
-            for start, route, steps in self._starts(last):
-                if solution := refine(self.problem, start, steps):
-                    return solution, route
+    def quickly(self, last: Solution | None) -> Found | None:
+        """From the solution of a nearby problem, if there is one, and then from Clarabel's."""
+        if last is not None:
+            if found := self._refine(last, "newton", _WARM_STEPS):
+                return found
+            self.tried.append("Newton from the last solution")
+            self.centre = last.u
+        return self._from_clarabel(self._width())
+
+    def patiently(self) -> Found | None:
+        """The right unit is unknown: the set's width may do, or the way to y, or a closer look."""
+        if self.error < 1e-5 and (found := self._from_multipliers()):
+            return found
+        return (
+            self._from_clarabel(self._width())
+            or self._from_clarabel(self._distance())
+            or self._from_clarabel(1e-3 * self._width())
+            or self._from_multipliers()
+        )
+
+    def _from_clarabel(self, unit: float) -> Found | None:
+        start, status = estimate(self.problem, self.centre, unit)
+        if start is not None:
+            if found := self._refine(start, "clarabel+newton", _COLD_STEPS):
+                return found
+            if (error := max(self.problem.residuals(start.u, start))) < self.error:
+                self._closest, self.error, self.centre = start, error, start.u
+        self.tried.append(f"Clarabel ({status}), then Newton")
         return None
 
-    def _starts(self, last: Solution | None) -> Iterator[tuple[Solution, str, int]]:
-        problem = self.problem
-        if last is not None:
-            yield last, "newton", _WARM_STEPS
-            self.tried.append("Newton from the last solution")
-        centre = np.zeros(problem.constraints.A.shape[1]) if last is None else last.u
-        for zoom in range(4):
-            distance = peak(centre[problem.constraints.at] - problem.y)
-            width = _width(problem, centre) or distance or 1.0
-            # The right unit is unknown: the set's width may do, or the way to y, or a closer look.
-            unit = (width, width, distance or width, 1e-3 * width)[zoom]
-            start, status = estimate(problem, centre, unit)
-            if start is not None:
-                yield start, "clarabel+newton", _COLD_STEPS
-                if (error := max(problem.residuals(start.u, start))) < self._error:
-                    self.closest, self._error, centre = start, error, start.u
-            self.tried.append(f"Clarabel ({status}), then Newton")
-            if self.closest is start is not None and (zoom == 1 or self._error < 1e-5):
-                yield from self._from_multipliers(start)
-
-    def _from_multipliers(self, start: Solution) -> Iterator[tuple[Solution, str, int]]:
+    def _from_multipliers(self) -> Found | None:
+        start, self._closest = self._closest, None
+        if start is None:
+            return None
         for better in approach(self.problem, start):
-            yield better, "lagrangian+newton", _WARM_STEPS
+            if found := self._refine(better, "lagrangian+newton", _COLD_STEPS):
+                return found
         self.tried.append("the method of multipliers, then Newton")
+        return None
 
+    def _refine(self, start: Solution, route: str, steps: int) -> Found | None:
+        solution = refine(self.problem, start, steps)
+        return None if solution is None else Found(solution, route)
 
-def _width(problem: Problem, centre: Array) -> float:
-    """A typical slack at the centre, by preference of the curved blocks; 0 if there is none."""
-    c = problem.constraints
-    slacks = c.cones.block_peaks(c.b - c.A @ centre)
-    for candidates in (slacks[c.cones.linear :], slacks):
-        candidates = np.sort(candidates[candidates > 1e-13 * peak(centre)])
-        if len(candidates):
-            return float(candidates[len(candidates) // 2])
-    return 0.0
+    def _distance(self) -> float:
+        return peak(self.centre[self.problem.constraints.at] - self.problem.y) or 1.0
+
+    def _width(self) -> float:
+        """A typical slack at the centre, by preference of the curved blocks."""
+        c = self.problem.constraints
+        slacks = c.cones.block_peaks(c.b - c.A @ self.centre)
+        for candidates in (slacks[c.cones.linear :], slacks):
+            candidates = np.sort(candidates[candidates > 1e-13 * peak(self.centre)])
+            if len(candidates):
+                return float(candidates[len(candidates) // 2])
+        return self._distance()

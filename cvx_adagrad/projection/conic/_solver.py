@@ -1,16 +1,17 @@
 """Projections and support values of a conic form."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._arrays import EPS, Array, peak
-from ...errors import EmptySetError, ProjectionError
+from ...errors import ProjectionError
 from ...metrics import Diagonal, Metric
 from .._form import ConicForm
-from ._problem import Problem, Residuals, Solution
+from ._problem import Constraints, Problem, Residuals, Solution
 from ._scaling import Scaling
-from ._search import Search
+from ._search import Found, Search
 from ._ties import minimisers
 
 _UNMOVED = 1e-13  # a projection this near y, relative to its size, is y
@@ -39,14 +40,14 @@ class ConicSolver:
     """The general route for one form. Callers keep their own last answer, for a warm start."""
 
     def __init__(self, form: ConicForm, earlier: "ConicSolver | None" = None) -> None:
-        self.form, self._inhabited = form, False
+        self.form = form
         same_rows = earlier and earlier.form.A.equals(form.A)
         self.scaling: Scaling = earlier.scaling if earlier and same_rows else Scaling(form)
-        self._constraints = self.scaling.constraints.with_offsets(self.scaling.rows @ form.b)
+        self._usual = self.scaling.constraints.with_offsets(self.scaling.rows @ form.b)
 
     def holds(self, y: Array) -> bool:
         """Whether y is plainly a member. With auxiliary variables, only a solve can tell."""
-        c = self._constraints
+        c = self._usual
         if c.A.shape[1] > self.form.visible:
             return False
         u = np.empty(self.form.visible)
@@ -55,6 +56,7 @@ class ConicSolver:
         gaps = np.append(c.cones.project(slack)[0] - slack, u[c.at] - y)
         return peak(gaps) <= 8 * EPS * peak(y)
 
+    @np.errstate(all="ignore")  # a step that overflows fails verification
     def project(
         self, y: Array, metric: Metric, penalty: float = 0.0, last: ConicAnswer | None = None
     ) -> ConicAnswer:
@@ -68,51 +70,64 @@ class ConicSolver:
         if peak(nearest.x - y) <= _UNMOVED * peak(y):
             return nearest
         first = self._solve(y, unit, None, nearest)
-        ties, start = minimisers(first.problem, first.solution)
         tried: list[str] = []
-        second = self._search(Search(Problem(ties, y, euclidean), tried), start)
-        if second is None:
-            raise _failure("the minimiser nearest y under this singular metric", tried)
-        solution = first.solution._replace(u=second[0].u)
-        return first._replace(solution=solution, route=f"{first.route}, ties by {second[1]}")
+        # A multiplier taken for zero only makes the second stage fail, whereas noise taken for a
+        # multiplier would cut off minimisers. So the stricter reading comes last.
+        for zero in (max(1e-9 * min(1.0, 1e4 * unit.smallest), 1e-12), 1e-13):
+            ties, start = minimisers(first.problem, first.solution, zero)
+            search = Search(Problem(ties, y, euclidean), tried)
+            if second := search.quickly(start) or search.patiently():
+                solution = first.solution._replace(u=second.solution.u)
+                return first._replace(solution=solution, route=f"{first.route}, ties by {second.route}")
+        raise _failure("the minimiser nearest y under this singular metric", tried)
 
+    @np.errstate(all="ignore")
     def minimise(self, direction: Array, last: ConicAnswer) -> ConicAnswer:
         """A point with the least direction @ x. Raises UnboundedSetError if there is none."""
-        cost = self._constraints.scatter(direction / peak(direction))
+        cost = self._usual.scatter(direction / peak(direction))
         return self._solve(last.x, None, cost, last)
 
     def _solve(
         self, y: Array, metric: Metric | None, cost: Array | None, last: ConicAnswer | None
     ) -> ConicAnswer:
-        scaling, constraints = self.scaling, self._constraints
-        start = last.solution if last and last.scaling is scaling else None
-        if last and start is None and last.problem.constraints.A.shape == constraints.A.shape:
-            start = self._carried(last)
         tried: list[str] = []
-        for attempt in range(3):
+        searches: list[tuple[Search, Scaling]] = []
+
+        def begin(scaling: Scaling) -> Search:
             scaled_cost = None if cost is None else cost * scaling.columns
-            search = Search(Problem(constraints, y, metric, scaled_cost), tried)
-            if found := self._search(search, start):
-                self._inhabited = True
-                return ConicAnswer(found[0], search.problem, scaling, found[1])
-            # The data misled the scaling: try it for the size that x seems to have.
-            rough = y if attempt or search.closest is None else search.closest.u[constraints.at]
-            scaling = Scaling(self.form, peak(rough) or 1.0)
-            constraints, start = scaling.constraints, None
+            constraints = self._constraints(scaling)
+            searches.append((Search(Problem(constraints, y, metric, scaled_cost), tried), scaling))
+            return searches[-1][0]
+
+        def attempts() -> Iterator[tuple[Found | None, Search, Scaling]]:
+            scaling, start = self._warm_start(last)
+            search = begin(scaling)
+            yield search.quickly(start), search, scaling
+            # The data may have misled the scaling: try it for the size that x seems to have.
+            for length in (peak(search.centre[self.form.at]), peak(y)):
+                if length and not any(known.suits(length) for _, known in searches):
+                    yield begin(Scaling(self.form, length)).quickly(None), *searches[-1]
+            for search, scaling in sorted(searches, key=lambda pair: pair[0].error):
+                yield search.patiently(), search, scaling
+
+        for found, search, scaling in attempts():
+            if found:
+                return ConicAnswer(found.solution, search.problem, scaling, found.route)
         raise _failure("a support point" if metric is None else "the projection", tried)
 
-    def _carried(self, last: ConicAnswer) -> Solution:
-        """A solution for other parameter values, in this scaling. Its multipliers are rough."""
-        u = last.solution.u * last.scaling.columns / self.scaling.columns
-        return last.solution._replace(u=u)
+    def _constraints(self, scaling: Scaling) -> Constraints:
+        if scaling is self.scaling:
+            return self._usual
+        return scaling.constraints.with_offsets(scaling.rows @ self.form.b)
 
-    def _search(self, search: Search, start: Solution | None) -> tuple[Solution, str] | None:
-        try:
-            return search.solve(start)
-        except EmptySetError:
-            if not self._inhabited:
-                raise
-            return None
+    def _warm_start(self, last: ConicAnswer | None) -> tuple[Scaling, Solution | None]:
+        """`last` may be for other parameter values, and then its multipliers are rough."""
+        if last is None or last.scaling.entries.shape != self.form.A.shape:
+            return self.scaling, None
+        if last.scaling is self.scaling or last.scaling.entries.equals(self.form.A):
+            return last.scaling, last.solution
+        u = last.solution.u * last.scaling.columns / self.scaling.columns
+        return self.scaling, last.solution._replace(u=u)
 
 
 def _failure(goal: str, tried: list[str]) -> ProjectionError:

@@ -9,22 +9,21 @@ from ..cones import CurvedCone, Product
 from ._newton import balance
 from ._problem import Constraints, Problem, Solution
 
-_NOISE = 1e-12  # slacks and multipliers below this share of the size count as zero
 
-
-def minimisers(problem: Problem, solution: Solution) -> tuple[Constraints, Solution]:
+def minimisers(problem: Problem, solution: Solution, zero: float) -> tuple[Constraints, Solution]:
     """Constraints that describe the minimisers, and the given one as a point of theirs.
 
     All minimisers share H x. That slice only touches K, where no solver is accurate: on a curved
     boundary an error of 1e-16 opens it by 1e-8. But they also lie in the face that the multipliers
-    expose, so each cone is replaced by that face, which the slice does cross.
+    expose, so each cone is replaced by that face, which the slice does cross. Slacks and
+    multipliers below the share `zero` of the size count as zero.
     """
     c, u, s = problem.constraints, solution.u, solution.s
-    z, cones = solution.z * balance(problem, u), c.cones
-    noise = _NOISE * (problem.size(u) + cones.block_peaks(s))
+    z, cones = solution.z * balance(problem, solution), c.cones
+    noise = zero * (problem.size(u, z) + cones.block_peaks(s))
     linear = np.arange(cones.linear)
     # An inequality may safely stay one, so only a clear multiplier makes it an equality.
-    tight = (linear < cones.equalities) | (z[linear] > 1e5 * noise[linear] + 1e-7 * peak(z))
+    tight = (linear < cones.equalities) | (z[linear] > 1e2 * noise[linear] + 1e-7 * peak(z))
     identity = sp.eye_array(cones.size, format="csr")
     equalities, inequalities = [identity[linear[tight]]], [identity[linear[~tight]]]
     curved: list[tuple[CurvedCone, Matrix]] = []
