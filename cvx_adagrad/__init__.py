@@ -1,5 +1,7 @@
 """AdaGrad on any CVXPY set, with exact projections in AdaGrad's own metric."""
 
+from . import losses
+from .checks import assert_projection, check_adagrad, check_projection
 from .errors import (
     CheckpointError,
     CvxAdaGradError,
@@ -12,6 +14,7 @@ from .errors import (
 )
 from .learners import AdaGrad, OnlineGradientDescent, OnlineNewtonStep
 from .projection import Residuals
+from .runs import Hindsight, Sweep, Trace, plots, run, sweep
 from .sets import ConvexSet, Projection
 
 __all__ = [
@@ -20,6 +23,7 @@ __all__ = [
     "ConvexSet",
     "CvxAdaGradError",
     "EmptySetError",
+    "Hindsight",
     "InputError",
     "InputTypeError",
     "OnlineGradientDescent",
@@ -28,5 +32,14 @@ __all__ = [
     "ProjectionError",
     "Residuals",
     "SizeLimitError",
+    "Sweep",
+    "Trace",
     "UnboundedSetError",
+    "assert_projection",
+    "check_adagrad",
+    "check_projection",
+    "losses",
+    "plots",
+    "run",
+    "sweep",
 ]

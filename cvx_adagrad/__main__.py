@@ -1,0 +1,50 @@
+"""``python -m cvx_adagrad``: a constrained portfolio on a seeded, synthetic market."""
+
+import argparse
+import math
+
+import cvxpy as cp
+import numpy as np
+
+from . import AdaGrad, ConvexSet, losses, run
+from ._arrays import Array
+
+_SECTORS, _PER_SECTOR, _DAYS = 3, 4, 1000
+_CAP, _SECTOR_CAP, _RISK = 0.25, 0.5, 0.009
+
+
+def market(seed: int) -> tuple[Array, Array]:
+    """Daily price relatives, and the factor L of their covariance L'L."""
+    rng, stocks = np.random.default_rng(seed), _SECTORS * _PER_SECTOR
+    common = 0.01 * np.eye(_SECTORS).repeat(_PER_SECTOR, axis=1)
+    factor = np.vstack([common, np.diag(rng.uniform(0.01, 0.025, stocks))])
+    drift = rng.normal(0.0005, 0.001, stocks)
+    return 1 + drift + rng.standard_normal((_DAYS, len(factor))) @ factor, factor
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("python -m cvx_adagrad", description=__doc__)
+    parser.add_argument("--seed", type=int, default=0, help="of the market (default: 0)")
+    R, L = market(abs(parser.parse_args(arguments).seed))
+
+    x = cp.Variable(R.shape[1])
+    sectors = cp.sum(cp.reshape(x, (_SECTORS, _PER_SECTOR), order="C"), axis=1)
+    limits = [x <= _CAP, sectors <= _SECTOR_CAP, cp.norm(L @ x) <= _RISK]
+    K = ConvexSet(x, [x >= 0, cp.sum(x) == 1, *limits])
+    stream = losses.LogWealth(R)
+
+    print(f"An online portfolio of {x.size} synthetic stocks over {_DAYS:,} days, long only:")
+    print(f"at most {_CAP:.0%} a stock, {_SECTOR_CAP:.0%} a sector and {_RISK:.1%} daily risk.\n")
+    print(f"{'':<22}{'wealth':>8}{'regret':>9}{'bound':>9}")
+    for metric in ("diagonal", "full"):
+        trace = run(AdaGrad(K, eta="auto", metric=metric), stream, progress=False)
+        figures = f"{math.exp(-trace.total_loss):8.3f}{trace.regret():9.3f}"
+        print(f"{'AdaGrad, ' + metric:<22}{figures}{trace.regret_bound():9.3f}")
+    best = trace.hindsight()
+    print(f"{'Best fixed portfolio':<22}{math.exp(-best.loss):8.3f}\n")
+    print("Regret is the log of the best fixed portfolio's wealth over the learner's.")
+    print("Best weights in hindsight:", " ".join(f"{abs(weight):.2f}" for weight in best.x))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,116 @@
+"""Losses that the user computes."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._arrays import Array
+from .._inputs import as_array, as_point, check_shape
+from ..errors import InputError, InputTypeError
+from ..learners import SparseGradient
+from ..sets import ConvexSet
+from ._loss import Gradient, Loss
+from ._rows import as_count
+
+
+class Function(Loss):
+    """f_t(x) and a subgradient from ``fn(t, x)``, for t = 0, 1, ...
+
+    Unlike a plain callable, `fn` is called again after the run, at other points, to compute the
+    regret. So its answer must depend on t and x alone. The best point in hindsight can be verified
+    if the sum of the losses is smooth.
+
+    Parameters
+    ----------
+    fn : callable
+        Returns ``(loss, gradient)``.
+    rounds : int
+    """
+
+    def __init__(self, fn: Callable[..., tuple[float, Any]], rounds: int) -> None:
+        if not callable(fn):
+            raise InputTypeError(f"`fn` must be callable, not {type(fn).__name__}.")
+        self._fn, self._timed = fn, takes_round(fn)
+        self._rounds = range(as_count(rounds, "rounds"))
+        self._shape: tuple[int, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self._rounds)
+
+    def _take(self, rounds: slice) -> Self:
+        part = copy.copy(self)
+        part._rounds = self._rounds[rounds]
+        return part
+
+    def on(self, K: ConvexSet) -> Self:
+        ready = copy.copy(self)
+        ready._shape = K.shape
+        return ready
+
+    def observe(self, t: int, x: Array) -> tuple[float, Gradient]:
+        return as_feedback(self._call(t, x), self._shape, t)
+
+    def values(self, x: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return np.array([self._call(t, x)[0] for t in range(len(self))], float).ravel()
+
+    def gradient(self, x: Array) -> Array:
+        total = np.zeros(len(x))
+        for t in range(len(self)):
+            g = self.observe(t, x)[1]
+            total += g.dense(len(x)) if isinstance(g, SparseGradient) else g
+        return total
+
+    def _call(self, t: int, x: Array) -> tuple[Any, Any]:
+        point = x.reshape(self._shape).copy()
+        answer = self._fn(self._rounds[t], point) if self._timed else self._fn(point)
+        if not _is_pair(answer, self._shape):
+            raise InputTypeError(
+                f"`fn` must return (loss, gradient), but did not in round {t + 1}."
+            )
+        return answer
+
+
+def takes_round(fn: Callable[..., Any]) -> bool:
+    """Whether to call ``fn(t, x)`` rather than ``fn(x)``: whether it cannot do with x alone."""
+    try:
+        inspect.signature(fn).bind(None)
+    except TypeError:
+        return True
+    except ValueError:  # a builtin without a signature
+        pass
+    return False
+
+
+def as_feedback(answer: Any, shape: tuple[int, ...], t: int) -> tuple[float, Gradient]:
+    """A loss, NaN if there is none, and a gradient of our own, from what the user gave."""
+    try:
+        if not _is_pair(answer, shape):
+            return np.nan, _as_gradient(answer, shape)
+        value = as_array(answer[0], "loss")
+        if value.size != 1:
+            raise InputError(f"`loss` must be one number, but has shape {value.shape}.")
+        return value.item(), _as_gradient(answer[1], shape)
+    except (InputError, InputTypeError) as error:
+        raise type(error)(f"In round {t + 1}: {error}") from error
+
+
+def _is_pair(answer: Any, shape: tuple[int, ...]) -> bool:
+    """(loss, gradient), as against a gradient with two rows that is written as a tuple."""
+    if not isinstance(answer, tuple) or len(answer) != 2:
+        return False
+    return shape[:1] != (2,) or np.shape(answer[1]) != shape[1:]
+
+
+def _as_gradient(g: Any, shape: tuple[int, ...]) -> Gradient:
+    if not sp.issparse(g):
+        return as_point(g, shape, "gradient").copy()
+    check_shape(g, shape, "gradient")
+    entries = g.tocoo(copy=True)
+    entries.sum_duplicates()
+    positions = np.ravel_multi_index(entries.coords, entries.shape)
+    return SparseGradient(positions, as_array(entries.data, "gradient"))

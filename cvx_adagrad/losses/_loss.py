@@ -1,0 +1,78 @@
+"""What a stream of losses has to offer."""
+
+import math
+from typing import Any, Literal, Self, TypeAlias
+
+import cvxpy as cp
+
+from .._arrays import Array
+from .._display import Described
+from ..errors import InputError, InputTypeError
+from ..learners import SparseGradient
+from ..sets import ConvexSet
+
+Gradient: TypeAlias = Array | SparseGradient
+
+
+class Loss(Described):
+    """Convex functions f_0, f_1, ... that can be evaluated again after a run, at any point.
+
+    Points and gradients are flat. ``len(loss)`` is the number of rounds, and ``loss[a:b]`` is the
+    stream of some of them.
+    """
+
+    index: Any = None
+    """The user's labels for the rounds, if any."""
+    columns: Any = None
+    """The user's labels for the coordinates, if any."""
+    form: Literal["linear", "curved", "smooth", "conic"] = "smooth"
+    """What hindsight works with: a constant `gradient`; `gradient` and `hessian`; `gradient`
+    alone; or `expression`."""
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def __getitem__(self, rounds: slice) -> Self:
+        if not isinstance(rounds, slice):
+            raise InputTypeError(f"A stream takes a slice such as [:100], not {rounds!r}.")
+        return self._take(rounds)
+
+    def _take(self, rounds: slice) -> Self:
+        raise NotImplementedError
+
+    def on(self, K: ConvexSet) -> Self:
+        """This stream, checked against the set and ready for its points."""
+        raise NotImplementedError
+
+    def observe(self, t: int, x: Array) -> tuple[float, Gradient]:
+        """f_t(x) and a subgradient, both finite; or else an InputError."""
+        raise NotImplementedError
+
+    def values(self, x: Array) -> Array:
+        """f_t(x) for every t. They are not finite where x is outside the domain."""
+        raise NotImplementedError
+
+    def gradient(self, x: Array) -> Array:
+        """That of the sum over all rounds."""
+        raise NotImplementedError
+
+    def hessian(self, x: Array, diagonal: bool) -> Array | None:
+        """That of the sum over all rounds, or only its diagonal. None if it is unknown."""
+        return None
+
+    def expression(self, x: cp.Expression) -> cp.Expression:
+        """The sum over all rounds, for an x in the variable's shape."""
+        raise InputError(f"The {type(self).__name__} loss is undefined at the averaged iterate.")
+
+    def _fields(self) -> dict[str, str]:
+        return {"rounds": f"{len(self):,}"}
+
+
+def undefined(t: int, why: str) -> InputError:
+    return InputError(f"The loss is undefined in round {t + 1} (row {t}): {why}.")
+
+
+def finite(t: int, value: float) -> float:
+    if not math.isfinite(value):
+        raise undefined(t, f"its value at the point played is {value}")
+    return value

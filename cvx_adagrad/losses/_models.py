@@ -1,0 +1,240 @@
+"""Losses that depend on x through one number a round, the score <a_t, x>."""
+
+import copy
+import math
+from typing import Any, Self
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from scipy.linalg.blas import ddot
+from scipy.special import expit, log_expit
+
+from .._arrays import Array, peak
+from .._inputs import as_array
+from ..errors import InputError
+from ..learners import SparseGradient
+from ..sets import ConvexSet
+from ._loss import Gradient, Loss, undefined
+from ._rows import as_rows
+
+
+class _Model(Loss):
+    """f_t(x) = link(<a_t, x>, b_t). A subclass gives the link, for floats and arrays alike."""
+
+    form = "curved"
+    _least_score = -math.inf
+    _advice = "the arithmetic overflows. Rescale the data"
+
+    def __init__(self, data: ArrayLike, name: str, targets: Array | None = None) -> None:
+        self._rows, self._name = as_rows(data, name), name
+        matrix, count = self._rows.matrix, self._rows.rounds
+        self._sparse = sp.issparse(matrix)
+        self._peak = peak(matrix.data if self._sparse else matrix.ravel())
+        self._targets = np.broadcast_to(0.0, count) if targets is None else targets
+        if len(self._targets) != count:
+            raise InputError(
+                f"`{name}` has {count} rows, but there are {len(self._targets)} targets."
+            )
+        self.index, self.columns = self._rows.labels, self._rows.columns
+
+    @staticmethod
+    def _link(z: Any, b: Any) -> tuple[Any, Any]:
+        """The loss, and its slope in z."""
+        raise NotImplementedError
+
+    @staticmethod
+    def _root_curvature(z: Array) -> Array | None:
+        """The square root of the second derivative, which overflows later than its square."""
+        return None
+
+    def __len__(self) -> int:
+        return self._rows.rounds
+
+    def _take(self, rounds: slice) -> Self:
+        part = copy.copy(self)
+        part._rows, part._targets = self._rows.take(rounds), self._targets[rounds]
+        part.index = part._rows.labels
+        return part
+
+    def on(self, K: ConvexSet) -> Self:
+        self._rows.check_fit(K.shape, self._name, "the variable")
+        return self
+
+    def observe(self, t: int, x: Array) -> tuple[float, Gradient]:
+        matrix = self._rows.matrix
+        if self._sparse:
+            span = slice(matrix.indptr.item(t), matrix.indptr.item(t + 1))
+            at, row = matrix.indices[span], matrix.data[span]
+            z = ddot(row, x[at]) if len(at) else 0.0
+        else:
+            row = matrix[t]
+            z = ddot(row, x)
+        if z > self._least_score:
+            value, slope = self._link(z, self._targets.item(t))
+            slope = float(slope)
+            if math.isfinite(value) and math.isfinite(slope * self._peak):
+                g = row if slope == 1 else row * slope
+                return value, SparseGradient(at, g) if self._sparse else g
+        raise undefined(t, f"{self._name}[{t}] @ x is {z:.3g}, and {self._advice}")
+
+    def values(self, x: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return self._link(self._rows.matrix @ x, self._targets)[0]
+
+    def gradient(self, x: Array) -> Array:
+        slopes = self._link(self._rows.matrix @ x, self._targets)[1]
+        return np.full(len(self), slopes) @ self._rows.matrix
+
+    def hessian(self, x: Array, diagonal: bool) -> Array | None:
+        roots = self._root_curvature(self._rows.matrix @ x)
+        if roots is None:
+            return None
+        factor = self._rows.matrix * roots[:, None]
+        if diagonal:
+            return (factor * factor).sum(axis=0)
+        return as_array(factor.T @ factor, "the Hessian")
+
+    def _scores(self, x: cp.Expression) -> cp.Expression:
+        return self._rows.matrix @ cp.vec(x, order="C")
+
+    def _fields(self) -> dict[str, str]:
+        kind = "sparse" if self._sparse else "dense"
+        return super()._fields() | {"rows": f"shape {self._rows.shape}, {kind}"}
+
+
+class Linear(_Model):
+    """f_t(x) = <G[t], x>.
+
+    Parameters
+    ----------
+    G : array_like, DataFrame or sparse matrix
+        One row a round, in the variable's shape or flattened.
+    """
+
+    form = "linear"
+
+    def __init__(self, G: ArrayLike) -> None:
+        super().__init__(G, "G")
+
+    @staticmethod
+    def _link(z: Any, b: Any) -> tuple[Any, Any]:
+        return z, 1.0
+
+
+class Squared(_Model):
+    """f_t(x) = (<A[t], x> - b[t])^2 / 2.
+
+    Parameters
+    ----------
+    A : array_like, DataFrame or sparse matrix
+        One row a round, in the variable's shape or flattened.
+    b : array_like
+        One target a round.
+    """
+
+    def __init__(self, A: ArrayLike, b: ArrayLike) -> None:
+        super().__init__(A, "A", _as_targets(b, "b"))
+
+    @staticmethod
+    def _link(z: Any, b: Any) -> tuple[Any, Any]:
+        residual = z - b
+        return residual / 2 * residual, residual
+
+    @staticmethod
+    def _root_curvature(z: Array) -> Array:
+        return np.ones(len(z))
+
+
+class Logistic(_Model):
+    """f_t(x) = log(1 + exp(-y[t] <A[t], x>)).
+
+    Parameters
+    ----------
+    A : array_like, DataFrame or sparse matrix
+        One row a round, in the variable's shape or flattened.
+    y : array_like
+        Labels: -1 and 1, or 0 and 1, or booleans.
+    """
+
+    def __init__(self, A: ArrayLike, y: ArrayLike) -> None:
+        super().__init__(A, "A", _as_signs(y))
+
+    @staticmethod
+    def _link(z: Any, b: Any) -> tuple[Any, Any]:
+        return -log_expit(b * z), -b * expit(-b * z)
+
+    @staticmethod
+    def _root_curvature(z: Array) -> Array:
+        return np.sqrt(expit(z) * expit(-z))
+
+
+class Hinge(_Model):
+    """f_t(x) = max(0, 1 - y[t] <A[t], x>). At the kink the subgradient is 0.
+
+    Parameters
+    ----------
+    A : array_like, DataFrame or sparse matrix
+        One row a round, in the variable's shape or flattened.
+    y : array_like
+        Labels: -1 and 1, or 0 and 1, or booleans.
+    """
+
+    form = "conic"
+
+    def __init__(self, A: ArrayLike, y: ArrayLike) -> None:
+        super().__init__(A, "A", _as_signs(y))
+
+    @staticmethod
+    def _link(z: Any, b: Any) -> tuple[Any, Any]:
+        shortfall = 1 - b * z
+        return abs(shortfall) * (shortfall > 0), -b * (shortfall > 0)
+
+    def expression(self, x: cp.Expression) -> cp.Expression:
+        return cp.sum(cp.pos(1 - cp.multiply(self._targets, self._scores(x))))
+
+
+class LogWealth(_Model):
+    """f_t(x) = -log <R[t], x>, so that the final wealth is exp(-total loss).
+
+    Parameters
+    ----------
+    R : array_like, DataFrame or sparse matrix
+        Price relatives, one row a round: 1.02 for a gain of 2%.
+    """
+
+    _least_score = 0.0
+    _advice = "its logarithm has no finite slope. `R` holds price relatives: 1.02 for a 2% gain"
+
+    def __init__(self, R: ArrayLike) -> None:
+        super().__init__(R, "R")
+
+    @staticmethod
+    def _link(z: Any, b: Any) -> tuple[Any, Any]:
+        return -np.log(z), -1 / z
+
+    @staticmethod
+    def _root_curvature(z: Array) -> Array:
+        return 1 / z
+
+    def expression(self, x: cp.Expression) -> cp.Expression:
+        return -cp.sum(cp.log(self._scores(x)))
+
+
+def _as_targets(values: ArrayLike, name: str) -> Array:
+    targets = as_array(values, name)
+    if targets.ndim == 0 or targets.size != len(targets):
+        raise InputError(f"`{name}` must hold one number a round, but has shape {targets.shape}.")
+    return targets.flatten()
+
+
+def _as_signs(y: ArrayLike) -> Array:
+    labels = _as_targets(y, "y")
+    found = np.unique(labels).tolist()
+    if not (set(found) <= {-1, 1} or set(found) <= {0, 1}):
+        raise InputError(
+            f"The labels `y` must be -1 and 1, or 0 and 1, but include {found[:4]}. Pass a "
+            "comparison, such as `y == 2`."
+        )
+    return np.where(labels > 0, 1.0, -1.0)

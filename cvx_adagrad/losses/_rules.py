@@ -1,0 +1,166 @@
+"""Subgradients of CVXPY's atoms in closed form.
+
+A rule maps (atom, i, w, value, args) to a subgradient of <w, atom(args)> in args[i], for weights w
+shaped like the value. At a kink it picks 0 where it can. That keeps the chain rule valid for atoms
+that are monotone only because of their argument's sign, as the norm is in ``norm(pos(x))``.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from .._arrays import EPS, Array
+
+Rule: TypeAlias = Callable[[Any, int, Any, Any, Sequence[Any]], Any]
+
+
+def _elementwise(slope: Callable[..., Any]) -> Rule:
+    """The rule for slope(atom, i, value, *args). An infinite slope counts only where w does."""
+
+    def rule(atom: Any, i: int, w: Any, value: Any, args: Sequence[Any]) -> Any:
+        product = w * slope(atom, i, value, *args)
+        return np.where(w == 0, 0.0, product) if atom.shape else product
+
+    return rule
+
+
+def _reducing(slope: Callable[..., Any]) -> Rule:
+    """The rule for an atom that reduces along an axis, from slope(atom, value, u)."""
+
+    def rule(atom: Any, i: int, w: Any, value: Any, args: Sequence[Any]) -> Any:
+        return _spread(atom, w) * slope(atom, _spread(atom, value), args[0])
+
+    return rule
+
+
+def _spread(atom: Any, reduced: Any) -> Any:
+    return reduced if atom.axis is None or atom.keepdims else np.expand_dims(reduced, atom.axis)
+
+
+def _share(atom: Any, chosen: Any) -> Array:
+    """Equal weights on the chosen entries."""
+    return chosen / chosen.sum(axis=atom.axis, keepdims=True)
+
+
+def _matmul(atom: Any, i: int, w: Any, value: Any, args: Sequence[Any]) -> Any:
+    left, right = args
+    if min(left.ndim, right.ndim) == 0 or left.ndim == right.ndim == 1:
+        return w * args[1 - i]
+    if i == 0:
+        return np.multiply.outer(w, right) if right.ndim == 1 else _times(w, right, left.ndim)
+    if left.ndim == 1:
+        return left[:, None] * w[..., None, :]
+    return np.tensordot(w, left, w.ndim) if right.ndim == 1 else left.mT @ w
+
+
+def _times(w: Array, right: Array, ndim: int) -> Array:
+    return (right @ w[..., None])[..., 0] if ndim == 1 else w @ right.mT
+
+
+def _power(atom: Any, i: int, value: Any, u: Any) -> Any:
+    p = float(atom.p.value)
+    return p * u ** (p - 1) if p else 0.0
+
+
+def _selected(atom: Any, i: int, value: Any, *args: Any) -> Any:
+    """In a tie a constant wins, so that ``pos(u)`` has slope 0 at 0. Then the first does."""
+    chosen = args[i] == value
+    for j, other in enumerate(args):
+        if j < i or (j > i and atom.args[j].is_constant()):
+            chosen = chosen & (other != value)
+    return chosen
+
+
+def _pnorm(atom: Any, value: Any, u: Any) -> Any:
+    ratio = u / np.where(value == 0, 1.0, value)
+    if atom.p < 1:  # concave, on u >= 0
+        return ratio ** (float(atom.p) - 1)
+    return np.sign(u) * abs(ratio) ** (float(atom.p) - 1)
+
+
+def _quad_over_lin(atom: Any, i: int, w: Any, value: Any, args: Sequence[Any]) -> Any:
+    return -np.sum(w * value) / args[1] if i else 2 * _spread(atom, w) / args[1] * args[0]
+
+
+def _sum_largest(atom: Any, value: Any, u: Any) -> Array:
+    axes = range(u.ndim) if atom.axis is None else np.atleast_1d(atom.axis)
+    last = np.moveaxis(u, axes, range(-len(axes), 0))
+    rank = (-last).reshape(*last.shape[: u.ndim - len(axes)], -1).argsort().argsort()
+    return np.moveaxis(np.clip(atom.k - rank, 0, 1).reshape(last.shape), range(-len(axes), 0), axes)
+
+
+def _quad_form(atom: Any, i: int, w: Any, value: Any, args: Sequence[Any]) -> Any:
+    u, P = args
+    return w * (np.outer(u, u) if i else (P + P.T) @ u)
+
+
+def _spectral(slope: Callable[[Any, Array], Array]) -> Rule:
+    """The rule for a function of eigenvalues or singular values, rid of LAPACK's rounding."""
+
+    def rule(atom: Any, i: int, w: Any, value: Any, args: Sequence[Any]) -> Any:
+        g = slope(atom, args[0])
+        noise = 4 * EPS * max(g.shape) * abs(g).max(axis=(-2, -1), keepdims=True)
+        return np.asarray(w)[..., None, None] * np.where(abs(g) <= noise, 0.0, g)
+
+    return rule
+
+
+def _top_eigenspace(U: Array, count: float) -> Array:
+    vectors = np.linalg.eigh(U)[1][..., ::-1]
+    return vectors * np.clip(count - np.arange(U.shape[-1]), 0, 1) @ vectors.mT
+
+
+def _top_singular_space(U: Array, count: int) -> Array:
+    left, values, right = np.linalg.svd(U, full_matrices=False)
+    kept = (values > EPS * max(U.shape) * values[0]) & (np.arange(len(values)) < count)
+    return left[:, kept] @ right[kept]
+
+
+_POWER, _PNORM = _elementwise(_power), _reducing(_pnorm)
+_EXTREME = _reducing(lambda atom, value, u: _share(atom, u == value))
+
+# By the name of the atom's class. A subclass is another function, and does not inherit the rule.
+RULES: dict[str, Rule] = {
+    "AddExpression": lambda atom, i, w, value, args: w,
+    "NegExpression": lambda atom, i, w, value, args: -w,
+    "Promote": lambda atom, i, w, value, args: w,
+    "MulExpression": _matmul,
+    "multiply": lambda atom, i, w, value, args: w * args[1 - i],
+    "DivExpression": lambda atom, i, w, value, args: w / args[1],
+    "abs": _elementwise(lambda atom, i, value, u: np.sign(u)),
+    "exp": _elementwise(lambda atom, i, value, u: value),
+    "log": _elementwise(lambda atom, i, value, u: 1 / u),
+    "log1p": _elementwise(lambda atom, i, value, u: 1 / (1 + u)),
+    "entr": _elementwise(lambda atom, i, value, u: -np.log(u) - 1),
+    "logistic": _elementwise(lambda atom, i, value, u: expit(u)),
+    "HuberAtom": _elementwise(lambda atom, i, value, u: 2 * u.clip(-atom.M.value, atom.M.value)),
+    "Power": _POWER,
+    "PowerApprox": _POWER,
+    "maximum": _elementwise(_selected),
+    "minimum": _elementwise(_selected),
+    "kl_div": _elementwise(lambda atom, i, value, u, v: 1 - _ratio(u, v) if i else np.log(u / v)),
+    "rel_entr": _elementwise(
+        lambda atom, i, value, u, v: -_ratio(u, v) if i else np.log(u / v) + 1
+    ),
+    "max": _EXTREME,
+    "min": _EXTREME,
+    "norm1": _reducing(lambda atom, value, u: np.sign(u)),
+    "norm_inf": _reducing(lambda atom, value, u: np.sign(u) * _share(atom, abs(u) == value)),
+    "Pnorm": _PNORM,
+    "PnormApprox": _PNORM,
+    "log_sum_exp": _reducing(lambda atom, value, u: softmax(u, atom.axis)),
+    "sum_largest": _reducing(_sum_largest),
+    "quad_over_lin": _quad_over_lin,
+    "QuadForm": _quad_form,
+    "log_det": _spectral(lambda atom, U: np.linalg.inv((U + U.T) / 2)),
+    "lambda_max": _spectral(lambda atom, U: _top_eigenspace(U, 1)),
+    "lambda_sum_largest": _spectral(lambda atom, U: _top_eigenspace(U, atom.k)),
+    "sigma_max": _spectral(lambda atom, U: _top_singular_space(U, 1)),
+    "normNuc": _spectral(lambda atom, U: _top_singular_space(U, U.size)),
+}
+
+
+def _ratio(u: Any, v: Any) -> Array:
+    return np.where(u == 0, 0.0, u / v)

@@ -1,0 +1,171 @@
+"""What a run keeps of its rounds.
+
+A round costs one append. The arithmetic is done later, a block of rounds at a time, and takes
+effect in one assignment: wherever an interrupt lands, the record is whole.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, Indices
+from ..errors import SizeLimitError
+from ..learners import Learner, SparseGradient
+from ..losses import Gradient, Regularizer
+
+_BLOCK = 1 << 16  # numbers held back, at least
+_OVERHEAD = 64  # what Python's objects add to a round, in numbers
+_RECORDED_NUMBERS = 400_000_000  # 3 GiB of iterates and gradients
+
+
+class Rows(NamedTuple):
+    """Some recorded rounds. Rounds count from 1, and sums run over all rounds so far."""
+
+    rounds: Indices
+    iterates: Array
+    gradients: Array
+    losses: Array
+    loss_sums: Array
+    regularizer_sums: Array
+
+
+class Totals(NamedTuple):
+    rounds: int
+    point_sum: Array
+    loss: float = 0.0
+    regularizer: float = 0.0
+    idle: int = 0  # rounds before the first non-zero gradient; counted only with a regulariser
+    blocks: int = 0  # how many of the recorder's blocks are complete
+    last: Rows | None = None  # the latest round, unless it is recorded anyway
+
+
+class Checkpoint(NamedTuple):
+    """The learner after some rounds."""
+
+    rounds: int
+    bound_terms: tuple[float, float]
+    H: Array | None  # only in two dimensions, for the picture
+
+
+class Record(NamedTuple):
+    totals: Totals
+    blocks: list[Rows]
+    checkpoints: list[Checkpoint]
+
+
+_Entry = tuple[Array, float, Any]  # the point, or its entries where the gradient is sparse
+
+
+class Recorder:
+    """Records rounds 1, 1 + every, 1 + 2 every, ... and the last."""
+
+    def __init__(self, learner: Learner, every: int, regularizer: Regularizer | None) -> None:
+        self._learner, self._every, self._regularizer = learner, every, regularizer
+        self._local, self._size, self._first = learner.local, len(learner.point), learner.t
+        self._state: tuple[Totals, list[_Entry]] = Totals(0, np.zeros(self._size)), []
+        self._blocks: list[Rows] = []
+        self._checkpoints: list[Checkpoint] = []
+        self._next_checkpoint = 1
+        # A block's O(size) work is spread over at least that many numbers.
+        self._room = self._capacity = max(_BLOCK, self._size)
+
+    def check_room(self, rounds: int) -> None:
+        numbers = 2 * self._size * math.ceil(rounds / self._every)
+        if numbers > _RECORDED_NUMBERS:
+            enough = math.ceil(2 * self._size * rounds / _RECORDED_NUMBERS)
+            raise SizeLimitError(
+                f"Recording {rounds:,} rounds of {self._size:,} variables would take "
+                f"{numbers / 2**27:.1f} GiB. Pass `every={10 * enough}` or so to `run`."
+            )
+
+    def add(self, t: int, x: Array, loss: float, g: Gradient) -> Gradient:
+        """Note a round before the learner takes it, and return the gradient to give it."""
+        if self._room <= 0:
+            self._flush()
+            self.check_room(t)
+        if t == self._next_checkpoint:
+            self._checkpoint(t)
+        if type(g) is SparseGradient:
+            if self._local:
+                x = x[g.positions]
+            else:
+                g = g.dense(self._size)
+        self._state[1].append((x, loss, g))
+        self._room -= len(x) + _OVERHEAD
+        return g
+
+    def finish(self) -> Record:
+        self._flush()
+        totals = self._state[0]
+        self._checkpoint(totals.rounds)
+        blocks = self._blocks + ([totals.last] if totals.last else [])
+        return Record(totals._replace(last=None), blocks, self._checkpoints)
+
+    def _checkpoint(self, t: int) -> None:
+        if not self._checkpoints or self._checkpoints[-1].rounds < t:
+            H = self._learner.H if self._size == 2 else None
+            self._checkpoints.append(Checkpoint(t, self._learner.bound_terms(), H))
+        self._next_checkpoint = max(t + self._every, t + t // 4)
+
+    def _flush(self) -> None:
+        totals, entries = self._state
+        del self._blocks[totals.blocks :]
+        entries = entries[: self._learner.t - self._first - totals.rounds]  # less a failed step
+        if not entries:
+            return
+        points, values, gradients = zip(*entries, strict=True)
+        count, losses = len(entries), np.array(values)
+        rounds = np.arange(totals.rounds + 1, totals.rounds + count + 1)
+        due = range(-totals.rounds % self._every, count, self._every)
+        kept = list(due) if count - 1 in due else [*due, count - 1]
+
+        if self._local and any(type(g) is SparseGradient for g in gradients):
+            iterates, point_sum = _rewind(self._learner.point, entries, kept)
+        else:
+            stacked = np.array(points)
+            iterates = stacked if len(kept) == count else stacked[kept]
+            point_sum = np.ones(count) @ stacked
+        charges, idle = np.zeros(count), totals.idle
+        if self._regularizer is not None:
+            charges[:] = [self._regularizer(x) for x in points]
+            if idle == totals.rounds:
+                idle += next((k for k, g in enumerate(gradients) if g.any()), count)
+        loss_sums, charge_sums = (
+            totals.loss + losses.cumsum(),
+            totals.regularizer + charges.cumsum(),
+        )
+        chosen = [gradients[k] for k in kept]
+        dense = [g.dense(self._size) if type(g) is SparseGradient else g for g in chosen]
+        at = np.array(kept)
+        rows = Rows(
+            rounds[at], iterates, np.array(dense), losses[at], loss_sums[at], charge_sums[at]
+        )
+
+        last = None
+        if len(kept) > len(due):
+            last = Rows(*(column[-1:] for column in rows))
+            rows = Rows(*(column[:-1].copy() for column in rows))
+        if due:
+            self._blocks.append(rows)
+        point_sum += totals.point_sum
+        sums = float(loss_sums[-1]), float(charge_sums[-1])
+        self._state = Totals(rounds.item(-1), point_sum, *sums, idle, len(self._blocks), last), []
+        self._room = self._capacity
+
+
+def _rewind(end: Array, entries: list[_Entry], kept: list[int]) -> tuple[Array, Array]:
+    """The kept points and the sum of all, by undoing the steps from the point after the last.
+
+    With n entries, x_0 + ... + x_(n-1) = n x_n + sum over k of (k + 1) (x_k - x_(k+1)).
+    """
+    x, total = end.copy(), len(entries) * end
+    iterates, row = np.empty((len(kept), len(x))), len(kept) - 1
+    for k in reversed(range(len(entries))):
+        before, _, g = entries[k]
+        at = g.positions if type(g) is SparseGradient else slice(None)
+        total[at] += (k + 1) * (before - x[at])
+        x[at] = before
+        if row >= 0 and kept[row] == k:
+            iterates[row], row = x, row - 1
+    return iterates, total

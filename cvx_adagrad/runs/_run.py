@@ -1,0 +1,112 @@
+"""The loop: play, observe, step."""
+
+import copy
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .._arrays import Array
+from ..errors import InputError, InputTypeError
+from ..learners import Learner
+from ..losses import Loss, Regularizer, as_count, as_stream
+from ._progress import progress_bar
+from ._recorder import Recorder
+from ._trace import Trace
+
+
+def run(
+    learner: Learner,
+    losses: Loss | Callable[..., Any] | Iterable[Any],
+    rounds: int | None = None,
+    *,
+    every: int = 1,
+    callback: Callable[[int, Array], object] | None = None,
+    explain: bool = False,
+    progress: bool = True,
+) -> Trace:
+    """In each round, play the learner's point, observe the loss there, and step.
+
+    Parameters
+    ----------
+    learner : AdaGrad, OnlineGradientDescent or OnlineNewtonStep
+        It is advanced in place.
+    losses : stream, callable or iterable
+        A stream from `cvx_adagrad.losses`. Or a callable ``fn(t, x)`` or ``fn(x)``, with t from 0,
+        that returns a gradient or ``(loss, gradient)``. Or an iterable of such answers, or of
+        callables ``fn(x)``, drawn one a round. Gradients may be sparse.
+    rounds : int, optional
+        The most rounds to play. A callable needs it.
+    every : int
+        Record only rounds 1, 1 + every, ... and the last. Sums, averages and regret still count
+        every round.
+    callback : callable, optional
+        ``callback(t, x)`` is called before the step from x: the place to move the set's parameters.
+    explain : bool
+        Also record which constraints bind, at the cost of a general solve each time.
+    progress : bool
+        Show a progress bar once the run has taken two seconds.
+
+    Notes
+    -----
+    After an error or an interrupt, the exception's ``trace`` holds the rounds so far. At a prompt
+    or in a notebook, that is ``sys.last_value.trace``.
+
+    Examples
+    --------
+    >>> import cvxpy as cp, cvx_adagrad as ca
+    >>> x = cp.Variable(2)
+    >>> opt = ca.AdaGrad(ca.ConvexSet(x, [cp.abs(x) <= 1]), eta=1.0, eps=0)
+    >>> ca.run(opt, ca.losses.Linear([[1, 0], [1, 0]])).regret()
+    1.0
+    """
+    if not isinstance(learner, Learner):
+        raise InputTypeError(
+            f"`learner` must be a learner such as AdaGrad(K, eta), not {type(learner).__name__}."
+        )
+    if not (callback is None or callable(callback)):
+        raise InputTypeError(f"`callback` must be callable, not {type(callback).__name__}.")
+    K, r, every = learner.K, learner.regularizer, as_count(every, "every")
+    stream = as_stream(losses, K, rounds)
+    regularizer = Regularizer(r) if r is not None and len(r.variables()) == 1 else None
+    recorder = Recorder(learner, every, regularizer)
+    recorder.check_room(stream.rounds or 0)
+    declaration = K.projector(r).compiled.declaration
+    fingerprint, changed = declaration.fingerprint(), False
+    binding: list[list[bool]] = []
+
+    def trace() -> Trace:
+        # Parameters can change after the run as well, and must not change what the trace says.
+        final = copy.deepcopy(learner) if fingerprint else copy.copy(learner)
+        moved = changed or declaration.fingerprint() != fingerprint
+        return Trace(
+            recorder.finish(), final, stream, regularizer, binding if explain else None, moved
+        )
+
+    observe, add, update, t = stream.observe, recorder.add, learner.update, -1
+    counter = itertools.count() if stream.rounds is None else range(stream.rounds)
+    first = learner.t
+    try:
+        with progress_bar(counter, stream.rounds, "round", progress) as bar:
+            for t in bar:
+                x = learner.point
+                if (feedback := observe(t, x)) is None:
+                    break
+                if callback is not None:
+                    callback(t, learner.x)
+                if fingerprint and not changed:
+                    changed = declaration.fingerprint() != fingerprint
+                update(add(t, x, *feedback))
+                if explain and t % every == 0:
+                    binding.append(learner.explain().binding)
+        if explain and learner.t > first and (learner.t - first - 1) % every:
+            binding.append(learner.explain().binding)
+    except BaseException as error:
+        error.add_note(
+            f"The run stopped in round {t + 1}. The rounds so far are in this exception's `trace`, "
+            "which is `sys.last_value.trace` at a prompt or in a notebook."
+        )
+        vars(error)["trace"] = trace()
+        raise
+    if learner.t == first:
+        raise InputError("`losses` has no rounds. A generator can be used only once.")
+    return trace()

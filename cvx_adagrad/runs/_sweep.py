@@ -1,0 +1,131 @@
+"""Many runs, in parallel."""
+
+import contextlib
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..errors import CvxAdaGradError, InputError, InputTypeError
+from ._progress import progress_bar
+from ._trace import Trace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_RESULTS = ["rounds", "total_loss", "regret", "regret_bound", "seconds", "error", "note"]
+_Outcome = tuple[dict[str, Any], Trace | None]
+
+
+class Sweep(NamedTuple):
+    """The results of `sweep`, in the order of the grid."""
+
+    table: "pd.DataFrame"
+    """One row a run: its settings, then rounds, total_loss, regret, regret_bound, seconds, the
+    `error` if it failed, and a `note` on why a figure is missing."""
+    traces: list[Trace | None]
+    """None for a run that failed."""
+
+    def _repr_html_(self) -> str:
+        return self.table.to_html(max_rows=60)
+
+
+def sweep(
+    experiment: Callable[..., Trace],
+    grid: Mapping[str, Any],
+    *,
+    regret: bool = True,
+    n_jobs: int | None = -1,
+    progress: bool = True,
+) -> Sweep:
+    """Call ``experiment(**settings)`` for every combination of settings, through joblib.
+
+    A run that fails, or takes its process down, is reported in the table and loses no other.
+
+    Parameters
+    ----------
+    experiment : callable
+        Builds a learner and returns the trace of its run.
+    grid : dict
+        From each of the experiment's arguments to a list of values; or to a dict of values by
+        name, and then the table shows the names.
+    regret : bool
+        Compute each run's regret and bound, in its worker.
+    n_jobs : int
+        As in joblib. The default is all cores, or the whole cluster under
+        ``joblib.parallel_config(backend="dask")``.
+    progress : bool
+        Show a progress bar once the sweep has taken two seconds.
+    """
+    import joblib
+    import pandas as pd
+
+    if not callable(experiment):
+        raise InputTypeError(f"`experiment` must be callable, not {type(experiment).__name__}.")
+    cells = list(itertools.product(*_axes(grid)))
+    jobs = [
+        joblib.delayed(_attempt)(k, experiment, {name: value for name, _, value in cell}, regret)
+        for k, cell in enumerate(cells)
+    ]
+    parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
+    outcomes: dict[int, _Outcome] = {}
+
+    def results() -> Iterable[tuple[int, _Outcome]]:
+        with contextlib.suppress(Exception):
+            yield from parallel(jobs)
+        # A dead worker or an unpicklable result ends the batch. Alone, a job has only itself to blame.
+        for k, job in enumerate(jobs):
+            if k not in outcomes:
+                try:
+                    yield from parallel([job])
+                except Exception as error:
+                    yield k, ({"error": _text(error)}, None)
+
+    with progress_bar(results(), len(jobs), "run", progress) as bar:
+        for k, outcome in bar:
+            outcomes[k] = outcome
+    blank = dict.fromkeys(_RESULTS, math.nan) | {"rounds": 0, "error": None, "note": None}
+    settings = pd.DataFrame([{name: label for name, label, _ in cell} for cell in cells])
+    figures = pd.DataFrame([blank | outcomes[k][0] for k in range(len(jobs))])
+    table = settings.join(figures, lsuffix="_setting")
+    return Sweep(table, [outcomes[k][1] for k in range(len(jobs))])
+
+
+def _axes(grid: Any) -> list[list[tuple[str, Any, Any]]]:
+    """For each argument: its name, a label and a value, for each of its values."""
+    if not isinstance(grid, Mapping) or not all(isinstance(name, str) for name in grid):
+        raise InputTypeError("`grid` must be a dict from argument names to lists of values.")
+    axes = []
+    for name, values in grid.items():
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise InputTypeError(f"`grid[{name!r}]` must be a list, not {type(values).__name__}.")
+        pairs = values.items() if isinstance(values, Mapping) else ((v, v) for v in values)
+        axes.append([(name, label, value) for label, value in pairs])
+        if not axes[-1]:
+            raise InputError(f"`grid[{name!r}]` has no values.")
+    return axes
+
+
+def _attempt(
+    k: int, experiment: Callable[..., Trace], settings: dict[str, Any], regret: bool
+) -> tuple[int, _Outcome]:
+    started = time.perf_counter()
+    try:
+        trace = experiment(**settings)
+        if not isinstance(trace, Trace):
+            raise InputTypeError(f"`experiment` must return a Trace, not {type(trace).__name__}.")
+    except Exception as error:
+        return k, ({"error": _text(error)}, None)
+    row: dict[str, Any] = {"rounds": len(trace), "total_loss": trace.total_loss}
+    row["seconds"] = time.perf_counter() - started
+    for figure in (trace.regret, trace.regret_bound) if regret else ():
+        try:
+            row[figure.__name__] = figure()
+        except CvxAdaGradError as error:
+            row.setdefault("note", str(error))
+    return k, (row, trace)
+
+
+def _text(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,281 @@
+"""The result of a run."""
+
+import copy
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arrays import Array, Indices, Mask, brief, peak
+from .._display import Described
+from .._inputs import as_choice, as_point
+from ..errors import InputError
+from ..learners import Learner
+from ..losses import Linear, Loss, Regularizer, Stream
+from ..sets import ConvexSet
+from . import plots
+from ._hindsight import Hindsight, best_fixed_point
+from ._recorder import Record, Rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+class Trace(Described):
+    """The rounds of a run, and their regret. `run` makes it.
+
+    Arrays have one row for each recorded round, and are copies. ``len(trace)`` is the number of
+    rounds played. The trace does not change when the learner goes on or a parameter moves.
+    """
+
+    def __init__(
+        self,
+        record: Record,
+        learner: Learner,
+        stream: Stream,
+        regularizer: Regularizer | None,
+        binding: list[list[bool]] | None,
+        changed: bool,
+    ) -> None:
+        self._totals, self._blocks, self._checkpoints = record
+        self._learner, self._regularizer = learner, regularizer
+        self._binding, self._changed, self._shape = binding, changed, learner.K.shape
+        self._loss = None if stream.loss is None else stream.loss[: len(self)]
+        self._index = getattr(stream.labelled, "index", None)
+        self._columns = getattr(stream.labelled, "columns", None)
+        self._best: dict[bool, Hindsight] = {}
+
+    def __len__(self) -> int:
+        return self._totals.rounds
+
+    @property
+    def learner(self) -> Learner:
+        """A copy of the learner as the run left it. Its `x` is the point after the last round."""
+        return copy.copy(self._learner)
+
+    @property
+    def rounds(self) -> Indices:
+        """The recorded rounds, counted from 1."""
+        return self._column("rounds").astype(np.intp)
+
+    @property
+    def iterates(self) -> Array:
+        """The points played."""
+        return self._column("iterates").reshape(-1, *self._shape)
+
+    @property
+    def gradients(self) -> Array:
+        """The losses' subgradients at those points."""
+        return self._column("gradients").reshape(-1, *self._shape)
+
+    @property
+    def losses(self) -> Array:
+        """The losses at those points, without the regulariser. NaN where none was given."""
+        return self._column("losses")
+
+    @property
+    def cumulative_losses(self) -> Array:
+        """The sum of all losses up to each recorded round."""
+        return self._column("loss_sums")
+
+    @property
+    def total_loss(self) -> float:
+        """The sum of the losses of all rounds."""
+        return self._totals.loss
+
+    @property
+    def average(self) -> Array:
+        """The mean of the points of all rounds."""
+        self._check_played()
+        return (self._totals.point_sum / len(self)).reshape(self._shape)
+
+    @property
+    def binding(self) -> Mask:
+        """For each recorded round and each constraint, whether it pushed on that round's step."""
+        if self._binding is None:
+            raise InputError(
+                "Which constraints bind was not recorded. Pass `explain=True` to `run`."
+            )
+        return np.array(self._binding, bool).reshape(len(self._binding), len(self._K.constraints))
+
+    @property
+    def labels(self) -> list[Any]:
+        """A name for each entry of the variable: the data's columns, if they had names."""
+        if self._columns is not None:
+            return list(self._columns)
+        name = self._K.variable.name()
+        return [f"{name}{list(at) if at else ''}" for at in np.ndindex(self._shape)]
+
+    def hindsight(self, *, linearized: bool = False) -> Hindsight:
+        """The best fixed point of the set for all rounds, its total loss, and a bound on the error.
+
+        Raises
+        ------
+        InputError
+            If the set changed, or the losses cannot be evaluated again.
+        UnboundedSetError
+            If the set is unbounded and there is no best point.
+        ProjectionError
+            If the point cannot be verified.
+        """
+        if linearized not in self._best:
+            loss = self._functions(linearized)
+            self._check_unchanged("best fixed point", " Pass a `comparator`.")
+            self._best[linearized] = self._minimise(loss)
+        best = self._best[linearized]
+        return best._replace(x=best.x.copy())
+
+    def regret(self, comparator: ArrayLike | None = None, *, linearized: bool = False) -> float:
+        """The sum over all rounds of f_t(x_t) + r(x_t) - f_t(u) - r(u).
+
+        Parameters
+        ----------
+        comparator : array_like, optional
+            The point u, which need not be in the set. The default is that of `hindsight`.
+        linearized : bool
+            Use <g_t, x> for f_t(x). That needs the gradients only, is the regret itself if the
+            losses are linear, and bounds it from above if they are convex.
+        """
+        return self.regret_curve(comparator, linearized=linearized).item(-1)
+
+    def regret_curve(
+        self, comparator: ArrayLike | None = None, *, linearized: bool = False
+    ) -> Array:
+        """The regret up to each recorded round, against the same point as `regret`."""
+        loss = self._functions(linearized)
+        if comparator is None:
+            comparator = self.hindsight(linearized=linearized).x
+        u = as_point(comparator, self._shape, "comparator")
+        theirs = loss.values(u) + (0.0 if self._regularizer is None else self._regularizer(u))
+        if not (defined := np.isfinite(theirs)).all():
+            raise InputError(
+                f"The loss is undefined at `comparator` in round {defined.argmin() + 1}."
+            )
+        ours = self.cumulative_losses
+        if linearized:
+            ours = np.vecdot(self._column("gradients"), self._column("iterates")).cumsum()
+        return ours + self._column("regularizer_sums") - theirs.cumsum()[self.rounds - 1]
+
+    def regret_bound(self) -> float:
+        """The learner's bound on `regret` against any point of the set, for convex losses.
+
+        For AdaGrad it is D^2 tr(H_T) / (2 eta) + eta tr(H_T at eps = 0). That covers a regulariser
+        charged one round late, and only from the first non-zero gradient on. So for each round up
+        to and including that one, r(x_1) - min r is added, which is 0 if x_1 minimises r.
+
+        Raises
+        ------
+        InputError
+            If the set is unbounded or changed, or the learner has no bound.
+        """
+        self._check_played()
+        self._check_unchanged("regret bound")
+        if self._K.parameters and not self._K.contains(self._start, 1e-6):
+            raise InputError("The run began outside the set, so there is no regret bound.")
+        return self._learner.regret_bound() + self._late_charges
+
+    def bound_curve(self) -> tuple[Indices, Array]:
+        """Some rounds, about a quarter apart and ending with the last, and the bound at each."""
+        self.regret_bound()
+        spread, variation = np.array([c.bound_terms for c in self._checkpoints]).T
+        bounds = self._learner.diameter**2 * spread + variation + self._late_charges
+        return np.array([c.rounds for c in self._checkpoints]), bounds
+
+    def metrics(self) -> dict[int, Array]:
+        """In two dimensions, H after each of the rounds of `bound_curve`."""
+        return {c.rounds: c.H.copy() for c in self._checkpoints if c.H is not None}
+
+    def to_frame(self, values: str = "iterates") -> "pd.DataFrame":
+        """A table of the "iterates" or the "gradients", with the losses, in the data's labels."""
+        import pandas as pd
+
+        entries = self._column(as_choice(values, ("iterates", "gradients"), "values"))
+        table = np.column_stack([entries, self.losses, self.cumulative_losses])
+        index = pd.Index(self.rounds, name="round")
+        if self._index is not None:
+            index = self._index[self.rounds - 1]
+        return pd.DataFrame(table, index, [*self.labels, "loss", "cumulative loss"])
+
+    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """Draw the regret against its bound. See `plots.regret`."""
+        return plots.regret(self, ax, **options)
+
+    @property
+    def _K(self) -> ConvexSet:
+        return self._learner.K
+
+    @property
+    def _start(self) -> Array:
+        return self._blocks[0].iterates[0].reshape(self._shape)
+
+    def _column(self, name: str) -> Any:
+        assert name in Rows._fields
+        if not self._blocks:
+            return np.empty((0, math.prod(self._shape)) if name in ("iterates", "gradients") else 0)
+        return np.concatenate([getattr(block, name) for block in self._blocks])
+
+    def _functions(self, linearized: bool) -> Loss:
+        self._check_played()
+        self._check_regularizer()
+        if linearized:
+            if len(self.rounds) < len(self):
+                raise InputError("The linearized regret needs every gradient. Run with `every=1`.")
+            return Linear(self._column("gradients"))
+        if self._loss is None:
+            raise InputError(
+                "The regret is undefined: this run was given gradients, but not losses that can be "
+                "evaluated at other points. Pass `linearized=True` for the regret of <g_t, x>, or "
+                "run on a stream such as `losses.Linear` or `losses.Function`."
+            )
+        return self._loss
+
+    def _minimise(self, loss: Loss) -> Hindsight:
+        K = ConvexSet(self._K.variable, self._K.constraints) if self._K.solver else self._K
+        size = max(peak(block.iterates.ravel()) for block in self._blocks)
+        size = max(size, peak(self._learner.point)) or 1.0
+        return best_fixed_point(K, loss, self._regularizer, self.average.ravel(), size)
+
+    @cached_property
+    def _late_charges(self) -> float:
+        self._check_regularizer()
+        if self._regularizer is None:
+            return 0.0
+        least = self._minimise(Linear(np.zeros((1, math.prod(self._shape)))))
+        excess = self._regularizer(self._start.ravel()) - least.loss
+        if not math.isfinite(excess):
+            raise InputError("The regulariser is undefined at the start, so there is no bound.")
+        return min(self._totals.idle + 1, len(self)) * max(excess, 0.0)
+
+    def _check_played(self) -> None:
+        if not len(self):
+            raise InputError("The trace has no rounds.")
+
+    def _check_unchanged(self, what: str, advice: str = "") -> None:
+        if self._changed:
+            raise InputError(
+                f"A parameter of the set or the regulariser changed during the run, so there is no "
+                f"{what}.{advice}"
+            )
+
+    def _check_regularizer(self) -> None:
+        r = self._learner.regularizer
+        if r is not None and self._regularizer is None:
+            raise InputError(
+                "The regret cannot count a regulariser that holds auxiliary variables. Write it in "
+                "the set's variable alone."
+            )
+        if r is not None and r.parameters():
+            self._check_unchanged("regret")
+
+    def _fields(self) -> dict[str, str]:
+        fields = {
+            "learner": plots.name_of(self._learner),
+            "set": self._K.summary() + ", changing" * self._changed,
+            "rounds": f"{len(self):,}, of which {len(self.rounds):,} recorded",
+        }
+        if not math.isnan(self.total_loss):
+            fields["total loss"] = f"{self.total_loss:.6g}"
+        return fields | ({"average": brief(self.average)} if len(self) else {})

@@ -1,0 +1,171 @@
+"""Pictures of runs. Each takes matplotlib axes, or makes new ones, and returns them."""
+
+import contextlib
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arrays import Array
+from .._inputs import as_choice
+from ..errors import InputError
+from ..learners import AdaGrad, Learner
+from ..sets import ConvexSet, describe
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from ._trace import Trace
+
+__all__ = ["binding", "compare", "iterates", "path", "regret"]
+
+
+def regret(
+    trace: "Trace",
+    ax: "Axes | None" = None,
+    *,
+    comparator: ArrayLike | None = None,
+    linearized: bool = False,
+    bound: bool = True,
+) -> "Axes":
+    """The regret over time, and its bound where there is one.
+
+    `comparator` and `linearized` are as in `Trace.regret`.
+    """
+    curve = trace.regret_curve(comparator, linearized=linearized)
+    ax = _axes(ax, "round", "linearized regret" if linearized else "regret")
+    (line,) = ax.plot(trace.rounds, curve, label="regret")
+    if bound:
+        with contextlib.suppress(InputError):
+            ax.plot(*trace.bound_curve(), "--", color=line.get_color(), label="bound")
+    ax.legend()
+    return ax
+
+
+def compare(
+    traces: "Mapping[Any, Trace] | Iterable[Trace | None]",
+    ax: "Axes | None" = None,
+    *,
+    what: str = "regret",
+    comparator: ArrayLike | None = None,
+) -> "Axes":
+    """The "regret" or the cumulative "loss" of several runs, in a list or in a dict by name.
+
+    A sweep's failed runs, which are None, are left out.
+    """
+    as_choice(what, ("regret", "loss"), "what")
+    named = traces.items() if isinstance(traces, Mapping) else ((None, t) for t in traces)
+    ax = _axes(ax, "round", "regret" if what == "regret" else "cumulative loss")
+    for name, trace in named:
+        if trace is not None:
+            curve = trace.regret_curve(comparator) if what == "regret" else trace.cumulative_losses
+            ax.plot(
+                trace.rounds, curve, label=_plain(name_of(trace.learner) if name is None else name)
+            )
+    ax.legend()
+    return ax
+
+
+def iterates(trace: "Trace", ax: "Axes | None" = None, *, top: int = 10) -> "Axes":
+    """The entries of the point over time: the `top` that are largest on average."""
+    points, labels = trace.iterates.reshape(len(trace.rounds), -1), trace.labels
+    shown = np.sort(np.argsort(-abs(points).mean(axis=0), kind="stable")[:top])
+    some = f"the {len(shown)} largest of {len(labels):,} entries"
+    ax = _axes(ax, "round", "entries" if len(shown) == len(labels) else some)
+    for j in shown:
+        ax.plot(trace.rounds, points[:, j], linewidth=1, label=_plain(labels[j]))
+    ax.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    return ax
+
+
+def binding(
+    trace: "Trace", ax: "Axes | None" = None, *, names: Iterable[str] | None = None
+) -> "Axes":
+    """When each constraint binds, for a run with ``explain=True``. `names` replace the formulas."""
+    binds = trace.binding
+    labels = [_shortened(c) for c in trace.learner.K.constraints] if names is None else list(names)
+    if len(labels) != binds.shape[1]:
+        raise InputError(f"There are {len(labels)} `names` for {binds.shape[1]} constraints.")
+    ax = _axes(ax, "round", "")
+    edges = np.append(trace.rounds[: len(binds)], len(trace) + 1) - 0.5
+    for row, column in enumerate(binds.T):
+        switches = edges[np.flatnonzero(np.diff(column, prepend=False, append=False))]
+        spans = [(start, end - start) for start, end in switches.reshape(-1, 2)]
+        ax.broken_barh(spans, (row - 0.35, 0.7), linewidth=0)
+    shares = binds.mean(axis=0)
+    ticks = [_plain(f"{name} ({share:.0%})") for name, share in zip(labels, shares, strict=True)]
+    ax.set_yticks(range(len(ticks)), ticks)
+    ax.set(xlim=(edges[0], edges[-1]), ylim=(max(len(ticks), 1) - 0.5, -0.5))
+    return ax
+
+
+def path(trace: "Trace", ax: "Axes | None" = None, *, ellipses: int = 5) -> "Axes":
+    """In two dimensions: the set, the points played, and some of the metric's ellipses.
+
+    An ellipse joins the points that are equally far in that round's H, and is drawn at a fixed
+    size. A set that changed is drawn as it was at the end.
+    """
+    learner = trace.learner
+    if learner.x.size != 2:
+        raise InputError(f"A path needs a variable with 2 entries, not shape {learner.K.shape}.")
+    points = np.vstack([trace.iterates.reshape(-1, 2), learner.point])
+    rounds = np.append(trace.rounds, len(trace) + 1)
+    lower, upper = (side.ravel() for side in learner.K.bounding_box())
+    margin = np.ptp(points, axis=0).max() / 2 or 1.0
+    lower = np.where(np.isfinite(lower), np.minimum(lower, points.min(0)), points.min(0) - margin)
+    upper = np.where(np.isfinite(upper), np.maximum(upper, points.max(0)), points.max(0) + margin)
+    centre, width = (lower + upper) / 2, (upper - lower).max() or 1.0
+    angles = np.linspace(0, 2 * np.pi, 241)
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])
+
+    ax = _axes(ax, *map(_plain, trace.labels))
+    ax.fill(*_outline(learner.K, centre + 3 * width * circle).T, fc="0.93", ec="0.5", zorder=0)
+    (line,) = ax.plot(*points.T, ".-", linewidth=0.8, markersize=3, label="path")
+    ax.plot(*points[0], "o", color=line.get_color(), fillstyle="none", label="start")
+    ax.plot(*points[-1], "*", color="black", markersize=9, label="end")
+    metrics = [(t + 1, H) for t, H in trace.metrics().items() if H.any()]
+    chosen = np.linspace(0, len(metrics) - 1, min(ellipses, len(metrics))).round().astype(int)
+    for k, (t, H) in enumerate(metrics[i] for i in chosen):
+        ring = points[rounds.searchsorted(t)] + 0.1 * width * circle @ _semi_axes(H)
+        ax.plot(*ring.T, color="C1", linewidth=1, label=None if k else "metric")
+    (left, bottom), (right, top) = lower - 0.12 * width, upper + 0.12 * width
+    ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
+    ax.legend(fontsize="small")
+    return ax
+
+
+def name_of(learner: Learner) -> str:
+    kind = f", {learner.metric}" if isinstance(learner, AdaGrad) else ""
+    return f"{type(learner).__name__}{kind}, eta {learner.eta:.3g}"
+
+
+def _outline(K: ConvexSet, ring: Array) -> Array:
+    """The boundary in order, as the projections of a ring that goes around the view."""
+    return np.array([K.project(y.reshape(K.shape)).ravel() for y in ring])
+
+
+def _semi_axes(H: Array) -> Array:
+    """Those of {v: v' H v = c} as rows, the longer of length 1. If H is singular, one is 0."""
+    values, vectors = np.linalg.eigh(np.diag(H.ravel()) if H.size == 2 else H)
+    return np.sqrt([[1.0], [max(values[0], 0.0) / values[1]]]) * vectors.T
+
+
+def _axes(ax: "Axes | None", xlabel: str, ylabel: str) -> "Axes":
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        _, ax = plt.subplots(figsize=(6, 3.6), layout="constrained")
+    ax.set(xlabel=xlabel, ylabel=ylabel)
+    return ax
+
+
+def _shortened(constraint: Any) -> str:
+    text = describe(constraint)
+    return text if len(text) <= 36 else f"{text[:20]} ... {text[-12:]}"
+
+
+def _plain(label: Any) -> str:
+    """matplotlib reads $...$ as a formula, and drops a label that starts with _ from a legend."""
+    text = str(label).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
