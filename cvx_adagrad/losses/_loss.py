@@ -12,6 +12,7 @@ from ..learners import SparseGradient
 from ..sets import ConvexSet
 
 Gradient: TypeAlias = Array | SparseGradient
+Form: TypeAlias = Literal["linear", "curved", "smooth", "conic"]
 
 
 class Loss(Described):
@@ -25,7 +26,7 @@ class Loss(Described):
     """The user's labels for the rounds, if any."""
     columns: Any = None
     """The user's labels for the coordinates, if any."""
-    form: Literal["linear", "curved", "smooth", "conic"] = "smooth"
+    form: Form = "smooth"
     """What hindsight works with: a constant `gradient`; `gradient` and `hessian`; `gradient`
     alone; or `expression`."""
 

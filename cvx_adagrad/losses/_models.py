@@ -16,14 +16,14 @@ from .._inputs import as_array
 from ..errors import InputError
 from ..learners import SparseGradient
 from ..sets import ConvexSet
-from ._loss import Gradient, Loss, undefined
+from ._loss import Form, Gradient, Loss, undefined
 from ._rows import as_rows
 
 
 class _Model(Loss):
     """f_t(x) = link(<a_t, x>, b_t). A subclass gives the link, for floats and arrays alike."""
 
-    form = "curved"
+    form: Form = "curved"
     _least_score = -math.inf
     _advice = "the arithmetic overflows. Rescale the data"
 

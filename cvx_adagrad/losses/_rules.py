@@ -96,7 +96,7 @@ def _quad_form(atom: Any, i: int, w: Any, value: Any, args: Sequence[Any]) -> An
     return w * (np.outer(u, u) if i else (P + P.T) @ u)
 
 
-def _spectral(slope: Callable[[Any, Array], Array]) -> Rule:
+def _spectral(slope: Callable[[Any, Array], Any]) -> Rule:
     """The rule for a function of eigenvalues or singular values, rid of LAPACK's rounding."""
 
     def rule(atom: Any, i: int, w: Any, value: Any, args: Sequence[Any]) -> Any:
@@ -131,6 +131,7 @@ RULES: dict[str, Rule] = {
     "DivExpression": lambda atom, i, w, value, args: w / args[1],
     "abs": _elementwise(lambda atom, i, value, u: np.sign(u)),
     "exp": _elementwise(lambda atom, i, value, u: value),
+    "xexp": _elementwise(lambda atom, i, value, u: value + np.exp(u)),
     "log": _elementwise(lambda atom, i, value, u: 1 / u),
     "log1p": _elementwise(lambda atom, i, value, u: 1 / (1 + u)),
     "entr": _elementwise(lambda atom, i, value, u: -np.log(u) - 1),

@@ -143,7 +143,7 @@ class _Total:
 
 
 def _newton(total: _Total, x: Array) -> Iterator[_Candidate]:
-    """Proximal Newton, damped as by Levenberg and Marquardt. Without f: the proximal point method."""
+    """Proximal Newton with Levenberg-Marquardt damping. Without f: the proximal point method."""
     damping, reach = 1e-3, 1e12 * total.size
     for _ in range(_NEWTON_STEPS):
         g = total.gradient(x)

@@ -144,8 +144,8 @@ class Recorder:
 
         last = None
         if len(kept) > len(due):
-            last = Rows(*(column[-1:] for column in rows))
-            rows = Rows(*(column[:-1].copy() for column in rows))
+            last = Rows._make(column[-1:] for column in rows)
+            rows = Rows._make(column[:-1].copy() for column in rows)
         if due:
             self._blocks.append(rows)
         point_sum += totals.point_sum

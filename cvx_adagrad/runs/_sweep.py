@@ -74,7 +74,7 @@ def sweep(
     def results() -> Iterable[tuple[int, _Outcome]]:
         with contextlib.suppress(Exception):
             yield from parallel(jobs)
-        # A dead worker or an unpicklable result ends the batch. Alone, a job has only itself to blame.
+        # A dead worker or an unpicklable result ends the batch. Alone, the culprit shows.
         for k, job in enumerate(jobs):
             if k not in outcomes:
                 try:
@@ -88,7 +88,7 @@ def sweep(
     blank = dict.fromkeys(_RESULTS, math.nan) | {"rounds": 0, "error": None, "note": None}
     settings = pd.DataFrame([{name: label for name, label, _ in cell} for cell in cells])
     figures = pd.DataFrame([blank | outcomes[k][0] for k in range(len(jobs))])
-    table = settings.join(figures, lsuffix="_setting")
+    table = settings.rename(columns={name: f"{name}_setting" for name in _RESULTS}).join(figures)
     return Sweep(table, [outcomes[k][1] for k in range(len(jobs))])
 
 

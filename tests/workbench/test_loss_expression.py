@@ -1,0 +1,205 @@
+"""`Expression`, against CVXPY's own values and the definition of a subgradient."""
+
+import warnings
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+
+import cvx_adagrad as ca
+from cvx_adagrad.losses import Expression
+
+rng = np.random.default_rng(0)
+M, C = rng.integers(-2, 3, (3, 4)).astype(float), rng.integers(-2, 3, (2, 3)).astype(float)
+W = np.arange(1.0, 7).reshape(2, 3)
+
+
+def gram(X):
+    return X[:, :2] + X[:, :2].T
+
+
+# Functions of a (2, 3) matrix.
+EVERYWHERE = {
+    "abs": lambda X: cp.sum(cp.abs(X - C)),
+    "pos": lambda X: cp.sum(cp.pos(X @ M)),
+    "neg": lambda X: cp.sum(cp.neg(C.T @ X)),
+    "maximum": lambda X: cp.sum(cp.maximum(X[0], X, -1)),
+    "minimum": lambda X: -cp.sum(cp.minimum(X[:, :1], X)),
+    "max": lambda X: cp.max(X) - cp.min(X[0]),
+    "max by axis": lambda X: cp.max(X, axis=0) @ W[0] + cp.sum(cp.max(X, axis=1, keepdims=True)),
+    "norms": lambda X: cp.norm1(X) + cp.norm_inf(X[0] @ M) + cp.norm(X, "fro") + cp.pnorm(X, 3),
+    "norms by axis": lambda X: (cp.norm(X, 2, axis=0) + cp.norm_inf(X, axis=0)) @ W[1],
+    "norm of pos": lambda X: cp.norm(cp.pos(X[0] - 1)) + cp.norm_inf(cp.neg(X[1])),
+    "squares": lambda X: cp.sum_squares(X @ M[:, 0] - 1) + cp.sum(X**4) / 3 + cp.square(X[0, 1]),
+    "squares by axis": lambda X: cp.sum_squares(X, axis=1) @ W[:, 0],
+    "quad_form": lambda X: cp.quad_form(X[0], M @ M.T),
+    "huber": lambda X: cp.sum(cp.huber(X, 0.5)),
+    "exp": lambda X: cp.sum(cp.exp(X) + cp.logistic(cp.multiply(W, X))),
+    "log_sum_exp": lambda X: cp.log_sum_exp(X) + cp.log_sum_exp(X, axis=1) @ W[:, 1],
+    "sum_largest": lambda X: cp.sum_largest(X, 2.5) - cp.sum_smallest(X[0], 2),
+    "sum_largest by axis": lambda X: cp.sum_largest(X, 2, axis=1) @ W[:, 0],
+    "tv": lambda X: cp.tv(X) + cp.tv(X[0]),
+    "singular values": lambda X: cp.sigma_max(X) + cp.normNuc(X - C),
+    "eigenvalues": lambda X: cp.lambda_max(gram(X)) - cp.lambda_min(gram(X)),
+    "lambda_sum_largest": lambda X: cp.lambda_sum_largest(X.T @ C + C.T @ X, 2),
+    "stacks": lambda X: cp.norm1(cp.vstack([X, cp.hstack([X[1, ::-1][:2], 1])]) @ M),
+    "reshapes": lambda X: cp.norm1(cp.reshape(X, (3, 2), "F") - cp.reshape(X, (3, 2), "C") / 2),
+    "cumsum": lambda X: cp.norm1(cp.cumsum(X, axis=1) - C) + cp.norm1(cp.diff(X)),
+    "diagonals": lambda X: cp.abs(cp.trace(X @ C.T)) + cp.norm1(cp.diag(X[0]) @ M),
+    "kron": lambda X: cp.norm1(cp.kron(C, X) - 1) + cp.norm1(cp.convolve(M[0], X[1])),
+    "fancy index": lambda X: cp.norm1(X[[0, 0, 1], [1, 1, 2]] - 1) + cp.sum(X[C > 0]),
+    "sparse constant": lambda X: cp.norm1(X @ sp.csr_array(M)) + cp.std(X) + cp.ptp(X),
+    "three axes": lambda X: cp.norm1(cp.reshape(X, (2, 1, 3), "C") @ M - 1),
+    "dotsort": lambda X: cp.dotsort(X[0], [1, 2]) + cp.dotsort(cp.abs(X[1]), [3, 1]),
+    "cummax": lambda X: cp.sum(cp.cummax(X, axis=1)),
+    "matrix_frac": lambda X: cp.matrix_frac(X[0], M @ M.T + np.eye(3)),
+}
+POSITIVE = {
+    "logs": lambda X: -cp.sum(cp.log(X) + cp.log1p(X) + cp.entr(X)),
+    "powers": lambda X: cp.sum(cp.inv_pos(X) - cp.sqrt(X) + X**1.5 + X**3),
+    "divergences": lambda X: cp.sum(cp.kl_div(X[0], X[1]) + cp.rel_entr(X[1], X[0, 0])),
+    "quad_over_lin": lambda X: cp.quad_over_lin(X[0], X[1, 0]),
+    "concave norms": lambda X: -cp.pnorm(X, 0.5) - cp.harmonic_mean(X[0]),
+    "log_det": lambda X: -cp.log_det(gram(X) + 20 * np.eye(2)),
+    "geo_mean": lambda X: -cp.geo_mean(X[0]) - cp.geo_mean(cp.minimum(X[1], 2)),
+    "tr_inv": lambda X: cp.tr_inv(gram(X) + 20 * np.eye(2)),
+    "xexp": lambda X: cp.sum(cp.xexp(cp.abs(X))),
+}
+
+
+def observed(expression, point, data=None):
+    """The loss and the gradient in a run of one round from `point`."""
+    K = ca.ConvexSet(expression.variables()[0])
+    trace = ca.run(ca.AdaGrad(K, 1.0, x0=point), Expression(expression, data, rounds=1))
+    return trace.total_loss, trace.gradients[0]
+
+
+@pytest.mark.parametrize("name", EVERYWHERE | POSITIVE)
+def test_subgradients_at_smooth_points_and_kinks(name):
+    X, rng = cp.Variable((2, 3)), np.random.default_rng(1)
+    with warnings.catch_warnings(action="ignore"):  # CVXPY's, about its own spelling
+        f = (EVERYWHERE | POSITIVE)[name](X)
+    points = [rng.uniform(-1, 1, (2, 3)), rng.integers(-1, 2, (2, 3)), np.zeros((2, 3)), C]
+    for point in points:
+        point = abs(point) + 1.0 if name in POSITIVE else point * 1.0
+        X.value = None
+        loss, g = observed(f, point)
+        assert X.value is None
+        X.value = point
+        assert loss == pytest.approx(f.value, abs=1e-12)
+        for length in np.repeat([1e-5, 0.3], 20):
+            move = length * rng.uniform(-1, 1, (2, 3))
+            X.value = point + move
+            assert f.value >= loss + np.vdot(g, move) - 1e-7 * length
+
+
+@pytest.mark.parametrize(
+    ("f", "point", "expected"),
+    [
+        (cp.norm_inf, [1, -3, 2], [0, -1, 0]),
+        (cp.norm1, [0, -3, 0], [0, -1, 0]),
+        (cp.norm2, [0, 0, 0], [0, 0, 0]),
+        (lambda x: cp.pos(1 - cp.sum(x)), [1, 1, 1], [0, 0, 0]),
+        (lambda x: cp.pos(1 - cp.sum(x)), [1, 0, 0], [0, 0, 0]),
+        (lambda x: cp.dotsort(x, [2]), [1, 5, 2], [0, 2, 0]),
+        (lambda x: cp.dotsort(cp.pos(x), [2]), [-1, -5, -2], [0, 0, 0]),
+        (lambda x: cp.lambda_max(cp.diag(x)), [1, 5, 2], [0, 1, 0]),
+        (lambda x: cp.abs(1e-30 * x[0] + x[1]), [1, 1, 1], [1e-30, 1, 0]),
+        (lambda x: cp.matrix_frac(x, np.diag([1, 2, 4.0])), [0, 1, 0], [0, 1, 0]),
+    ],
+)
+def test_zeros_are_exact(f, point, expected):
+    np.testing.assert_allclose(observed(f(cp.Variable(3)), point)[1], expected, rtol=1e-9, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("f", "point"),
+    [
+        (lambda x: -cp.log(x[0]), [0, 1]),
+        (lambda x: -cp.log(x[0]), [-1, 1]),
+        (lambda x: cp.inv_pos(x[0]), [-1, 1]),
+        (lambda x: x[0] ** 3, [-1, 1]),
+        (lambda x: -cp.sqrt(x[0]), [0, 1]),
+        (lambda x: -cp.sum(cp.entr(x)), [0, 1]),
+        (lambda x: cp.quad_over_lin(x[0], x[1]), [1, -1]),
+        (lambda x: -cp.geo_mean(x), [-1, -1]),
+        (lambda x: -cp.geo_mean(x), [0, 1]),
+        (lambda x: -cp.log_det(cp.diag(x)), [-1, -1]),
+        (lambda x: cp.exp(x[0]), [1e4, 1]),
+    ],
+)
+def test_outside_the_domain_or_without_a_subgradient(f, point):
+    with pytest.raises(ca.InputError, match="undefined in round 1"):
+        observed(f(cp.Variable(2)), point)
+
+
+@pytest.mark.parametrize("form", [np.array, pd.DataFrame, sp.csr_array])
+@pytest.mark.parametrize("name", ["Squared", "Logistic", "Hinge"])
+def test_agrees_with_the_built_in_streams(name, form):
+    rng = np.random.default_rng(2)
+    A, y = rng.standard_normal((25, 3)), rng.choice([-1.0, 1.0], 25)
+    x, a, b = cp.Variable(3), cp.Parameter(3, value=[7, 8, 9]), cp.Parameter()
+    K = ca.ConvexSet(x, [cp.norm(x) <= 0.9])
+    f = {
+        "Squared": cp.square(a @ x - b) / 2,
+        "Logistic": cp.logistic(-b * (a @ x)),
+        "Hinge": cp.pos(1 - b * (a @ x)),
+    }[name]
+    streams = Expression(f, {a: form(A), b: y}), getattr(ca.losses, name)(A, y)
+    ours, theirs = (ca.run(ca.AdaGrad(K, 0.5), stream) for stream in streams)
+    np.testing.assert_allclose(ours.iterates, theirs.iterates, atol=1e-12)
+    assert ours.regret() == pytest.approx(theirs.regret(), abs=1e-8)
+    assert (x.value, b.value, a.value.tolist()) == (None, None, [7, 8, 9])
+
+
+def test_fed_parameters_inside_affine_atoms():
+    x, a = cp.Variable(2), cp.Parameter(2)
+    stream = Expression(cp.sum(cp.convolve(a, x)), {a: [[1, 2], [5, 6]]})
+    assert ca.run(ca.AdaGrad(ca.ConvexSet(x), 1), stream).gradients.tolist() == [[3, 3], [11, 11]]
+
+
+def test_singular_matrices_as_rows():
+    x, P = cp.Variable(3), cp.Parameter((3, 3), PSD=True)
+    rows = np.einsum("it,jt->tij", M, M)
+    K = ca.ConvexSet(x, [cp.sum(x) == 1, cp.abs(x) <= 9])
+    trace = ca.run(ca.AdaGrad(K, 1), Expression(cp.quad_form(x, P), {P: rows}))
+    best = np.linalg.solve(M @ M.T, np.ones(3))
+    np.testing.assert_allclose(trace.hindsight().x, best / best.sum(), atol=1e-8)
+
+
+def test_a_parameter_without_rows_counts_as_it_was_at_the_start():
+    x, weight = cp.Variable(), cp.Parameter(nonneg=True)
+    K, stream = ca.ConvexSet(x), Expression(weight * cp.abs(x - 1), rounds=1)
+    with pytest.raises(ca.InputError, match="has no value"):
+        ca.run(ca.AdaGrad(K, 1), stream)
+    traces = []
+    for weight.value in (2.0, 3.0):
+        traces.append(ca.run(ca.AdaGrad(K, 1), stream))
+    assert [trace.regret(1.0) for trace in traces] == [2, 3]
+
+
+def test_bad_declarations_are_named():
+    x, a, w = cp.Variable(2), cp.Parameter(2, name="a"), cp.Parameter(nonneg=True, name="w")
+    rows, K = np.ones((3, 2)), ca.ConvexSet(x, [x <= w])
+    w.value = 1.0
+    cases = {
+        "CVXPY expression": lambda: Expression(3.0, {}),
+        "scalar": lambda: Expression(x + a, {a: rows}),
+        "not convex": lambda: Expression(cp.log(a @ x), {a: rows}),
+        "variable alone": lambda: Expression(a @ x + cp.Variable(), {a: rows}),
+        "must be a dict": lambda: Expression(a @ x, rows),
+        "keys": lambda: Expression(a @ x, {"a": rows}),
+        "w in `data` does not appear": lambda: Expression(a @ x, {a: rows, w: [1, 1, 1]}),
+        r"has shape \(3,\)": lambda: Expression(a @ x, {a: rows.T}),
+        "`a` gives 3, `w` gives 2": lambda: Expression(a @ x + w, {a: rows, w: [1, 1]}),
+        "pass `rounds`": lambda: Expression(cp.sum(x)),
+        "Row 1 of `w`.*nonnegative": lambda: Expression(w * cp.norm(x), {w: [1, -1]}),
+        "threshold": lambda: Expression(cp.huber(x[0], w), {w: [1, 2]}),
+        "also in the set": lambda: ca.run(ca.AdaGrad(K, 1), Expression(w * x[0], {w: [1]})),
+        "set's variable": lambda: ca.run(ca.AdaGrad(K, 1), Expression(cp.Variable(), rounds=1)),
+    }
+    for message, make in cases.items():
+        with pytest.raises((ca.InputError, ca.InputTypeError), match=message):
+            make()
