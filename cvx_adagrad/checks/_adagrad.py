@@ -23,7 +23,7 @@ from ._reference import Reference
 from ._variants import Cause, Causes, suspects, updates
 
 _ROUNDS = 100
-_EVIDENCE = 10  # rounds, from the first that differs, which a cause has to reproduce
+_EVIDENCE = (100, 5)  # rounds, from the first that differs, which a cause has to reproduce
 
 
 def check_adagrad(
@@ -116,19 +116,27 @@ class _Replay:
             yield self._round(t, self._ours.eta * direction, H, Cause.TIES in causes)
 
     def diagnose(self, first: int) -> Causes:
-        """The fewest causes that explain round `first`, counted from 0, and those around it."""
-        for causes in suspects():
-            try:
-                later = self.rounds(causes, first)
-                if not next(later).agrees:
-                    continue
-                earlier = itertools.islice(self.rounds(causes), first)
-                others = itertools.chain(itertools.islice(later, _EVIDENCE - 1), earlier)
-                if all(other.agrees is not False for other in others):
-                    return causes
-            except (UnboundedSetError, SizeLimitError):  # this variant cannot run on this set
-                continue
-        return ()
+        """The fewest causes that explain round `first`, counted from 0, and those around it.
+
+        A second mistake may show only much later, so a long stretch is tried before a short one.
+        """
+        fitting = (
+            causes
+            for stretch in _EVIDENCE
+            for causes in suspects()
+            if self._explains(causes, first, stretch)
+        )
+        return next(fitting, ())
+
+    def _explains(self, causes: Causes, first: int, stretch: int) -> bool:
+        later = itertools.islice(self.rounds(causes, first), stretch)
+        earlier = itertools.islice(self.rounds(causes), first)
+        try:
+            return bool(next(later).agrees) and all(
+                other.agrees is not False for other in itertools.chain(later, earlier)
+            )
+        except (UnboundedSetError, SizeLimitError):  # this variant cannot run on this set
+            return False
 
     def _round(self, t: int, move: Array, H: Metric | None, any_minimiser: bool) -> _Round:
         reference, x, got = self._reference, self._played[t], self._results[t]

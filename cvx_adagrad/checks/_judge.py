@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, peak
+from .._arrays import Array, clip, peak
 from ..metrics import Diagonal, Metric, as_metric
 from ..projection import Memory
 from ._calls import Outcome, call, coarser, working_precision
@@ -65,7 +65,8 @@ class Judge:
         if expected is None or not self._agrees(case.y, metric, outcome.point, expected):
             expected = self._reference.project(case.y, metric)
         try:
-            finding, skipped = self._compare(case.y, metric, outcome.point, expected), False
+            with np.errstate(over="ignore", invalid="ignore"):  # a wrong result may be enormous
+                finding, skipped = self._compare(case.y, metric, outcome.point, expected), False
         except _Unverified:
             finding, skipped = None, True
         if outcome.fault and finding is None:
@@ -114,10 +115,15 @@ class Judge:
         member = reference.project(got, reference.euclidean, memory)
         if member is None and self._agrees(y, metric, got, expected):
             raise _Unverified
-        outside = 0.0 if member is None else peak(got - member)
+        # Without a projection, the way to the bounding box is a lower bound.
+        outside = peak(
+            got - (clip(got, reference.lower, reference.upper) if member is None else member)
+        )
         error = max(peak(metric.range_part(got - expected)), outside)
         if error <= allowed:
             return None
+        if member is not None and outside <= allowed and _is_nearer(member, expected, y, metric):
+            raise _Unverified  # the function has beaten the reference
         if error > max(_SLIGHT * size, _SLIGHT_FROM_AFAR * peak(y - expected)):
             return _Finding(*self._explain(y, metric, got, expected, outside), error)
         # Residuals bound the reference's own error only up to the conditioning. Solve again,
@@ -126,6 +132,8 @@ class Judge:
         if again is not None and not self._agrees(y, metric, again, expected):
             raise _Unverified
         detail = f"The result is off by {error:.2g}, which is {error / size:.2g} of the size."
+        if outside > allowed:
+            detail += f" It is infeasible by {outside:.2g}."
         return _Finding(Fault.IMPRECISE, detail, error)
 
     def _explain(
@@ -144,8 +152,8 @@ class Judge:
                 return Fault.IGNORES_METRIC, f"The result is the projection in {name}."
         theirs, ours = (math.sqrt(abs((x - y) @ metric.apply(x - y))) for x in (got, expected))
         return Fault.NOT_NEAREST, (
-            f"The result is in the set, but at distance {theirs:.6g} from y, and the nearest "
-            f"member is at {ours:.6g}."
+            f"The result is off by {gap:.3g}. Its distance from y is {theirs:.6g}, and the nearest "
+            f"member's is {ours:.6g}."
         )
 
     def _simpler_metrics(self, metric: Metric) -> dict[str, Metric]:
@@ -155,3 +163,8 @@ class Judge:
         if not isinstance(metric, Diagonal) and metric.array().diagonal().all():
             simpler["the diagonal of H"] = Diagonal(metric.array().diagonal().copy())
         return simpler
+
+
+def _is_nearer(a: Array, b: Array, y: Array, metric: Metric) -> bool:
+    """Whether |a - y|_H < |b - y|_H, by the difference of squares, which does not cancel."""
+    return bool(metric.apply(a - b) @ ((a - y) + (b - y)) < 0)

@@ -18,7 +18,7 @@ class Points:
 
     def __init__(self, reference: Reference, rng: np.random.Generator) -> None:
         self._reference, self._rng = reference, rng
-        self._centre, self._length = reference.centre, reference.length
+        self._centre, self._lengths = reference.centre, reference.lengths
         self._size = len(self._centre)
         self._members: list[Array] = []
         self._mean = self._centre
@@ -41,18 +41,19 @@ class Points:
 
     def landmarks(self) -> list[tuple[str, Array]]:
         """Single points that chance would miss."""
-        ones, farthest = np.ones(self._size), 10.0**_FARTHEST * self._length
+        ones, length = np.ones(self._size), self._lengths[0]
+        farthest = 10.0**_FARTHEST * length
         return [
             ("the origin", np.zeros(self._size)),
             ("the centre", self._tidy(self._centre)),
-            *(("ties", value * ones) for value in (1, -1, self._length, -self._length)),
+            *(("ties", value * ones) for value in (1, -1, length, -length)),
             *(("far away", self._centre + side * farthest * ones) for side in (1, -1)),
             ("far away", self._centre + farthest * self._direction()),
         ]
 
     def remember(self, member: Array) -> None:
         """Keep a verified member, unless it is far out in an unbounded set."""
-        if peak(member - self._centre) <= 10 * self._length:
+        if peak(member - self._centre) <= 10 * max(self._lengths):
             self._members.append(member)
             self._mean = self._mean + (member - self._mean) / len(self._members)
 
@@ -75,18 +76,18 @@ class Points:
     def outside(self, p: Array, normal: Array, metric: Metric) -> tuple[str, Array]:
         """A point that a definite metric projects to p: H (y - p) is normal to the set there."""
         ray = normal if metric.singular else metric.solve(normal)
-        ray = ray * (self._length / peak(ray))
+        ray = ray * (self._length() / peak(ray))
         if self._rng.random() < 0.6:
             return "just outside", p + self._decades(self._closest - 0.3, -1) * ray
         return "along a normal", p + self._decades(-1, _FARTHEST) * ray
 
     def around(self) -> Array:
         sides = self._reference.upper - self._reference.lower
-        spread = sides if self._reference.width and self._rng.random() < 0.5 else self._length
+        spread = sides if self._reference.width and self._rng.random() < 0.5 else self._length()
         return self._centre + self._decades(-1, 1) * spread * self._direction()
 
     def _far(self) -> Array:
-        return self._centre + self._decades(1, _FARTHEST) * self._length * self._direction()
+        return self._centre + self._decades(1, _FARTHEST) * self._length() * self._direction()
 
     def _ties(self) -> Array:
         y = self.around()
@@ -106,7 +107,7 @@ class Points:
         return np.where(kept, y, self._anchor())
 
     def _round(self) -> Array:
-        step = 10 ** np.round(np.log10(self._length)) * self._rng.choice([0.1, 0.25, 0.5, 1])
+        step = 10 ** np.round(np.log10(self._length())) * self._rng.choice([0.1, 0.25, 0.5, 1])
         reach = self._rng.integers(1, 5)
         steps = np.round(self._centre / step) + self._rng.integers(-reach, reach + 1, self._size)
         return self._tidy(step * steps)
@@ -115,7 +116,7 @@ class Points:
         return self._anchor() + self._sign() * abs(self.around() - self._centre)
 
     def _one_entry(self) -> Array:
-        y, change = self._member().copy(), self._decades(self._closest, 1) * self._length
+        y, change = self._member().copy(), self._decades(self._closest, 1) * self._length()
         y[self._rng.integers(self._size)] += self._sign() * change
         return y
 
@@ -126,24 +127,27 @@ class Points:
 
     def _on_box(self) -> Array:
         if not self._reference.width:
-            return self._centre + self._decades(-4, 4) * self._length * self._direction()
+            return self._centre + self._decades(-4, 4) * self._length() * self._direction()
         choices = [self._reference.lower, self._reference.upper, self._centre, self.around()]
         picks = self._rng.choice(4, self._size, p=self._rng.dirichlet(np.ones(4)))
         return self._tidy(np.choose(picks, choices))
 
     def _mixed(self) -> Array:
         scales = 10 ** self._rng.uniform(-6, self._rng.uniform(0, _FARTHEST), self._size)
-        return self._anchor() + self._length * scales * self._direction()
+        return self._anchor() + self._length() * scales * self._direction()
 
     def _tiny(self) -> Array:
-        return self._anchor() + self._decades(-9, -1) * self._length * self._direction()
+        return self._anchor() + self._decades(-9, -1) * self._length() * self._direction()
 
     def _sorted(self) -> Array:
         return np.sort(self.around())[:: self._sign()].copy()
 
     def _axis(self) -> Array:
         axis = np.arange(self._size) == self._rng.integers(self._size)
-        return self._anchor() + self._sign() * self._decades(-1, 2) * self._length * axis
+        return self._anchor() + self._sign() * self._decades(-1, 2) * self._length() * axis
+
+    def _length(self) -> float:
+        return self._lengths[int(self._rng.integers(len(self._lengths)))]
 
     def _direction(self) -> Array:
         direction = self._rng.standard_normal(self._size)
@@ -167,4 +171,4 @@ class Points:
 
     def _tidy(self, y: Array) -> Array:
         """Drop the noise in the last digits, so that a vertex such as (1, 0) is met exactly."""
-        return on_grid(y, 14, self._length)
+        return on_grid(y, 14, min(self._lengths))

@@ -26,23 +26,25 @@ class Reference:
         The box's largest side, or 0 if the set is unbounded or a point.
     centre : ndarray
         The box's midpoint, or else the member nearest the origin.
-    length : float
-        A length on which the set has features: its width, if it has one.
+    lengths : list of float
+        Those on which the set has features: its width, if it has one. The first is the main one.
     """
 
     def __init__(self, geometry: Geometry, tol: float) -> None:
         self.geometry, self.tol = geometry, tol
         self.euclidean = Diagonal(np.ones(geometry.size))
         self.lower, self.upper = _bounding_box(geometry)
-        width = peak(self.upper - self.lower)
-        self.width = width if _POINT * peak(self.upper) < width < math.inf else 0.0
-        if self.width:
-            self.centre = self.lower / 2 + self.upper / 2
-        else:
-            origin = np.zeros(geometry.size)
-            nearest = self.project(origin, self.euclidean)
-            self.centre = origin if nearest is None else nearest
-        self.length = self.width or peak(self.centre) or _typical_offset(geometry)
+        width, offsets = peak(self.upper - self.lower), _offsets(geometry)
+        # Without offsets the set is a cone, and any finite width is rounding.
+        wide = geometry.form.b.any() and _POINT * peak(self.upper) < width < math.inf
+        self.width = width if wide else 0.0
+        if wide:
+            self.centre, self.lengths = self.lower / 2 + self.upper / 2, [width]
+            return
+        self.centre, self.lengths = np.zeros(geometry.size), offsets or [1.0]
+        nearest = self.project(self.centre, self.euclidean)
+        if nearest is not None and peak(nearest) > _OWN_ERROR * min(self.lengths):
+            self.centre, self.lengths = nearest, [peak(nearest), *offsets]
 
     def project(self, y: Array, metric: Metric, memory: Memory | None = None) -> Array | None:
         """The projection, from a cold start unless given a memory. None if it is not verified."""
@@ -53,7 +55,8 @@ class Reference:
 
     def size(self, y: Array, x: Array) -> float:
         """The length to which `tol` is relative, where y projects to x."""
-        return self.width or max(peak(y), peak(x)) or self.length
+        data, length = max(peak(y), peak(x)), self.lengths[0]
+        return self.width or (data if data > 10 * _OWN_ERROR * length else length)
 
     def allowance(self, y: Array, metric: Metric, x: Array, precision: str) -> float:
         """The largest error in an entry of x that `tol` and rounding explain.
@@ -63,7 +66,7 @@ class Reference:
         to its largest eigenvalue, and moves x by up to cond(H) |y - x| times as much.
         """
         condition = metric.largest / metric.smallest if metric.largest else 1.0
-        data = max(norm(y), norm(x), self.length)
+        data = max(norm(y), norm(x), self.lengths[0])
         sensitivity = math.sqrt(condition) * data
         if not isinstance(metric, Diagonal):
             sensitivity += condition * norm(y - x)
@@ -89,9 +92,11 @@ def _bounding_box(geometry: Geometry) -> tuple[Array, Array]:
     return np.full(geometry.size, -np.inf), np.full(geometry.size, np.inf)
 
 
-def _typical_offset(geometry: Geometry) -> float:
-    """How far from the origin the constraints lie. A cone has no length of its own, and gets 1."""
+def _offsets(geometry: Geometry) -> list[float]:
+    """Roughly how far from the origin the constraints lie: the median, least and greatest."""
     form = geometry.form
     slopes, offsets = form.cones.block_peaks(form.A.row_peaks()), abs(form.b)
     rows = (slopes > 0) & (offsets > 0)
-    return float(np.median(offsets[rows] / slopes[rows])) if rows.any() else 1.0
+    if not rows.any():
+        return []
+    return np.quantile(offsets[rows] / slopes[rows], [0.5, 0, 1], method="lower").tolist()

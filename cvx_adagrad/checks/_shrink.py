@@ -40,8 +40,10 @@ class _Shrinker:
         any(self._accept(y, self.best.H) for y in _simpler_points(self.best))
         for block in _blocks(size):
             any(self._accept(y, self.best.H) for y in _edits(self.best.y, block, 0.0))
-            if self.best.H is not None and self.best.H.shape == self.best.y.shape:
-                any(self._accept(self.best.y, H) for H in _edits(self.best.H, block, 1.0))
+            if (H := self.best.H) is not None:
+                weights = H.shape == self.best.y.shape
+                edits = _edits(H, block, 1.0) if weights else _decoupled(H, block)
+                any(self._accept(self.best.y, edited) for edited in edits)
             if self._left <= 0:
                 return False
         return self.best is not before
@@ -98,6 +100,7 @@ def _simpler_metrics(H: Array) -> Iterator[Array]:
     if H.ndim == 2 and np.array_equal(H, H.T):
         yield np.eye(len(H))
         yield from (np.diag(significant(H.diagonal(), digits)) for digits in _DIGITS[:2])
+    yield np.searchsorted(np.unique(np.append(abs(H), 0)), abs(H)) * np.sign(H)  # ranks
     for scale in (3, 9, 99):
         yield np.asarray(np.round(H / largest * scale) + 0.0)
     if (H > 0).any():
@@ -120,8 +123,19 @@ def _edits(values: Array, block: slice, plainest: float) -> Iterator[Array]:
     entries = values.ravel()[block]
     options = [np.full(len(entries), plainest)]
     if len(entries) == 1:
-        options += [np.ones(1), np.sign(entries), *(significant(entries, k) for k in _DIGITS)]
+        # Rounding away from zero keeps a point outside that is only just so.
+        sign = np.sign(entries)
+        options += [np.ones(1), sign, 2 * sign, sign * np.ceil(abs(entries))]
+        options += [significant(entries, digits) for digits in _DIGITS]
     for option in {option.tobytes(): option for option in options}.values():
         edited = values.copy()
         edited.flat[block] = option
+        yield edited
+
+
+def _decoupled(H: Array, block: slice) -> Iterator[Array]:
+    """The block's rows and columns replaced by those of the identity, or of H's diagonal."""
+    for plain in (np.eye(len(H)), np.diag(H.diagonal())):
+        edited = H.copy()
+        edited[block], edited[:, block] = plain[block], plain[:, block]
         yield edited
