@@ -23,7 +23,12 @@ def draw(seed):
     G = random_stream(rng, kind, ROUNDS_PER_RUN, d)
     eps = [0, 0, "auto", 0.1 * abs(G).max()][rng.integers(4)]
     opt = ca.AdaGrad(ca.ConvexSet(x, constraints), 10 ** rng.uniform(-1.5, 0.5), metric, eps)
-    return opt, G, violation, f"{name}, d={d}, {metric}, eps={eps if eps in (0, 'auto') else '+'}, {kind}"
+    return (
+        opt,
+        G,
+        violation,
+        f"{name}, d={d}, {metric}, eps={eps if eps in (0, 'auto') else '+'}, {kind}",
+    )
 
 
 def main():

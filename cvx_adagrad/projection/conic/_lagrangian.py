@@ -50,7 +50,7 @@ class _Subproblem:
             rows, slopes, signs = jacobian(c.dense)
             weights = signs * (1 - slopes) / self.give
             du, _ = solve_saddle(hessian, ridge, rows @ c.A, weights, gradient, 0 * weights)
-            if not gradient @ du < 0:
+            if not -np.inf < gradient @ du < 0:
                 break
             length = self._step_length(u, du)
             u = u + length * du

@@ -41,7 +41,7 @@ def refine(problem: Problem, start: Solution, steps: int) -> Solution | None:
     if metric is not None and not metric.singular:
         lax[c.at] = 0
     moved = before = best = math.inf
-    accepted, stalls = None, 0
+    accepted, tolerated, stalls = None, ACCEPTED, 0
     for step in range(steps + 1):
         s, jacobian = c.cones.project(v)
         z, gradient = (s - v) / factor, problem.gradient(u)
@@ -54,23 +54,23 @@ def refine(problem: Problem, start: Solution, steps: int) -> Solution | None:
         error = max(primal, dual, 1e-3 * hidden)
         if not primal + dual < 1e8:
             break
-        if error <= ACCEPTED:
-            exact = error <= _ROUNDING and (dual <= 1e-12 * weakest or 2 * moved > before)
-            if exact or (error <= _ROUNDING and moved <= _SETTLED):
-                return Solution(u, s, z)
-            if moved <= _SETTLED:
-                if 2 * error > best:
-                    return accepted or Solution(u, s, z)
-                accepted = Solution(u, s, z)
+        if error <= _ROUNDING and (
+            dual <= 1e-12 * weakest or moved <= _SETTLED or 2 * moved > before
+        ):
+            return Solution(u, s, z)
+        if error <= tolerated and moved <= _SETTLED:
+            accepted, tolerated = Solution(u, s, z), error
         stalls = 0 if error < 0.9 * best else stalls + 1
         best = min(best, error)
-        if step == steps or stalls > 5:
+        if step == steps or stalls > (TUNE[3] if accepted or steps < 20 else 5):
             break
         rows, slopes, signs = jacobian(c.dense)
-        give = min(max(TUNE[0] * error, TUNE[1]), TUNE[2])
-        ridge = lax * max(give * factor * min(1.0, 1e4 * weakest), 1e-15)
+        give = min(max(TUNE[0] * best, TUNE[1]), TUNE[2])
+        ridge = lax * max(max(give, TUNE[4] * TUNE[1]) * factor * min(1.0, 1e4 * weakest), 1e-15)
         weights = signs * (1 - slopes) / (slopes + give * (1 - slopes))
         du, w = solve_saddle(hessian, ridge, rows @ c.A, weights, factor * force, rows @ gap)
+        if not peak(du) + peak(w) < 1e12 * reach:
+            break
         dz = w @ rows
         u, v = u + du, v - (c.A @ du + gap) - (1 - give) * dz
         dx = du[c.at] if metric is None else metric.range_part(du[c.at])
@@ -79,4 +79,4 @@ def refine(problem: Problem, start: Solution, steps: int) -> Solution | None:
     return accepted
 
 
-TUNE = [1e-3, 1e-11, 1e-4]
+TUNE = [1e-5, 1e-11, 1e-4, 2, 1000]

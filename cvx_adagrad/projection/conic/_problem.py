@@ -12,7 +12,10 @@ from ...metrics import Diagonal, Metric
 from .._form import add_up
 from ..cones import Product
 
-_DENSE_ENTRIES, _DENSE_ROWS = 60_000, 500  # below these, dense products beat the overhead of scipy.sparse
+_DENSE_ENTRIES, _DENSE_ROWS = (
+    60_000,
+    500,
+)  # below these, dense products beat the overhead of scipy.sparse
 
 
 class Constraints:
@@ -101,7 +104,9 @@ class Problem:
 
         Neither is measured against u's auxiliary part or z, which a diverging method could inflate.
         """
-        return peak(gap / (size + self.constraints.offsets)), peak(force) / self.pull(size, gradient)
+        return peak(gap / (size + self.constraints.offsets)), peak(force) / self.pull(
+            size, gradient
+        )
 
     def pull(self, size: float, gradient: Array) -> float:
         """The size of the terms in the objective's gradient."""

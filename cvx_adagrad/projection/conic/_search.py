@@ -30,10 +30,11 @@ class Search:
     def quickly(self, last: Solution | None) -> Found | None:
         """From the solution of a nearby problem, if there is one, and then from Clarabel's."""
         if last is not None:
+            self.centre = last.u
+        if last is not None and self.problem.metric is not None:
             if found := self._refine(last, "newton", _WARM_STEPS):
                 return found
             self.tried.append("Newton from the last solution")
-            self.centre = last.u
         return self._from_clarabel(self._width())
 
     def patiently(self) -> Found | None:
@@ -61,6 +62,9 @@ class Search:
         start, self._closest = self._closest, None
         if start is None:
             return None
+        # Where they are not unique, an interior-point method's multipliers can be huge.
+        if peak(start.z) > 1e3 * self.problem.pull(0.0, self.problem.gradient(start.u)):
+            start = start._replace(z=np.zeros(len(start.z)))
         for better in approach(self.problem, start):
             if found := self._refine(better, "lagrangian+newton", _COLD_STEPS):
                 return found

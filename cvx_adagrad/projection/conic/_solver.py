@@ -12,9 +12,10 @@ from .._form import ConicForm
 from ._problem import Constraints, Problem, Residuals, Solution
 from ._scaling import Scaling
 from ._search import Found, Search
-from ._ties import minimisers
+from ._ties import Slice, minimisers
 
 _UNMOVED = 1e-13  # a projection this near y, relative to its size, is y
+_ELIMINATED = 1_500  # columns up to which a tie's equalities are eliminated by a dense SVD
 
 
 class ConicAnswer(NamedTuple):
@@ -75,10 +76,9 @@ class ConicSolver:
         # multiplier would cut off minimisers. So the stricter reading comes last.
         for zero in (max(1e-9 * min(1.0, 1e4 * unit.smallest), 1e-12), 1e-13):
             ties, start = minimisers(first.problem, first.solution, zero)
-            search = Search(Problem(ties, y, euclidean), tried)
-            if second := search.quickly(start) or search.patiently():
-                solution = first.solution._replace(u=second.solution.u)
-                return first._replace(solution=solution, route=f"{first.route}, ties by {second.route}")
+            if (u := _nearest_in(ties, start, y, tried)) is not None:
+                solution = first.solution._replace(u=u)
+                return first._replace(solution=solution, route=f"{first.route}, then ties")
         raise _failure("the minimiser nearest y under this singular metric", tried)
 
     @np.errstate(all="ignore")
@@ -128,6 +128,23 @@ class ConicSolver:
             return last.scaling, last.solution
         u = last.solution.u * last.scaling.columns / self.scaling.columns
         return self.scaling, last.solution._replace(u=u)
+
+
+def _nearest_in(ties: Constraints, start: Solution, y: Array, tried: list[str]) -> Array | None:
+    """The u whose x is nearest y in the Euclidean norm, given a member `start`."""
+
+    def solve(constraints: Constraints, member: Solution, target: Array) -> Array | None:
+        search = Search(Problem(constraints, target, Diagonal(np.ones(len(target)))), tried)
+        found = search.quickly(member) or search.patiently()
+        return found.solution.u if found else None
+
+    if len(start.u) <= _ELIMINATED:
+        reduced = Slice(ties, start)
+        if reduced.is_point:
+            return start.u
+        if (w := solve(reduced.constraints, reduced.origin, reduced.coordinates(y))) is not None:
+            return reduced.point(w)
+    return solve(ties, start, y)
 
 
 def _failure(goal: str, tried: list[str]) -> ProjectionError:

@@ -9,6 +9,8 @@ from ..cones import CurvedCone, Product
 from ._newton import balance
 from ._problem import Constraints, Problem, Solution
 
+_RANK = 1e-9  # smaller singular values of rows of unit size are errors of the first stage
+
 
 def minimisers(problem: Problem, solution: Solution, zero: float) -> tuple[Constraints, Solution]:
     """Constraints that describe the minimisers, and the given one as a point of theirs.
@@ -20,7 +22,8 @@ def minimisers(problem: Problem, solution: Solution, zero: float) -> tuple[Const
     """
     c, u, s = problem.constraints, solution.u, solution.s
     z, cones = solution.z * balance(problem, solution), c.cones
-    noise = zero * (problem.size(u, z) + cones.block_peaks(s))
+    distance = peak(u[c.at] - problem.y)
+    noise = zero * (distance + cones.block_peaks(s)) + 1e-14 * problem.size(u, z)
     linear = np.arange(cones.linear)
     # An inequality may safely stay one, so only a clear multiplier makes it an equality.
     tight = (linear < cones.equalities) | (z[linear] > 1e2 * noise[linear] + 1e-7 * peak(z))
@@ -61,3 +64,51 @@ def _range_rows(problem: Problem) -> Matrix:
 def _spread(rows: Array, columns: Array, size: int) -> Matrix:
     starts = np.arange(len(rows) + 1) * len(columns)
     return sp.csr_array((rows.ravel(), np.tile(columns, len(rows)), starts), (len(rows), size))
+
+
+class Slice:
+    """Constraints with their equalities eliminated: u = origin + basis @ w, and w = 0 is a member.
+
+    The equalities of a tie are dependent, which costs a solver accuracy. In w there are none, and
+    its first coordinates are orthonormal ones for x. Mostly there are none of those either, as the
+    minimiser is unique.
+    """
+
+    def __init__(self, constraints: Constraints, origin: Solution) -> None:
+        A, cones = constraints.by_columns.tocsr(), constraints.cones
+        self._origin, self._at = origin.u, constraints.at
+        free = _null_space(A[: cones.equalities])
+        left, values, right = np.linalg.svd(free[self._at], len(free.T) > len(self._at))
+        rank = int(np.count_nonzero(values > _RANK))
+        self._axes, self._basis = left[:, :rank], free @ right.T
+        self._basis[:, :rank] /= values[:rank]
+        self.is_point = rank == 0
+        if self.is_point:
+            return
+        rows = A @ self._basis
+        peaks = cones.block_peaks(abs(rows).max(axis=1))
+        live = (peaks > _RANK) & (np.arange(cones.size) >= cones.equalities)
+        curved = [cone.select(live[block[:, 0]]) for cone, block in cones.curved_rows()]
+        cones = Product(0, int(live[: cones.linear].sum()), curved)
+        b = origin.s[live] / peaks[live]
+        self.constraints = Constraints(rows[live] / peaks[live, None], b, cones, np.arange(rank))
+        self.origin = Solution(np.zeros(len(free.T)), b, np.zeros(len(b)))
+
+    def coordinates(self, y: Array) -> Array:
+        return (y - self._origin[self._at]) @ self._axes
+
+    def point(self, w: Array) -> Array:
+        return self._origin + self._basis @ w
+
+
+def _null_space(rows: Matrix) -> Array:
+    """Orthonormal columns. Rows with one entry, often most, need no decomposition."""
+    single, size = np.diff(rows.indptr) == 1, rows.shape[1]
+    pinned = rows[single]
+    free = np.setdiff1d(np.arange(size), pinned.indices[abs(pinned.data) > _RANK])
+    rest = rows[~single].toarray()[:, free]
+    _, values, right = np.linalg.svd(rest, len(rest) < len(free))
+    kernel = right[np.count_nonzero(values > _RANK) :]
+    basis = np.zeros((size, len(kernel)))
+    basis[free] = kernel.T
+    return basis

@@ -10,6 +10,7 @@ from .._route import Memory
 from ._polytope import Polytope
 from ._program import Program
 from ._route import unit_hessian
+from ._ties import nearest_minimiser
 from ._workspace import Workspace
 
 
@@ -47,7 +48,7 @@ class Orthants:
         if within and self.polytope.holds(y):
             return y
         if metric.singular:
-            return None
+            return nearest_minimiser(self, y, metric, memory)
         (hessian, weakest), price = unit_hessian(metric), penalty / metric.largest
         workspace = Workspace.of(memory, self.name, self._padded)
         # The orthant of y may miss the polyhedron, unlike that of the last solution.

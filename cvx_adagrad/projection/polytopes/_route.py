@@ -5,6 +5,7 @@ from ...metrics import Diagonal, Metric
 from .._route import Memory
 from ._polytope import Polytope
 from ._program import Program
+from ._ties import nearest_minimiser
 from ._workspace import Workspace
 
 
@@ -30,7 +31,7 @@ class ActiveSet:
         if polytope.holds(y):
             return y
         if metric.singular:
-            return None
+            return nearest_minimiser(self, y, metric, memory)
         program = Program(polytope, *unit_hessian(metric), y, None)
         solution = Workspace.of(memory, self.name, polytope).solve(program)
         return None if solution is None else solution.x

@@ -94,7 +94,8 @@ class Workspace:
         lower = np.maximum(polytope.lower / self._unit, -_INFINITY)
         self._loaded = polytope
         if self._model is not None:
-            return self._model.update(hessian, linear, polytope.rows, upper, lower)
+            rows = polytope.rows if len(polytope.rows) else None
+            return self._model.update(hessian, linear, rows, upper, lower)
         self._model = daqp.Model()
         self._model.settings = _SETTINGS
         equalities = (5 * (lower == upper)).astype(np.intc)
