@@ -2,6 +2,8 @@
 
 import copy
 import math
+import sys
+from types import ModuleType
 from typing import Any, Self
 
 import cvxpy as cp
@@ -9,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from scipy.linalg.blas import ddot
-from scipy.special import expit, log_expit
+from scipy.special import expit
 
 from .._arrays import Array, peak
 from .._inputs import as_array
@@ -31,7 +33,8 @@ class _Model(Loss):
         self._rows, self._name = as_rows(data, name), name
         matrix, count = self._rows.matrix, self._rows.rounds
         self._sparse = sp.issparse(matrix)
-        self._peak = peak(matrix.data if self._sparse else matrix.ravel())
+        largest = peak(matrix.data if self._sparse else matrix.ravel())
+        self._steepest = sys.float_info.max / max(largest, 1.0)  # past it, a gradient may overflow
         self._targets = np.broadcast_to(0.0, count) if targets is None else targets
         if len(self._targets) != count:
             raise InputError(
@@ -40,8 +43,8 @@ class _Model(Loss):
         self.index, self.columns = self._rows.labels, self._rows.columns
 
     @staticmethod
-    def _link(z: Any, b: Any) -> tuple[Any, Any]:
-        """The loss, and its slope in z."""
+    def _link(z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
+        """The loss, and its slope in z. `xp` is `math` for floats, where it is much faster."""
         raise NotImplementedError
 
     @staticmethod
@@ -72,10 +75,9 @@ class _Model(Loss):
             row = matrix[t]
             z = ddot(row, x)
         if z > self._least_score:
-            value, slope = self._link(z, self._targets.item(t))
-            slope = float(slope)
-            if math.isfinite(value) and math.isfinite(slope * self._peak):
-                g = row if slope == 1 else row * slope
+            value, slope = self._link(z, self._targets.item(t), math)
+            if abs(value) < math.inf and abs(slope) < self._steepest:
+                g = row if slope == 1 else row.dot(slope)  # half the cost of row * slope
                 return value, SparseGradient(at, g) if self._sparse else g
         raise undefined(t, f"{self._name}[{t}] @ x is {z:.3g}, and {self._advice}")
 
@@ -119,7 +121,7 @@ class Linear(_Model):
         super().__init__(G, "G")
 
     @staticmethod
-    def _link(z: Any, b: Any) -> tuple[Any, Any]:
+    def _link(z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         return z, 1.0
 
 
@@ -138,7 +140,7 @@ class Squared(_Model):
         super().__init__(A, "A", _as_targets(b, "b"))
 
     @staticmethod
-    def _link(z: Any, b: Any) -> tuple[Any, Any]:
+    def _link(z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         residual = z - b
         return residual / 2 * residual, residual
 
@@ -162,8 +164,11 @@ class Logistic(_Model):
         super().__init__(A, "A", _as_signs(y))
 
     @staticmethod
-    def _link(z: Any, b: Any) -> tuple[Any, Any]:
-        return -log_expit(b * z), -b * expit(-b * z)
+    def _link(z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
+        # The fitted probability of the label is exp(-loss), and the slope is b times that less 1.
+        size = abs(z)
+        loss = xp.log1p(xp.exp(-size)) + size * (b * z < 0)
+        return loss, b * xp.expm1(-loss)
 
     @staticmethod
     def _root_curvature(z: Array) -> Array:
@@ -187,7 +192,7 @@ class Hinge(_Model):
         super().__init__(A, "A", _as_signs(y))
 
     @staticmethod
-    def _link(z: Any, b: Any) -> tuple[Any, Any]:
+    def _link(z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         shortfall = 1 - b * z
         return abs(shortfall) * (shortfall > 0), -b * (shortfall > 0)
 
@@ -211,8 +216,8 @@ class LogWealth(_Model):
         super().__init__(R, "R")
 
     @staticmethod
-    def _link(z: Any, b: Any) -> tuple[Any, Any]:
-        return -np.log(z), -1 / z
+    def _link(z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
+        return -xp.log(z), -1 / z
 
     @staticmethod
     def _root_curvature(z: Array) -> Array:

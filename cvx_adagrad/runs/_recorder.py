@@ -5,6 +5,7 @@ effect in one assignment: wherever an interrupt lands, the record is whole.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,13 +80,14 @@ class Recorder:
                 f"{numbers / 2**27:.1f} GiB. Pass `every={10 * enough}` or so to `run`."
             )
 
-    def add(self, t: int, x: Array, loss: float, g: Gradient) -> Gradient:
+    def add(self, t: int, x: Array, feedback: tuple[float, Gradient]) -> Gradient:
         """Note a round before the learner takes it, and return the gradient to give it."""
         if self._room <= 0:
             self._flush()
             self.check_room(t)
         if t == self._next_checkpoint:
             self._checkpoint(t)
+        loss, g = feedback
         if type(g) is SparseGradient:
             if self._local:
                 x = x[g.positions]
@@ -114,58 +116,51 @@ class Recorder:
         entries = entries[: self._learner.t - self._first - totals.rounds]  # less a failed step
         if not entries:
             return
+        count = len(entries)
+        due = np.arange(-totals.rounds % self._every, count, self._every)
+        kept = due if count - 1 in due[-1:] else np.append(due, count - 1)
         points, values, gradients = zip(*entries, strict=True)
-        count, losses = len(entries), np.array(values)
-        rounds = np.arange(totals.rounds + 1, totals.rounds + count + 1)
-        due = range(-totals.rounds % self._every, count, self._every)
-        kept = list(due) if count - 1 in due else [*due, count - 1]
-
-        if self._local and any(type(g) is SparseGradient for g in gradients):
-            iterates, point_sum = _rewind(self._learner.point, entries, kept)
+        if SparseGradient in map(type, gradients):
+            iterates, observed, point_sum = _rewind(self._learner.point, entries, kept)
         else:
-            stacked = np.array(points)
-            iterates = stacked if len(kept) == count else stacked[kept]
-            point_sum = np.ones(count) @ stacked
-        charges, idle = np.zeros(count), totals.idle
+            iterates, observed = _stack(points), _stack(gradients)
+            point_sum = np.ones(count) @ iterates
+            if len(kept) < count:
+                iterates, observed = iterates[kept], observed[kept]
+        losses, charges, idle = np.fromiter(values, float, count), np.zeros(count), totals.idle
         if self._regularizer is not None:
             charges[:] = [self._regularizer(x) for x in points]
             if idle == totals.rounds:
                 idle += next((k for k, g in enumerate(gradients) if g.any()), count)
-        loss_sums, charge_sums = (
-            totals.loss + losses.cumsum(),
-            totals.regularizer + charges.cumsum(),
-        )
-        chosen = [gradients[k] for k in kept]
-        dense = [g.dense(self._size) if type(g) is SparseGradient else g for g in chosen]
-        at = np.array(kept)
-        rows = Rows(
-            rounds[at], iterates, np.array(dense), losses[at], loss_sums[at], charge_sums[at]
-        )
-
-        last = None
+        sums = totals.loss + losses.cumsum()[kept], totals.regularizer + charges.cumsum()[kept]
+        rows, last = Rows(totals.rounds + 1 + kept, iterates, observed, losses[kept], *sums), None
         if len(kept) > len(due):
             last = Rows._make(column[-1:] for column in rows)
             rows = Rows._make(column[:-1].copy() for column in rows)
-        if due:
+        if len(due):
             self._blocks.append(rows)
-        point_sum += totals.point_sum
-        sums = float(loss_sums[-1]), float(charge_sums[-1])
-        self._state = Totals(rounds.item(-1), point_sum, *sums, idle, len(self._blocks), last), []
+        running = totals.point_sum + point_sum, sums[0].item(-1), sums[1].item(-1), idle
+        self._state = Totals(totals.rounds + count, *running, len(self._blocks), last), []
         self._room = self._capacity
 
 
-def _rewind(end: Array, entries: list[_Entry], kept: list[int]) -> tuple[Array, Array]:
-    """The kept points and the sum of all, by undoing the steps from the point after the last.
+def _stack(vectors: Sequence[Array]) -> Array:
+    """``np.stack``, at a fraction of its cost for each of many short vectors."""
+    return np.frombuffer(b"".join(map(np.ndarray.tobytes, vectors))).reshape(len(vectors), -1)
+
+
+def _rewind(end: Array, entries: list[_Entry], kept: Indices) -> tuple[Array, Array, Array]:
+    """The kept points and gradients, and the sum of all points, by undoing the steps from the end.
 
     With n entries, x_0 + ... + x_(n-1) = n x_n + sum over k of (k + 1) (x_k - x_(k+1)).
     """
-    x, total = end.copy(), len(entries) * end
-    iterates, row = np.empty((len(kept), len(x))), len(kept) - 1
+    x, total, row = end.copy(), len(entries) * end, len(kept) - 1
+    iterates, gradients = np.empty((len(kept), len(x))), np.zeros((len(kept), len(x)))
     for k in reversed(range(len(entries))):
         before, _, g = entries[k]
-        at = g.positions if type(g) is SparseGradient else slice(None)
+        at, values = g if type(g) is SparseGradient else (slice(None), g)
         total[at] += (k + 1) * (before - x[at])
         x[at] = before
-        if row >= 0 and kept[row] == k:
-            iterates[row], row = x, row - 1
-    return iterates, total
+        if row >= 0 and kept.item(row) == k:
+            iterates[row], gradients[row, at], row = x, values, row - 1
+    return iterates, gradients, total

@@ -95,7 +95,7 @@ def run(
                     callback(t, learner.x)
                 if fingerprint and not changed:
                     changed = declaration.fingerprint() != fingerprint
-                update(add(t, x, *feedback))
+                update(add(t, x, feedback))
                 if explain and t % every == 0:
                     binding.append(learner.explain().binding)
         if explain and learner.t > first and (learner.t - first - 1) % every:
