@@ -6,7 +6,6 @@ Neither is a dependency. Install them in an environment of their own; see docs/c
 import argparse
 import itertools
 from collections.abc import Callable, Iterator
-from functools import partial
 from importlib import metadata, util
 from typing import Any
 
@@ -73,9 +72,14 @@ def optax_projections() -> Iterator[Subject]:
     import jax
     from optax import projections
 
-    def run(y: Any, name: str, arguments: tuple[Any, ...], double: bool) -> Any:
-        with jax.enable_x64(double):
-            return np.asarray(getattr(projections, name)(*map(jax.numpy.asarray, (y, *arguments))))
+    def in_precision(fn: Any, arguments: tuple[Any, ...], double: bool) -> Callable[[Any], Any]:
+        compiled = jax.jit(fn)
+
+        def project(y: Any) -> Any:
+            with jax.enable_x64(double):
+                return compiled(y, *arguments)
+
+        return project
 
     line = np.eye(N) - np.outer(NORMAL, NORMAL) / (NORMAL @ NORMAL)
     table: dict[str, tuple[tuple[Any, ...], ca.ConvexSet]] = {
@@ -91,7 +95,7 @@ def optax_projections() -> Iterator[Subject]:
         "projection_vector": ((NORMAL,), _set(lambda x: [line[1:] @ x == 0])),
     }
     for (name, (arguments, K)), double in itertools.product(table.items(), (False, True)):
-        yield name, partial(run, name=name, arguments=arguments, double=double), K
+        yield name, in_precision(getattr(projections, name), arguments, double), K
 
 
 LIBRARIES = {"pyproximal": pyproximal_projections, "optax": optax_projections}

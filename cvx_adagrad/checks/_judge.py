@@ -116,9 +116,8 @@ class Judge:
         if member is None and self._agrees(y, metric, got, expected):
             raise _Unverified
         # Without a projection, the way to the bounding box is a lower bound.
-        outside = peak(
-            got - (clip(got, reference.lower, reference.upper) if member is None else member)
-        )
+        nearby = clip(got, reference.lower, reference.upper) if member is None else member
+        outside = peak(got - nearby)
         error = max(peak(metric.range_part(got - expected)), outside)
         if error <= allowed:
             return None

@@ -9,7 +9,7 @@ from .._arrays import Array
 
 _SINGULAR_SHARE, _GIVEN_SHARE = 0.3, 0.2
 _DECADES = {"diagonal": 8, "full": 6}  # of the worst condition number
-_SCALE_DECADES = 10
+_SCALE_DECADES = (4, 8)  # of a metric in other units, either way
 
 
 class Metrics:
@@ -56,7 +56,7 @@ class Metrics:
             case 1 | 2:  # with ties
                 return rng.integers(1, 5, size).astype(float)
             case 3:  # in other units
-                scale = 10 ** rng.uniform(-_SCALE_DECADES, _SCALE_DECADES)
+                scale = 10 ** (rng.choice([-1, 1]) * rng.uniform(*_SCALE_DECADES))
                 return scale * 10 ** rng.uniform(0, 1, size)
             case 4 | 5:  # ill-conditioned: spread evenly, or in two clusters
                 places = rng.permutation(np.linspace(0, 1, size))

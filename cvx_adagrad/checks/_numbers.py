@@ -9,12 +9,20 @@ from .._arrays import Array, peak
 _SHOWN = 36  # entries of an array in a report
 
 
+def decade(value: float) -> int:
+    """The exponent of a number's leading digit."""
+    return math.floor(math.log10(value or 1.0))
+
+
+def to_decimals(values: Array, decimals: int) -> Array:
+    # Python's round gives the float nearest the decimal, and NumPy's does not. Adding 0 clears -0.
+    entries = [round(entry, decimals) + 0.0 for entry in np.ravel(values).tolist()]
+    return np.reshape(entries, np.shape(values))
+
+
 def on_grid(values: Array, digits: int, size: float = 0.0) -> Array:
     """Rounded to the decimal at which the largest entry, or else `size`, keeps so many digits."""
-    flat = np.ravel(values)
-    decimals = digits - 1 - math.floor(math.log10(max(peak(flat), size) or 1.0))
-    # Python's round gives the float nearest the decimal, and NumPy's does not. Adding 0 clears -0.
-    return np.reshape([round(entry, decimals) + 0.0 for entry in flat.tolist()], np.shape(values))
+    return to_decimals(values, digits - 1 - decade(max(peak(np.ravel(values)), size)))
 
 
 def significant(values: Array, digits: int) -> Array:
@@ -42,5 +50,7 @@ def show_apart(got: Array | None, expected: Array | None, error: float) -> dict[
     if got is not None:
         fields["got"] = show(got, digits)
     if expected is not None:
-        fields["expected"] = show(on_grid(expected, max(digits, 13)), digits)
+        fields["expected"] = show(
+            on_grid(expected, max(digits, 11), error if math.isfinite(error) else 0.0), digits
+        )
     return fields

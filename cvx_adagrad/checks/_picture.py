@@ -1,7 +1,7 @@
 """A counterexample, drawn in a plane."""
 
 import contextlib
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import cvxpy as cp
 import numpy as np
@@ -16,7 +16,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _OUTLINE_POINTS = 120
-_STYLES = {"y": ("o", "black"), "expected": ("*", "tab:green"), "got": ("X", "tab:red")}
+# From large to small, so that points which coincide can all be seen.
+_STYLES: dict[str, dict[str, Any]] = {
+    "y": {"marker": "o", "color": "black", "markersize": 17, "markerfacecolor": "none"},
+    "expected": {"marker": "*", "color": "tab:green", "markersize": 14},
+    "got": {"marker": "X", "color": "tab:red", "markersize": 8},
+}
 
 
 class Scene:
@@ -34,27 +39,24 @@ class Scene:
         points = _drawable(example)
         origin, axes = _plane(points)
         spots = {name: axes @ (point - origin) for name, point in points.items()}
-        corners = np.array(list(spots.values()))
-        middle = (corners.min(axis=0) + corners.max(axis=0)) / 2
-        reach = 1.1 * peak(np.ptp(corners, axis=0)) or example.size
+        middle, reach = _window(spots, example.size)
 
-        ax = ax or plt.subplots(figsize=(5.5, 5), layout="constrained")[1]
+        ax = ax or plt.subplots(figsize=(6.6, 4.5), layout="compressed")[1]
         outline = _outline(K, origin + middle @ axes, reach * axes) * reach + middle
         ax.fill(*outline.T, facecolor="#d6e6f4", edgecolor="tab:blue", linewidth=2, label="K")
         if "expected" in spots:
             metric = as_metric(example.H, K.shape)
             _draw_level(ax, metric, axes, spots["y"], spots["expected"], middle, reach)
         for name, spot in spots.items():
-            marker, colour = _STYLES[name]
-            ax.plot(*np.transpose([spots["y"], spot]), color=colour, linewidth=1)
-            ax.plot(*spot, marker, color=colour, markersize=15 if marker == "*" else 8, label=name)
+            ax.plot(*np.transpose([spots["y"], spot]), color=_STYLES[name]["color"], linewidth=1)
+            ax.plot(*spot, linestyle="none", label=name, **_STYLES[name])
         low, high = middle - reach, middle + reach
         ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal", title=example.fault)
         if len(origin) <= 2:
             ax.set(xlabel="first entry", ylabel="second entry" if len(origin) == 2 else "")
         else:
             ax.set(xlabel="distance in the plane through the points")
-        ax.legend()
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, labelspacing=1)
         return ax
 
 
@@ -79,6 +81,15 @@ def _plane(points: dict[str, Array]) -> tuple[Array, Array]:
         if norm(rest) > 1e-6 * norm(way):
             axes.append(rest / norm(rest))
     return origin, np.array(axes[:2])
+
+
+def _window(spots: dict[str, Array], size: float) -> tuple[Array, float]:
+    """The middle and half the side of the view. It leaves out a y that would dwarf the set."""
+    corners = np.array(list(spots.values()))
+    if len(corners) == 3 and peak(corners[0] - corners[1]) > 30 * size:
+        corners = corners[1:]
+    middle = (corners.min(axis=0) + corners.max(axis=0)) / 2
+    return middle, 1.1 * peak(np.ptp(corners, axis=0)) or size
 
 
 def _outline(K: ConvexSet, origin: Array, axes: Array) -> Array:

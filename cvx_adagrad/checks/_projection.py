@@ -59,7 +59,7 @@ def check_projection(
     points, metrics : iterable of array_like
         Further values of y and of H. Each point is tried with each of these metrics.
     trials : int
-        About how many inputs to generate.
+        How many inputs to generate, at most.
 
     Examples
     --------

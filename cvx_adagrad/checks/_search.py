@@ -11,7 +11,8 @@ from ._metrics import Metrics
 from ._points import Points
 from ._reference import conclusive
 
-_ENOUGH_FAILURES = 60  # not counting imprecision, which may hide something worse
+_MINOR = (Fault.IMPRECISE, Fault.CHANGED_INPUT)
+_ENOUGH_FAILURES = 60  # not counting minor ones, which may hide something worse
 _ENOUGH_SKIPS = 30
 _CALIBRATION = 8
 
@@ -31,7 +32,7 @@ class Search:
         self.failures: list[Counterexample] = []
 
     def run(self, given: Sequence[Array], trials: int) -> None:
-        """Try every given point, then about `trials` inputs of our own."""
+        """Try every given point, then up to `trials` inputs of our own."""
         points, metrics = self._points, self._metrics
         self._judge.calibrate(
             [Case("", points.around(), metrics.draw()) for _ in range(_CALIBRATION)]
@@ -49,7 +50,7 @@ class Search:
                 return
             if (p := self._try(case)) is not None:
                 points.remember(p)
-                for follower in self._followers(case, p):
+                for follower in self._followers(case, p)[: limit - self.checked - self.skipped]:
                     self._try(follower)
 
     def _followers(self, case: Case, p: Array) -> list[Case]:
@@ -70,5 +71,5 @@ class Search:
         self.checked += not verdict.skipped
         if verdict.failure:
             self.failures.append(verdict.failure)
-            self._grave += verdict.failure.fault is not Fault.IMPRECISE
+            self._grave += verdict.failure.fault not in _MINOR
         return verdict.expected

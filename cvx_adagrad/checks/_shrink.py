@@ -100,7 +100,8 @@ def _simpler_metrics(H: Array) -> Iterator[Array]:
     if H.ndim == 2 and np.array_equal(H, H.T):
         yield np.eye(len(H))
         yield from (np.diag(significant(H.diagonal(), digits)) for digits in _DIGITS[:2])
-    yield np.searchsorted(np.unique(np.append(abs(H), 0)), abs(H)) * np.sign(H)  # ranks
+    ranks = np.searchsorted(np.unique(np.append(abs(H), 0)), abs(H))
+    yield np.asarray(ranks * np.sign(H), float)
     for scale in (3, 9, 99):
         yield np.asarray(np.round(H / largest * scale) + 0.0)
     if (H > 0).any():

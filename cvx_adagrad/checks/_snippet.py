@@ -8,7 +8,7 @@ from typing import Any
 from .._arrays import Array, peak
 from ..metrics import as_metric
 from ._faults import Counterexample, Fault
-from ._numbers import on_grid
+from ._numbers import decade, to_decimals
 
 _TAKEN = {"np", "y", "H", "K", "got", "given", "expected"}
 
@@ -45,7 +45,8 @@ def _assertions(example: Counterexample) -> list[str]:
     metric = as_metric(H, shape)
     if expected is None or (metric.singular and example.fault in (Fault.RAISED, Fault.NAN)):
         return ["assert np.isfinite(np.asarray(got)).all()"]
-    definition = f"expected = {_literal(on_grid(expected, 15))}"
+    # Three digits beyond the tolerance; the rest would be the solver's noise.
+    definition = f"expected = {_literal(to_decimals(expected, 3 - decade(example.allowed)))}"
     if H is None or got is None or not metric.singular:
         return [definition, close("got", "expected", example.allowed)]
     # Any member with the same H x is right.

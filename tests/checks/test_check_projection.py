@@ -127,6 +127,13 @@ def test_tol_is_relative_to_the_data_on_an_unbounded_set():
     assert not check_projection(lambda y: halfspace(y) * (1 + 1e-5), HALFSPACE, trials=150)
 
 
+def test_every_scale_of_an_unbounded_set_is_reached():
+    K = declare(2, lambda x: [x >= 1e-9, x[0] <= 1e4])
+    assert check_projection(lambda y: np.clip(y, 1e-9, [1e4, np.inf]), K, trials=300)
+    assert not check_projection(lambda y: np.clip(y, 1e-9, [1.1e4, np.inf]), K, trials=300)
+    assert not check_projection(lambda y: np.clip(y, 0, [1e4, np.inf]), K, trials=300)
+
+
 def test_float32_is_recognised_after_a_cast():
     report = check_projection(lambda y: ball(y.astype("f4")).astype(float), BALL, tol=0, trials=150)
     assert (report.ok, report.precision) == (True, "float32")
