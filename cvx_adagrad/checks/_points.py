@@ -1,6 +1,6 @@
 """Points that follow a set's geometry, and the corners where projections go wrong."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ._reference import Reference
 
 _FARTHEST = 6  # decades beyond the set's size
 _CLOSEST = 1e-6
+_AXES = 12  # that are visited one by one
 
 
 class Points:
@@ -37,6 +38,7 @@ class Points:
             "near the origin or the centre": self._tiny,
             "sorted": self._sorted,
             "along an axis": self._axis,
+            "far away, with close entries": self._shifted,
         }
 
     def landmarks(self) -> list[tuple[str, Array]]:
@@ -49,7 +51,17 @@ class Points:
             *(("ties", value * ones) for value in (1, -1, length, -length)),
             *(("far away", self._centre + side * farthest * ones) for side in (1, -1)),
             ("far away", self._centre + farthest * self._direction()),
+            ("near the origin or the centre", 1e-9 * length * self._direction()),
         ]
+
+    def on_axes(self) -> Iterator[tuple[str, Array]]:
+        """Each end of each axis, for the fault that touches one entry: at its bound, and beyond."""
+        for entry in self._rng.permutation(self._size)[:_AXES]:
+            axis = np.arange(self._size) == entry
+            for side, bounds in ((-1, self._reference.lower), (1, self._reference.upper)):
+                yield "along an axis", self._centre + side * 2 * self._length() * axis
+                if np.isfinite(bounds[entry]) and bounds[entry]:
+                    yield "on the bounding box", self._tidy(np.where(axis, bounds, 0.0))
 
     def remember(self, member: Array) -> None:
         """Keep a verified member, unless it is far out in an unbounded set."""
@@ -91,7 +103,7 @@ class Points:
 
     def _ties(self) -> Array:
         y = self.around()
-        match self._rng.integers(4):
+        match self._rng.integers(5):
             case 0:  # the two largest
                 y[y.argsort()[-2:]] = y.max()
                 return y
@@ -99,7 +111,16 @@ class Points:
                 return self._few_of(y) * self._rng.choice([-1, 1], self._size)
             case 2:  # offsets from the centre
                 return self._centre + self._few_of(y - self._centre)
+            case 3:  # one pair of neighbours, often at an end
+                entry = self._rng.choice([0, -2, int(self._rng.integers(self._size)) - 1])
+                y[entry % self._size] = y[(entry + 1) % self._size]
+                return y
         return self._few_of(y)
+
+    def _shifted(self) -> Array:
+        """The answer hangs on small differences between large entries."""
+        y = self._ties() if self._rng.random() < 0.5 else self.around()
+        return y + self._sign() * self._decades(2, _FARTHEST) * self._length()
 
     def _zeros(self) -> Array:
         y, kept = self.around(), self._rng.random(self._size) < self._rng.random() ** 0.5

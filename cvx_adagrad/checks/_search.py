@@ -42,9 +42,10 @@ class Search:
                 self._try(Case("your points", y, H))
         limit = self.checked + self.skipped + trials
         landmarks = (Case(*mark, H) for mark in points.landmarks() for H in metrics.several())
+        axes = (Case(*mark, metrics.draw()) for mark in points.on_axes())
         families = itertools.cycle(points.fresh.items())
         fresh = (Case(name, draw(), metrics.draw()) for name, draw in families)
-        for case in itertools.chain(landmarks, fresh):
+        for case in itertools.chain(landmarks, axes, fresh):
             hopeless = self.skipped >= _ENOUGH_SKIPS and not conclusive(self.checked, self.skipped)
             if hopeless or self._grave >= _ENOUGH_FAILURES or self.checked + self.skipped >= limit:
                 return
