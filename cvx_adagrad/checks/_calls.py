@@ -49,10 +49,10 @@ def call(fn: Callable[..., Any], shape: tuple[int, ...], **arguments: Array | No
 def working_precision(outcomes: Iterable[Outcome]) -> str:
     """The type that some results were computed in: float32 leaves its mark after a cast."""
     points = [outcome.point for outcome in outcomes if outcome.point is not None]
-    mantissas = np.frexp(np.concatenate([np.empty(0), *points]))[0]
-    # Short numbers, such as those of a vertex, fit any type and are no evidence.
-    fits = [not np.any(mantissas * 2.0**bits % 1) for bits in (16, 24)]
-    return "float32" if fits == [False, True] else "float64"
+    mantissas = np.unique(abs(np.frexp(np.concatenate([np.empty(0), *points]))[0]))
+    # Short numbers, such as those of a vertex, fit any type, and a bound or two may by chance.
+    long, too_long = (np.count_nonzero(mantissas * 2.0**bits % 1) for bits in (16, 24))
+    return "float32" if long > 3 and not too_long else "float64"
 
 
 def coarser(*precisions: str) -> str:

@@ -12,6 +12,8 @@ from ._calls import ROUNDOFF
 
 _ROUNDINGS = 16  # units of roundoff that a stable method may lose
 _OWN_ERROR = 1e-13  # of the general route, relative to the data
+_TANGENT_ERROR = 1e-5  # the same where constraints only touch: the root of its residuals
+_LOOSE = 1e6  # a bound this many times farther out than the data stands for infinity
 _POINT = 1e-12  # a set this narrow, relative to its place, is a point
 
 
@@ -33,18 +35,25 @@ class Reference:
     def __init__(self, geometry: Geometry, tol: float) -> None:
         self.geometry, self.tol = geometry, tol
         self.euclidean = Diagonal(np.ones(geometry.size))
-        self.lower, self.upper = _bounding_box(geometry)
-        width, offsets = peak(self.upper - self.lower), _offsets(geometry)
+        self.lower, self.upper = np.outer([-np.inf, np.inf], np.ones(geometry.size))
+        touching = False
+        try:
+            if geometry.bounded:
+                self.lower, self.upper = geometry.bounding_box
+        except ProjectionError:  # no multiplier exists where constraints only touch
+            touching = True
+        width = peak(self.upper - self.lower)
         # Without offsets the set is a cone, and any finite width is rounding.
-        wide = geometry.form.b.any() and _POINT * peak(self.upper) < width < math.inf
-        self.width = width if wide else 0.0
-        if wide:
-            self.centre, self.lengths = self.lower / 2 + self.upper / 2, [width]
-            return
-        self.centre, self.lengths = np.zeros(geometry.size), offsets or [1.0]
-        nearest = self.project(self.centre, self.euclidean)
-        if nearest is not None and peak(nearest) > _OWN_ERROR * min(self.lengths):
-            self.centre, self.lengths = nearest, [peak(nearest), *offsets]
+        if geometry.form.b.any() and _POINT * peak(self.upper) < width < math.inf:
+            self.width, self.lengths = width, [width]
+            self.centre = self.lower / 2 + self.upper / 2
+        else:
+            self.width, self.lengths = 0.0, [*_offsets(geometry), 1.0]
+            self.centre = np.zeros(geometry.size)
+            nearest = self.project(self.centre, self.euclidean)
+            if nearest is not None and peak(nearest) > _OWN_ERROR * min(self.lengths):
+                self.centre, self.lengths = nearest, [peak(nearest), *self.lengths]
+        self._noise = _TANGENT_ERROR * self.lengths[0] if touching else 0.0
 
     def project(self, y: Array, metric: Metric, memory: Memory | None = None) -> Array | None:
         """The projection, from a cold start unless given a memory. None if it is not verified."""
@@ -55,7 +64,7 @@ class Reference:
 
     def size(self, y: Array, x: Array) -> float:
         """The length to which `tol` is relative, where y projects to x."""
-        data, length = max(peak(y), peak(x)), self.lengths[0]
+        data, length = max(peak(y), peak(x)), min(self.lengths)
         return self.width or (data if data > 10 * _OWN_ERROR * length else length)
 
     def allowance(self, y: Array, metric: Metric, x: Array, precision: str) -> float:
@@ -66,12 +75,13 @@ class Reference:
         to its largest eigenvalue, and moves x by up to cond(H) |y - x| times as much.
         """
         condition = metric.largest / metric.smallest if metric.largest else 1.0
-        data = max(norm(y), norm(x), self.lengths[0])
-        sensitivity = math.sqrt(condition) * data
+        data = max(norm(y), norm(x), min(self.lengths))
+        # The set's own numbers enter the arithmetic too, as c does in c + (y - c).
+        sensitivity = math.sqrt(condition) * max(data, min(self.lengths[0], _LOOSE * data))
         if not isinstance(metric, Diagonal):
             sensitivity += condition * norm(y - x)
         rounding = _ROUNDINGS * ROUNDOFF[precision] * sensitivity
-        return self.tol * self.size(y, x) + rounding + _OWN_ERROR * data
+        return self.tol * self.size(y, x) + rounding + _OWN_ERROR * data + self._noise
 
     def excuses_anything(self, allowance: float, y: Array, x: Array) -> bool:
         """Whether the rounding in an allowance is as large as the set, so that a pass is empty."""
@@ -81,15 +91,6 @@ class Reference:
 def conclusive(checked: int, skipped: int) -> bool:
     """Whether enough was verified for a pass to mean something."""
     return checked > skipped
-
-
-def _bounding_box(geometry: Geometry) -> tuple[Array, Array]:
-    try:
-        if geometry.bounded:
-            return geometry.bounding_box
-    except ProjectionError:
-        pass  # the data's size will have to do
-    return np.full(geometry.size, -np.inf), np.full(geometry.size, np.inf)
 
 
 def _offsets(geometry: Geometry) -> list[float]:

@@ -14,7 +14,7 @@ from ._reference import conclusive
 _MINOR = (Fault.IMPRECISE, Fault.CHANGED_INPUT)
 _ENOUGH_FAILURES = 60  # not counting minor ones, which may hide something worse
 _ENOUGH_SKIPS = 30
-_CALIBRATION = 8
+_CALIBRATION = 24
 
 
 class Search:

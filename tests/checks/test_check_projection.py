@@ -134,6 +134,23 @@ def test_every_scale_of_an_unbounded_set_is_reached():
     assert not check_projection(lambda y: np.clip(y, 0, [1e4, np.inf]), K, trials=300)
 
 
+def test_a_bound_that_stands_for_infinity_excuses_nothing():
+    K = declare(2, lambda x: [x >= np.array([0, -1e12])])
+    assert check_projection(lambda y: np.maximum(y, [0, -1e12]), K, trials=300)
+    assert not check_projection(lambda y: np.maximum(y, [1e-3, -1e12]), K, trials=300)
+
+
+def test_no_alarm_where_constraints_only_touch():
+    K = declare(2, lambda x: [cp.norm(x) <= 1, x[0] >= 1])
+    points = [[1, 1e-4], [1, 1e-8]]
+    assert not check_projection(lambda y: np.array([1.0, 0]), K, points=points, trials=5).faults
+
+
+def test_a_bound_that_fits_float32_is_no_sign_of_it():
+    K = declare((), lambda x: [x == 1e6 + 1])
+    assert check_projection(lambda y: 1e6 + 1, K, trials=5).precision == "float64"
+
+
 def test_float32_is_recognised_after_a_cast():
     report = check_projection(lambda y: ball(y.astype("f4")).astype(float), BALL, tol=0, trials=150)
     assert (report.ok, report.precision) == (True, "float32")
