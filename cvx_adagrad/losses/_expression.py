@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from .._arrays import Array, norm
 from ..errors import InputError, InputTypeError
 from ..sets import ConvexSet, describe
-from ._loss import Gradient, Loss, finite, undefined
+from ._loss import Form, Gradient, Loss, finite, undefined
 from ._rows import Rows, as_count, as_rows
 from ._tape import Tape, substitute, value_of
 
@@ -39,8 +39,6 @@ class Expression(Loss):
     >>> len(Expression(cp.abs(a @ x - b), {a: [[1, 0], [1, 1], [0, 2]], b: [1, 0, 1]}))
     3
     """
-
-    form = "conic"
 
     def __init__(
         self,
@@ -77,6 +75,10 @@ class Expression(Loss):
     @cached_property
     def _tape(self) -> Tape:
         return Tape(self._expression, self._fed)
+
+    @property
+    def form(self) -> Form:
+        return "smooth" if self._tape.smooth else "kinked"
 
     def __len__(self) -> int:
         return self._count

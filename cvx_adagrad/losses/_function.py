@@ -58,13 +58,6 @@ class Function(Loss):
         with np.errstate(all="ignore"):
             return np.array([self._call(t, x)[0] for t in range(len(self))], float).ravel()
 
-    def gradient(self, x: Array) -> Array:
-        total = np.zeros(len(x))
-        for t in range(len(self)):
-            g = self.observe(t, x)[1]
-            total += g.dense(len(x)) if isinstance(g, SparseGradient) else g
-        return total
-
     def _call(self, t: int, x: Array) -> tuple[Any, Any]:
         point = x.reshape(self._shape).copy()
         answer = self._fn(self._rounds[t], point) if self._timed else self._fn(point)

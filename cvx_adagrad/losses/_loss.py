@@ -1,9 +1,11 @@
 """What a stream of losses has to offer."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, Literal, Self, TypeAlias
 
 import cvxpy as cp
+import numpy as np
 
 from .._arrays import Array
 from .._display import Described
@@ -12,7 +14,7 @@ from ..learners import SparseGradient
 from ..sets import ConvexSet
 
 Gradient: TypeAlias = Array | SparseGradient
-Form: TypeAlias = Literal["linear", "curved", "smooth", "conic"]
+Form: TypeAlias = Literal["linear", "curved", "smooth", "kinked"]
 
 
 class Loss(Described):
@@ -26,9 +28,11 @@ class Loss(Described):
     """The user's labels for the rounds, if any."""
     columns: Any = None
     """The user's labels for the coordinates, if any."""
-    form: Form = "smooth"
-    """What hindsight works with: a constant `gradient`; `gradient` and `hessian`; `gradient`
-    alone; or `expression`."""
+
+    @property
+    def form(self) -> Form:
+        """Either "linear"; "curved", with an exact `hessian`; "smooth", without; or "kinked"."""
+        return "smooth"
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -55,15 +59,24 @@ class Loss(Described):
 
     def gradient(self, x: Array) -> Array:
         """That of the sum over all rounds."""
-        raise NotImplementedError
+        return sum(self._gradients(x), np.zeros(len(x)))
 
-    def hessian(self, x: Array, diagonal: bool) -> Array | None:
-        """That of the sum over all rounds, or only its diagonal. None if it is unknown."""
+    def hessian(self, x: Array, diagonal: bool) -> Array:
+        """That of the sum, or its diagonal, if the form is "curved". Else a guess, up to a factor.
+
+        For the usual losses of a score <a, x>, the gradient's g g' is a multiple of the Hessian.
+        """
+        squares = (g * g if diagonal else np.outer(g, g) for g in self._gradients(x))
+        return sum(squares, np.zeros(len(x) if diagonal else (len(x), len(x))))
+
+    def expression(self, x: cp.Expression) -> cp.Expression | None:
+        """The sum over all rounds, for an x in the variable's shape, if CVXPY can state it."""
         return None
 
-    def expression(self, x: cp.Expression) -> cp.Expression:
-        """The sum over all rounds, for an x in the variable's shape."""
-        raise InputError(f"The {type(self).__name__} loss is undefined at the averaged iterate.")
+    def _gradients(self, x: Array) -> Iterator[Array]:
+        for t in range(len(self)):
+            g = self.observe(t, x)[1]
+            yield g.dense(len(x)) if isinstance(g, SparseGradient) else g
 
     def _fields(self) -> dict[str, str]:
         return {"rounds": f"{len(self):,}"}

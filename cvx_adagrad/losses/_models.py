@@ -48,9 +48,9 @@ class _Model(Loss):
         raise NotImplementedError
 
     @staticmethod
-    def _root_curvature(z: Array) -> Array | None:
+    def _root_curvature(z: Array) -> Array:
         """The square root of the second derivative, which overflows later than its square."""
-        return None
+        return np.zeros(len(z))
 
     def __len__(self) -> int:
         return self._rows.rounds
@@ -89,11 +89,8 @@ class _Model(Loss):
         slopes = self._link(self._rows.matrix @ x, self._targets)[1]
         return np.full(len(self), slopes) @ self._rows.matrix
 
-    def hessian(self, x: Array, diagonal: bool) -> Array | None:
-        roots = self._root_curvature(self._rows.matrix @ x)
-        if roots is None:
-            return None
-        factor = self._rows.matrix * roots[:, None]
+    def hessian(self, x: Array, diagonal: bool) -> Array:
+        factor = self._rows.matrix * self._root_curvature(self._rows.matrix @ x)[:, None]
         if diagonal:
             return (factor * factor).sum(axis=0)
         return as_array(factor.T @ factor, "the Hessian")
@@ -186,7 +183,7 @@ class Hinge(_Model):
         Labels: -1 and 1, or 0 and 1, or booleans.
     """
 
-    form = "conic"
+    form = "kinked"
 
     def __init__(self, A: ArrayLike, y: ArrayLike) -> None:
         super().__init__(A, "A", _as_signs(y))

@@ -73,6 +73,10 @@ def _selected(atom: Any, i: int, value: Any, *args: Any) -> Any:
     return chosen
 
 
+def _ratio(u: Any, v: Any) -> Array:
+    return np.where(u == 0, 0.0, u / v)
+
+
 def _pnorm(atom: Any, value: Any, u: Any) -> Any:
     ratio = u / np.where(value == 0, 1.0, value)
     if atom.p < 1:  # concave, on u >= 0
@@ -161,7 +165,7 @@ RULES: dict[str, Rule] = {
     "sigma_max": _spectral(lambda atom, U: _top_singular_space(U, 1)),
     "normNuc": _spectral(lambda atom, U: _top_singular_space(U, U.size)),
 }
-
-
-def _ratio(u: Any, v: Any) -> Array:
-    return np.where(u == 0, 0.0, u / v)
+SMOOTH = frozenset({
+    "exp", "xexp", "log", "log1p", "entr", "logistic", "HuberAtom", "Power", "PowerApprox",
+    "kl_div", "rel_entr", "log_sum_exp", "quad_over_lin", "QuadForm", "log_det",
+})  # fmt: skip

@@ -20,7 +20,7 @@ from .._arrays import Array
 from ..errors import InputError
 from ..sets import describe
 from ._general_rules import Transpose, by_multipliers
-from ._rules import RULES, Rule
+from ._rules import RULES, SMOOTH, Rule
 
 
 class _Step(NamedTuple):
@@ -44,6 +44,12 @@ class Tape:
         self._slots: list[Any] = [None] * (1 + len(fed))
         self._steps: list[_Step] = []
         self._result = self._place(expression, {id(a): i for i, a in enumerate([variable, *fed])})
+
+    @property
+    def smooth(self) -> bool:
+        """Whether all the atoms are known to be differentiable."""
+        atoms = (step.atom for step in self._steps if step.varying)
+        return all(isinstance(a, AffAtom) or type(a).__name__ in SMOOTH for a in atoms)
 
     def value(self, x: Array, row: Sequence[Array] = ()) -> float:
         """At a flat x, with the fed parameters at `row`. It is not finite outside the domain."""
