@@ -10,10 +10,11 @@ from ..errors import EmptySetError
 from ._form import ConicForm, add_up
 from ._route import Route
 from ._structure import Linear, Squares, further_constraint
-from .kernels import Ball, Box, Kernel, L1Ball, Partial, Slab, SoftThreshold
-from .polytopes import L1, ActiveSet, Entropy, Orthants, Polytope, Quadratic, Sequential
+from .kernels import Ball, Box, BoxedL1Ball, Kernel, L1Ball, Partial, Slab, SoftThreshold
+from .polytopes import L1, ActiveSet, DualNewton, Entropy, Orthants, Polytope, Quadratic, Sequential
 
 _DENSE_ENTRIES = 4_000_000  # in the rows of a polytope or the factor of a quadratic
+_SPARSE_SIZE = 1_000  # variables from which sparse rows are worth keeping so
 
 
 def specialised_routes(form: ConicForm, linear: Linear) -> list[Route]:
@@ -41,7 +42,11 @@ def _for_polyhedron(linear: Linear) -> list[Route]:
         routes.append(slab := Slab(lower, upper, rows.dense()[0], least.item(), most.item()))
         if slab.is_empty():
             raise EmptySetError
-    if polytope := _dense(linear):
+    polytope, (count, size) = _dense(linear), rows.shape
+    sparse = size > _SPARSE_SIZE and len(rows.value) < 0.1 * count * size
+    if count > 1 and (sparse or polytope is None):
+        routes.append(DualNewton(_polytope(linear, sparse=True)))
+    if polytope:
         routes.append(ActiveSet(polytope))
     return routes
 
@@ -54,6 +59,8 @@ def _for_l1(linear: Linear, l1: L1) -> list[Route]:
             routes.append(SoftThreshold(linear.lower, linear.upper, centre, slopes))
     else:
         routes += _alone(linear, slopes, L1Ball(centre[slopes > 0], slopes[slopes > 0], radius))
+        if not (routes or len(linear.most)):
+            routes.append(BoxedL1Ball(linear.lower, linear.upper, centre, slopes, radius))
     if polytope := _dense(linear):
         routes.append(Orthants(polytope, l1))
     return routes
@@ -89,8 +96,13 @@ def _dense(linear: Linear) -> Polytope | None:
     count, size = linear.rows.shape
     if size > _limits.DENSE_METRIC or count * size > _DENSE_ENTRIES:
         return None
-    rows = linear.rows.dense()
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    return _polytope(linear, sparse=False)
+
+
+def _polytope(linear: Linear, sparse: bool) -> Polytope:
+    rows = linear.rows
+    lengths = np.sqrt(add_up(rows.row, rows.value**2, rows.shape[0]))
+    rows = rows._replace(value=rows.value / lengths[rows.row])
     lower = np.concatenate((linear.lower, linear.least / lengths))
     upper = np.concatenate((linear.upper, linear.most / lengths))
-    return Polytope(rows / lengths[:, None], lower, upper)
+    return Polytope(rows.sparse() if sparse else rows.dense(), lower, upper)

@@ -72,7 +72,7 @@ class ConicForm:
 
     The user's entries are the first columns, `visible` in number; auxiliary ones follow. `at`
     names a column twice where two entries are equal by declaration, as in a symmetric matrix.
-    Without a regulariser the cost is zero.
+    The cost is zero but for the last column, and there only with a regulariser.
     """
 
     A: Entries

@@ -87,6 +87,22 @@ def further_constraint(form: ConicForm) -> L1 | Squares | Entropy | None:
     return _entropy(form, *budget) if len(curved) == 1 else None
 
 
+def separable_cost(form: ConicForm) -> tuple[Array, Array] | None:
+    """q and c, if the regulariser is sum(q x^2) / 2 + c @ x plus a constant."""
+    (priced,), curved = form.cost.nonzero(), form.cones.curved
+    budget = _budget(form, _lifted_rows(form)[: form.cones.linear].nonzero()[0])
+    if budget is None or form.visible != len(form.at) or priced.tolist() != [len(form.cost) - 1]:
+        return None
+    if not (curved and all(isinstance(cone, Rotated) for cone in curved)):
+        return None
+    squares = _squares(form, budget[0][:-1] / -budget[0][-1], 1.0)
+    if squares is None or (squares.factor.row_counts() > 1).any():
+        return None
+    factor, shift, linear, unit = squares  # all divided by the same number, as the bound shows
+    curvature = add_up(factor.column, factor.value**2, form.visible)
+    return 2 * curvature / unit, (2 * factor.transpose_dot(shift) + linear) / unit
+
+
 def _lifted_rows(form: ConicForm) -> Mask:
     lifted = np.zeros(form.cones.size, dtype=bool)
     lifted[form.A.row[form.A.column >= form.visible]] = True

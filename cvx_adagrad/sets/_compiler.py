@@ -1,4 +1,4 @@
-"""From a declaration to plain arrays, through CVXPY's public interface to Clarabel."""
+"""From a declaration to plain arrays, by way of CVXPY's interface to Clarabel."""
 
 import warnings
 from collections.abc import Callable
@@ -7,14 +7,14 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 
-from .. import _limits
-from .._arrays import Array, Indices
-from ..errors import EmptySetError, InputError, SizeLimitError
-from ..projection import ConicForm, Entries
-from ..projection.cones import CurvedCone, Exponential, Power, Product, SecondOrder, Semidefinite
-from ._declaration import Declaration
+from .._arrays import Array
+from ..errors import EmptySetError, InputError
+from ..projection import ConicForm
+from ._declaration import Declaration, value_of
 from ._exact_powers import with_exact_powers
+from ._layout import Layout
 
 Duals = Callable[[Array], list[Any]]
 
@@ -38,10 +38,16 @@ class Compiler:
             objective = cp.Minimize(np.arange(1.0, marked.size + 1) @ marked)
             self._problem = cp.Problem(objective, links + self._constraints)
         self._recompile = bool(declaration.parameters) and not self._problem.is_dpp()
-        self._layout: _Layout | None = None
+        self._map: _ParameterMap | None = None
 
     def compile(self) -> tuple[ConicForm, Duals]:
         """The form at the current parameter values, and a map to the constraints' multipliers."""
+        values, b = self._canonicalise() if self._map is None else self._map.apply()
+        form = self._layout.form(values, b)
+        self._check_numbers(form)
+        return form, self._duals
+
+    def _canonicalise(self) -> tuple[Array, Array]:
         with warnings.catch_warnings(action="ignore"):  # of backends and of long SOC chains
             try:
                 data, chain, inverse = self._problem.get_problem_data(
@@ -49,23 +55,22 @@ class Compiler:
                 )
             except (cp.SolverError, cp.DCPError, ValueError) as error:
                 raise InputError(f"CVXPY cannot compile the constraints: {error}") from error
-        if self._layout is None or not self._layout.fits(data):
-            self._layout = _Layout(data, self._declaration.variable.shape)
-        layout = self._layout
-        form = layout.form(data)
-        self._check_numbers(form)
+        layout, (m, n) = Layout(data, self._declaration.variable.shape), data["A"].shape
+        parameters = self._declaration.parameters
 
         def duals(z: Array) -> list[Any]:
-            full = np.zeros(len(data["b"]))
+            full = np.zeros(m)
             full[layout.rows] = z
             solved = SimpleNamespace(
-                status="Solved", x=np.zeros(len(data["c"])), z=full,
-                obj_val=0.0, solve_time=0.0, iterations=0,
-            )  # fmt: skip
+                status="Solved", x=np.zeros(n), z=full, obj_val=0.0, solve_time=0.0, iterations=0
+            )
             by_id = chain.invert(solved, inverse).dual_vars
             return [_shaped(by_id.get(c.id), c) for c in self._constraints]
 
-        return form, duals
+        self._layout, self._duals = layout, duals
+        if parameters and not self._recompile and _ParameterMap.covers(data, parameters):
+            self._map = _ParameterMap(data, parameters)
+        return data["A"].data, data["b"]
 
     def _check_numbers(self, form: ConicForm) -> None:
         values, b = form.A.value, form.b
@@ -89,75 +94,34 @@ def _shaped(value: Any, constraint: cp.Constraint) -> Any:
     return twin.dual_value
 
 
-class _Layout:
-    """Where each entry of CVXPY's data goes. It depends on the pattern alone."""
+class _ParameterMap:
+    """DPP's affine map from the parameters to the stored values of A and b.
 
-    def __init__(self, data: dict[str, Any], shape: tuple[int, ...]) -> None:
-        A, (m, n) = data["A"], data["A"].shape
-        self._pattern = (A.indptr, A.indices)
-        row, column = A.indices.astype(np.intp), np.arange(n).repeat(np.diff(A.indptr))
-        marked = data["c"].nonzero()[0]
-        marked = marked[data["c"][marked].argsort()]
-        size = int(np.prod(shape))
-        # A marked column has one entry, in its link. The link's other entry, if any, is the column
-        # of the variable itself; entries that are zero by declaration have none and keep the link.
-        link, own = row[A.indptr[marked[:size]]], np.full(m, -1)
-        is_own = (data["c"][column] == 0) & (A.data != 0)
-        own[row[is_own]] = column[is_own]
-        linked = own[link] >= 0
-        at = np.where(linked, own[link], marked[:size]).reshape(shape, order="F").ravel()
-        visible = at[np.sort(np.unique(at, return_index=True)[1])]
-        hidden = np.ones(n, dtype=bool)
-        hidden[visible] = hidden[marked[:size]] = False
-        columns = np.concatenate([visible, hidden.nonzero()[0]])
+    `get_problem_data` applies the same map, but spends twenty times as long on sparse formats.
+    """
 
-        self.cones, self.rows = _cones(data["dims"], link[linked])
-        renumbered = np.full(n, -1)
-        renumbered[columns] = np.arange(len(columns))
-        order = np.lexsort((renumbered[column], row))
-        origins = order.astype(np.float64)  # carried along in the place of the values
-        sources = Entries(row[order], renumbered[column[order]], origins, (m, len(columns)))
-        self._sources = sources.take_rows(self.rows)
-        self._origins = self._sources.value.astype(np.intp)
-        self._at, self._visible = renumbered[at], len(visible)
-        self._cost = np.zeros(len(columns))
-        self._cost[renumbered[marked[size:]]] = 1
-        self._dims = repr(data["dims"])
+    def __init__(self, data: dict[str, Any], parameters: list[cp.Parameter]) -> None:
+        program, A = data["param_prob"], data["A"]
+        (m, n), self._count = A.shape, A.nnz
+        # The program's tensor has a row for each entry of [-A, b], column by column.
+        stored = np.arange(n).repeat(np.diff(A.indptr)) * m + A.indices
+        stored = np.concatenate([stored, n * m + np.arange(m)])
+        tensor, order = sp.coo_array(program.A), stored.argsort()
+        rows = order[stored.searchsorted(tensor.row, sorter=order)]
+        values = np.where(rows < A.nnz, -tensor.data, tensor.data)
+        entries = (values, (rows, tensor.col))
+        self._map = sp.csr_array(entries, (len(stored), tensor.shape[1]))
+        self._map.eliminate_zeros()
+        self._slots = [(p, program.param_id_to_col[p.id]) for p in parameters]
 
-    def fits(self, data: dict[str, Any]) -> bool:
-        A, (starts, rows) = data["A"], self._pattern
-        same = np.array_equal(A.indptr, starts) and np.array_equal(A.indices, rows)
-        return same and repr(data["dims"]) == self._dims
+    @staticmethod
+    def covers(data: dict[str, Any], parameters: list[cp.Parameter]) -> bool:
+        """CVXPY replaces some parameters, such as symmetric ones, by others of its own."""
+        return all(p.id in data["param_prob"].param_id_to_col for p in parameters)
 
-    def form(self, data: dict[str, Any]) -> ConicForm:
-        A = self._sources._replace(value=data["A"].data[self._origins])
-        b = data["b"][self.rows]
-        return ConicForm(A.where(A.value != 0), b, self.cones, self._at, self._visible, self._cost)
-
-
-def _cones(dims: Any, dropped: Indices) -> tuple[Product, Indices]:
-    """The cones with equal blocks batched, and CVXPY's rows in that order, less some equalities."""
-    if dims.psd and max(dims.psd) > _limits.PSD_SIDE:
-        raise SizeLimitError(
-            f"The constraints need a semidefinite block of side {max(dims.psd)}, past the limit of "
-            f"{_limits.PSD_SIDE}. Use a smaller matrix, or a projection written for this set."
-        )
-    start = dims.zero + dims.nonneg
-    rows = [np.delete(np.arange(start), dropped)]
-    curved: list[CurvedCone] = []
-    alphas = [[alpha, 1 - alpha] for alpha in dims.p3d] + list(dims.pnd)
-    kinds: list[tuple[list[int], Callable[[Indices], CurvedCone]]] = [
-        (dims.soc, lambda i: SecondOrder(len(i), dims.soc[i[0]])),
-        ([k * (k + 1) // 2 for k in dims.psd], lambda i: Semidefinite(len(i), dims.psd[i[0]])),
-        ([3] * dims.exp, lambda i: Exponential(len(i))),
-        ([len(a) + 1 for a in alphas], lambda i: Power(np.array([alphas[j] for j in i], float))),
-    ]
-    for listed, batch in kinds:
-        sizes = np.array(listed, np.intp)
-        starts = start + sizes.cumsum() - sizes
-        for dim in np.unique(sizes):
-            chosen = (sizes == dim).nonzero()[0]
-            curved.append(batch(chosen))
-            rows.append((starts[chosen, None] + np.arange(dim)).ravel())
-        start += sizes.sum()
-    return Product(dims.zero - len(dropped), dims.nonneg, curved), np.concatenate(rows)
+    def apply(self) -> tuple[Array, Array]:
+        vector = np.ones(self._map.shape[1])
+        for parameter, start in self._slots:
+            vector[start : start + parameter.size] = value_of(parameter).ravel(order="F")
+        values = self._map @ vector
+        return values[: self._count], values[self._count :]

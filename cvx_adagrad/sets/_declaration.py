@@ -67,12 +67,12 @@ class Declaration:
 
     def fingerprint(self) -> list[bytes]:
         """Changes when the value of a parameter does, even in place."""
-        return [_value_of(parameter).tobytes() for parameter in self.parameters]
+        return [value_of(parameter).tobytes() for parameter in self.parameters]
 
     def blame(self, is_faulty: Any, fault: str) -> InputError:
         """An error that names the first parameter or piece that holds a faulty number."""
         for parameter in self.parameters:
-            if is_faulty(_value_of(parameter)).any():
+            if is_faulty(value_of(parameter)).any():
                 return InputError(f"The parameter {parameter.name()} holds {fault}.")
         for label, part in self.parts():
             for constant in part.constants():
@@ -88,7 +88,7 @@ def describe(part: Any) -> str:
     return text if len(text) <= 100 else f"{text[:60]} ... {text[-35:]}"
 
 
-def _value_of(parameter: cp.Parameter) -> np.ndarray:
+def value_of(parameter: cp.Parameter) -> np.ndarray:
     value = parameter.value_sparse if parameter.attributes["sparsity"] else parameter.value
     if value is None:
         raise InputError(f"The parameter {parameter.name()} has no value. Set its `.value` first.")

@@ -12,6 +12,7 @@ from ..projection import Memory
 from ._compiled import Compiled, Snapshot
 from ._named_solver import NamedSolver
 from ._projection import Projection
+from ._ridge import Ridge, split_ridge
 
 _GROSS = 1e-3  # a named solver's answer is refused if it misses by this share of the data
 
@@ -25,11 +26,22 @@ class Projector:
     def __init__(self, compiled: Compiled, named: NamedSolver | None) -> None:
         self.compiled, self._named = compiled, named
         self._memory: Memory = {}
+        self._ridge: tuple[Ridge, Compiled] | None = None
+        if (
+            named is None
+            and self.regularizer is not None
+            and (split := split_ridge(compiled.declaration))
+        ):
+            self._ridge = split[0], Compiled(split[1])
         self._last: tuple[Array, str, Snapshot, Array, Metric, float] | None = None
 
     def project(self, y: Array, metric: Metric, penalty: float = 0.0) -> Array:
         """Minimise |x - y|_H^2 / 2 + penalty * regulariser. Do not change y or the result later."""
-        snapshot = self.compiled.current()
+        compiled = self.compiled
+        if penalty and self._ridge and (folded := self._ridge[0].fold(y, metric, penalty)):
+            compiled, (y, metric) = self._ridge[1], folded
+            penalty *= compiled.declaration.regularizer is not None
+        snapshot = compiled.current()
         if self._named is None:
             x, route = snapshot.geometry.project(y, metric, self._memory, penalty)
         else:

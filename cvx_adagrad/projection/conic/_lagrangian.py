@@ -3,10 +3,10 @@
 It is the way out where an interior-point answer is too rough for Newton's method to take over.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.optimize import brentq
 
 from ..._arrays import Array, peak
 from ..cones import Jacobian
@@ -52,19 +52,33 @@ class _Subproblem:
             du, _ = solve_saddle(hessian, ridge, rows @ c.A, weights, gradient, 0 * weights)
             if not -np.inf < gradient @ du < 0:
                 break
-            length = self._step_length(u, du)
+            length = self._step_length(u, du, float(gradient @ du))
             u = u + length * du
             if peak(du) <= max(1e-3 * peak(u - self.centre) * (length == 1), 1e-14 * peak(u)):
                 break
         return u
 
-    def _step_length(self, u: Array, du: Array) -> float:
-        """The minimum along du, from the slope, which rounding disturbs less than the value."""
+    def _step_length(self, u: Array, du: Array, descent: float) -> float:
+        """Near the minimum along du, from the slope, which rounding disturbs less than the value.
+
+        The slope rises with the length, slowly at first and steeply past a new constraint. Secants
+        through two points beyond the minimum follow the steep part; bisection guards them.
+        """
 
         def slope(length: float) -> float:
             return float(self.evaluate(u + length * du)[0] @ du)
 
-        if not slope(1.0) > -1e-3 * slope(0.0):
-            return 1.0
-        # A little past the minimum, so that the next step sees any kink that lies there.
-        return brentq(slope, 0.0, 1.0, xtol=1e-16, rtol=1e-4, maxiter=40, disp=False) * (1 + 2e-4)
+        low, high, rise = 0.0, 1.0, slope(1.0)
+        guess = descent / (descent - rise) if rise > 0 else 1.0
+        for _ in range(25):
+            if not rise > -0.1 * descent:
+                break
+            if (value := slope(guess)) < 0:
+                low, guess = guess, math.sqrt(guess * high)
+                if high - low <= 1e-6 * high:
+                    break
+            else:
+                secant = guess - value * (high - guess) / (rise - value) if rise > value else low
+                high, rise = guess, value
+                guess = secant * (1 + 1e-9) if secant > low else (low + high) / 2
+        return high

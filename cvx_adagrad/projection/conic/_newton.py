@@ -62,11 +62,11 @@ def refine(problem: Problem, start: Solution, steps: int) -> Solution | None:
             accepted, tolerated = Solution(u, s, z), error
         stalls = 0 if error < 0.9 * best else stalls + 1
         best = min(best, error)
-        if step == steps or stalls > (TUNE[3] if accepted or steps < 20 else 5):
+        if step == steps or stalls > (2 if accepted else steps // 4):
             break
         rows, slopes, signs = jacobian(c.dense)
-        give = min(max(TUNE[0] * best, TUNE[1]), TUNE[2])
-        ridge = lax * max(max(give, TUNE[4] * TUNE[1]) * factor * min(1.0, 1e4 * weakest), 1e-15)
+        give = min(max(1e-5 * best, 1e-11), 1e-4)
+        ridge = lax * max(max(give, 1e-8) * factor * min(1.0, 1e4 * weakest), 1e-15)
         weights = signs * (1 - slopes) / (slopes + give * (1 - slopes))
         du, w = solve_saddle(hessian, ridge, rows @ c.A, weights, factor * force, rows @ gap)
         if not peak(du) + peak(w) < 1e12 * reach:
@@ -77,6 +77,3 @@ def refine(problem: Problem, start: Solution, steps: int) -> Solution | None:
         seen = 0.0 if metric is None else peak(dx) / reach
         before, moved = moved, seen
     return accepted
-
-
-TUNE = [1e-5, 1e-11, 1e-4, 2, 1000]

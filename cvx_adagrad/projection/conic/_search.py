@@ -10,7 +10,7 @@ from ._lagrangian import approach
 from ._newton import refine
 from ._problem import Problem, Solution
 
-_WARM_STEPS, _COLD_STEPS = 12, 40
+_WARM_STEPS, _COLD_STEPS = 12, 30
 
 
 class Found(NamedTuple):
@@ -36,6 +36,12 @@ class Search:
                 return found
             self.tried.append("Newton from the last solution")
         return self._from_clarabel(self._width())
+
+    def origin(self) -> Solution | None:
+        """u = 0, if it is feasible."""
+        c = self.problem.constraints
+        feasible = np.array_equal(c.cones.project(c.b)[0], c.b)
+        return Solution(np.zeros(len(self.centre)), c.b, np.zeros(len(c.b))) if feasible else None
 
     def patiently(self) -> Found | None:
         """The right unit is unknown: the set's width may do, or the way to y, or a closer look."""
@@ -82,8 +88,9 @@ class Search:
         """A typical slack at the centre, by preference of the curved blocks."""
         c = self.problem.constraints
         slacks = c.cones.block_peaks(c.b - c.A @ self.centre)
+        noise = max(1e-13 * peak(self.centre), 1e-8 * min(self._distance(), peak(slacks)))
         for candidates in (slacks[c.cones.linear :], slacks):
-            candidates = np.sort(candidates[candidates > 1e-13 * peak(self.centre)])
+            candidates = np.sort(candidates[candidates > noise])
             if len(candidates):
                 return float(candidates[len(candidates) // 2])
         return self._distance()

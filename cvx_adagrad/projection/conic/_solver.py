@@ -102,6 +102,8 @@ class ConicSolver:
         def attempts() -> Iterator[tuple[Found | None, Search, Scaling]]:
             scaling, start = self._warm_start(last)
             search = begin(scaling)
+            if start is None and not y.any():  # often a member, and then maybe the apex of a cone
+                start = search.origin()
             yield search.quickly(start), search, scaling
             # The data may have misled the scaling: try it for the size that x seems to have.
             for length in (peak(search.centre[self.form.at]), peak(y)):

@@ -3,7 +3,7 @@
 from ._ball import Ball
 from ._base import Kernel, Partial
 from ._box import Box, SoftThreshold
-from ._l1_ball import L1Ball
+from ._l1_ball import BoxedL1Ball, L1Ball
 from ._slab import Slab
 
-__all__ = ["Ball", "Box", "Kernel", "L1Ball", "Partial", "Slab", "SoftThreshold"]
+__all__ = ["Ball", "Box", "BoxedL1Ball", "Kernel", "L1Ball", "Partial", "Slab", "SoftThreshold"]

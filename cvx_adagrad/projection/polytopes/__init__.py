@@ -1,6 +1,7 @@
 """Active-set routes: polyhedra, alone or with one l1, quadratic or entropy constraint."""
 
 from ._curves import Curve, Entropy, Quadratic
+from ._dual_newton import DualNewton
 from ._orthants import L1, Orthants
 from ._polytope import Polytope
 from ._route import ActiveSet
@@ -10,6 +11,7 @@ __all__ = [
     "L1",
     "ActiveSet",
     "Curve",
+    "DualNewton",
     "Entropy",
     "Orthants",
     "Polytope",

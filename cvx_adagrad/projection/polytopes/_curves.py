@@ -1,5 +1,6 @@
 """Smooth convex constraints value(x) <= 0, with their first two derivatives."""
 
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -13,6 +14,10 @@ class Curve(Protocol):
     bound: float
     positive: bool
     """Whether the slope is infinite at x_j = 0, which keeps x off it while the constraint binds."""
+
+    @property
+    def strict(self) -> bool:
+        """Whether the function is strictly convex, by a clear margin."""
 
     def value(self, x: Array) -> float: ...
 
@@ -35,6 +40,11 @@ class Quadratic:
         diagonal = np.count_nonzero(hessian) == np.count_nonzero(hessian.diagonal())
         self._hessian = hessian.diagonal().copy() if diagonal else hessian
 
+    @cached_property
+    def strict(self) -> bool:
+        values = self._hessian if self._hessian.ndim == 1 else np.linalg.eigvalsh(self._hessian)
+        return bool(values.min() > 1e-8 * values.max())
+
     def value(self, x: Array) -> float:
         return self.model(x)[0]
 
@@ -51,7 +61,7 @@ class Entropy:
     """sum(scales * x log x) + linear @ x <= bound, with positive scales."""
 
     name = "entropy"
-    positive = True
+    positive = strict = True
 
     def __init__(self, scales: Array, linear: Array, bound: float) -> None:
         self.scales, self.linear, self.bound = scales, linear, bound
@@ -63,7 +73,8 @@ class Entropy:
     def model(self, x: Array) -> tuple[float, Array, Array]:
         logs = self.scales * np.log(x)
         value = (logs + self.linear).dot(x) - self.bound
-        return value, logs + self._slope_at_one, self.scales / x
+        # Near 0 the curvature is cut off, which solvers need and `settle` makes up for.
+        return value, logs + self._slope_at_one, self.scales / (x + 1e-9 * norm(x))
 
     def settle(self, x: Array, force: Array, weights: Array, price: float) -> Array:
         # Newton's method overshoots on a logarithm. So each coordinate solves its own equation,

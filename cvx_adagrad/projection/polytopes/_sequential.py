@@ -10,6 +10,7 @@ from ._pivoting import pivot
 from ._polytope import Polytope
 from ._program import Certificate, Iterate, Program
 from ._route import unit_hessian
+from ._ties import nearest_minimiser
 from ._workspace import Workspace
 
 
@@ -24,27 +25,25 @@ class Sequential:
         self.name = f"active set, {curve.name}"
         self.polytope, self.curve = polytope, curve
         self._padded = polytope.with_spare_row()
-        if curve.positive:
-            lower = self._padded.box[0]
-            lower[lower <= 0] = -np.inf
 
     def project(self, y: Array, metric: Metric, penalty: float, memory: Memory) -> Array | None:
         if self.polytope.holds(y) and self._holds(y):
             return y
         if metric.singular:
-            return None
+            return nearest_minimiser(self, y, metric, memory, self._is_unique)
         with np.errstate(all="ignore"):  # a step that overflows fails verification
             plain = Program(self.polytope, *unit_hessian(metric), y, None)
             return self._solve(plain, memory)
 
     def _solve(self, plain: Program, memory: Memory) -> Array | None:
         workspace = Workspace.of(memory, self.name, self._padded)
-        price, binds = memory.pop("price", 0.0), False
+        # The price is the curve's multiplier. While it is 0, the curve may not bind at all.
+        price, binds, moved = memory.pop("price", 0.0), False, np.inf
         if workspace.last is None:
             price = 0.0
         else:
             x, multipliers = workspace.last.x, workspace.last.multipliers[:-1]
-        former, moved = 0.0, np.inf
+        former, before = price, None
         for _ in range(30):
             if price <= 0 and not binds:
                 relaxed = Workspace.of(memory, "relaxed", self.polytope).solve(plain)
@@ -54,28 +53,37 @@ class Sequential:
             if price <= 0:
                 price = former / 10 or self._first_price(plain, x)
             if self.curve.positive:
-                x = self.curve.settle(x, plain.force(x, multipliers), plain.diagonal, price)
-            program, length = self._tangent_program(plain, x, price)
+                if before is None or former / 3 < price < 3 * former:
+                    x = self.curve.settle(x, plain.force(x, multipliers), plain.diagonal, price)
+                else:  # the multipliers are still too rough for that
+                    x = np.maximum(x, before / 10)
+            value, gradient, curvature = self.curve.model(x)
+            length = norm(gradient)
             if not 0 < length < np.inf:
                 break
-            if moved <= 1e-6 * norm(x):
+            tangent = self._tangent(x, value / length, gradient / length)
+            program = _bent(plain, tangent, x, price * curvature)
+            step, size = None, norm(x)
+            if moved <= 1e-6 * size:
                 here = Iterate(x, np.append(multipliers, price * length))
-                certificate = Certificate(program, here)
-                solution = certificate.proven()
-                if solution is None and moved <= 1e-10 * norm(x):
-                    solution = certificate.at_rounding()
-                if solution:
+                certificate, stuck = Certificate(program, here), moved <= 1e-10 * size
+                if solution := certificate.proven() or (stuck and certificate.at_rounding()):
                     memory["price"] = price
                     return solution.x
-                step = pivot(program, here, 3) if moved <= 1e-10 * norm(x) else None
-                step = step or workspace.estimate(program)
-            else:
-                step = workspace.estimate(program)
-            if step is None:
+                if stuck:  # DAQP has no more digits to give
+                    step = pivot(program, here, 3)
+            if (step := step or workspace.estimate(program)) is None:
                 break
-            moved, x, multipliers = norm(step.x - x), step.x, step.multipliers[:-1]
+            moved, before, x, multipliers = norm(step.x - x), x, step.x, step.multipliers[:-1]
             former, price = price, step.multipliers.item(-1) / length
         return None
+
+    def _is_unique(self, memory: Memory) -> bool:
+        """If a strictly convex constraint pushed on the last answer, no other point ties with it."""
+        last = Workspace.of(memory, self.name, self._padded).last
+        if last is None or "price" not in memory:
+            return False
+        return last.multipliers.item(-1) > 1e-6 * norm(last.x) and self.curve.strict
 
     def _holds(self, x: Array) -> bool:
         return self.curve.value(x) <= 4 * EPS * abs(self.curve.bound)
@@ -86,17 +94,17 @@ class Sequential:
         bend = curvature.sum() if curvature.ndim == 1 else curvature.trace()
         return 0.1 * float(plain.diagonal.sum() / bend)
 
-    def _tangent_program(self, plain: Program, x: Array, price: float) -> tuple[Program, float]:
-        """The program at x, and the length of the curve's gradient there."""
-        value, gradient, curvature = self.curve.model(x)
-        length = np.float64(norm(gradient))
+    def _tangent(self, x: Array, excess: float, normal: Array) -> Polytope:
         rows, upper = self._padded.rows.copy(), self._padded.upper.copy()
-        rows[-1] = gradient / length
-        upper[-1] = (gradient.dot(x) - value) / length
-        tangent = Polytope(rows, self._padded.lower, upper)
-        hessian = _add(plain.hessian, price * curvature)
-        weakest = plain.weakest if hessian.ndim == plain.hessian.ndim else plain.hessian.min()
-        return Program(tangent, hessian, weakest, x, plain.times(x - plain.origin)), length
+        rows[-1], upper[-1] = normal, normal.dot(x) - excess
+        return Polytope(rows, self._padded.lower, upper)
+
+
+def _bent(plain: Program, tangent: Polytope, x: Array, curvature: Array) -> Program:
+    """The plain objective on the tangent polytope, with more curvature about x."""
+    hessian = _add(plain.hessian, curvature)
+    weakest = plain.weakest if hessian.ndim == plain.hessian.ndim else plain.hessian.min()
+    return Program(tangent, hessian, weakest, x, plain.times(x - plain.origin))
 
 
 def _add(first: Array, second: Array) -> Array:

@@ -1,4 +1,6 @@
-"""Singular metrics on a polyhedron, through a few projections in a definite one."""
+"""Singular metrics through a few projections in a definite one."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,7 +13,13 @@ _WEAKEST = 1e-3  # below this share of the largest, the null weight would drown 
 _PASSES = 10
 
 
-def nearest_minimiser(route: Route, y: Array, metric: Metric, memory: Memory) -> Array | None:
+def nearest_minimiser(
+    route: Route,
+    y: Array,
+    metric: Metric,
+    memory: Memory,
+    is_unique: Callable[[Memory], bool] | None = None,
+) -> Array | None:
     """The minimiser nearest y, or None if the passes do not settle.
 
     Give the null space a small weight. A projection in that metric is then always the nearest point
@@ -41,6 +49,9 @@ def nearest_minimiser(route: Route, y: Array, metric: Metric, memory: Memory) ->
         x = route.project(centre, definite, 0.0, memory)
     else:
         return None
+
+    if is_unique and is_unique(memory):
+        return x
 
     # The method of multipliers: move y within the range until its projection is in that slice.
     centre, tied = y, first

@@ -52,6 +52,8 @@ class Workspace:
         solution = self._by_pivoting(program)
         if solution is None and (rough := self._by_daqp(program)):
             solution = pivot(program, rough, 4)
+            if solution is None:  # its state may stem from other parameter values
+                self._model = None
         self.last = solution or self.last
         return solution
 

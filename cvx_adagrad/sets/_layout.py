@@ -1,0 +1,80 @@
+"""From the arrays that CVXPY prepares for Clarabel to a conic form."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import _limits
+from .._arrays import Array, Indices
+from ..errors import SizeLimitError
+from ..projection import ConicForm, Entries
+from ..projection.cones import CurvedCone, Exponential, Power, Product, SecondOrder, Semidefinite
+
+
+class Layout:
+    """Where each entry of CVXPY's data goes. It depends on the pattern alone."""
+
+    def __init__(self, data: dict[str, Any], shape: tuple[int, ...]) -> None:
+        A, (m, n) = data["A"], data["A"].shape
+        row, column = A.indices.astype(np.intp), np.arange(n).repeat(np.diff(A.indptr))
+        marked = data["c"].nonzero()[0]
+        marked = marked[data["c"][marked].argsort()]
+        size = int(np.prod(shape))
+        # A marked column has one entry, in its link. The link's other entry, if any, is the column
+        # of the variable itself; entries that are zero by declaration have none and keep the link.
+        link, own = row[A.indptr[marked[:size]]], np.full(m, -1)
+        is_own = (data["c"][column] == 0) & (A.data != 0)
+        own[row[is_own]] = column[is_own]
+        linked = own[link] >= 0
+        at = np.where(linked, own[link], marked[:size]).reshape(shape, order="F").ravel()
+        visible = at[np.sort(np.unique(at, return_index=True)[1])]
+        hidden = np.ones(n, dtype=bool)
+        hidden[visible] = hidden[marked] = False
+        columns = np.concatenate([visible, hidden.nonzero()[0], marked[size:]])
+
+        self.cones, self.rows = _cones(data["dims"], link[linked])
+        renumbered = np.full(n, -1)
+        renumbered[columns] = np.arange(len(columns))
+        order = np.lexsort((renumbered[column], row))
+        origins = order.astype(np.float64)  # carried along in the place of the values
+        sources = Entries(row[order], renumbered[column[order]], origins, (m, len(columns)))
+        self._sources = sources.take_rows(self.rows)
+        self._origins = self._sources.value.astype(np.intp)
+        self._at, self._visible = renumbered[at], len(visible)
+        self._cost = np.zeros(len(columns))
+        self._cost[renumbered[marked[size:]]] = 1
+
+    def form(self, values: Array, b: Array) -> ConicForm:
+        """The form for these stored values of CVXPY's A, and this b."""
+        A = self._sources._replace(value=values[self._origins])
+        A = A.where(A.value != 0)
+        return ConicForm(A, b[self.rows], self.cones, self._at, self._visible, self._cost)
+
+
+def _cones(dims: Any, dropped: Indices) -> tuple[Product, Indices]:
+    """The cones with equal blocks batched, and CVXPY's rows in that order, less some equalities."""
+    if dims.psd and max(dims.psd) > _limits.PSD_SIDE:
+        raise SizeLimitError(
+            f"The constraints need a semidefinite block of side {max(dims.psd)}, past the limit of "
+            f"{_limits.PSD_SIDE}. Use a smaller matrix, or a projection written for this set."
+        )
+    start = dims.zero + dims.nonneg
+    rows = [np.delete(np.arange(start), dropped)]
+    curved: list[CurvedCone] = []
+    alphas = [[alpha, 1 - alpha] for alpha in dims.p3d] + list(dims.pnd)
+    kinds: list[tuple[list[int], Callable[[Indices], CurvedCone]]] = [
+        (dims.soc, lambda i: SecondOrder(len(i), dims.soc[i[0]])),
+        ([k * (k + 1) // 2 for k in dims.psd], lambda i: Semidefinite(len(i), dims.psd[i[0]])),
+        ([3] * dims.exp, lambda i: Exponential(len(i))),
+        ([len(a) + 1 for a in alphas], lambda i: Power(np.array([alphas[j] for j in i], float))),
+    ]
+    for listed, batch in kinds:
+        sizes = np.array(listed, np.intp)
+        starts = start + sizes.cumsum() - sizes
+        for dim in np.unique(sizes):
+            chosen = (sizes == dim).nonzero()[0]
+            curved.append(batch(chosen))
+            rows.append((starts[chosen, None] + np.arange(dim)).ravel())
+        start += sizes.sum()
+    return Product(dims.zero - len(dropped), dims.nonneg, curved), np.concatenate(rows)

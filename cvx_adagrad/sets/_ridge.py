@@ -1,0 +1,59 @@
+"""Separable quadratic terms of a regulariser, which need no cone: they add to the metric."""
+
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.add_expr import AddExpression
+
+from .._arrays import Array
+from ..metrics import Diagonal, Metric, Spectral
+from ..projection import separable_cost
+from ._compiled import Compiled
+from ._declaration import Declaration
+
+
+class Ridge(NamedTuple):
+    """sum(curvature * x^2) / 2 + slope @ x."""
+
+    curvature: Array
+    slope: Array
+
+    def fold(self, y: Array, metric: Metric, penalty: float) -> tuple[Array, Metric] | None:
+        """y' and H' with |x - y'|_H'^2 = |x - y|_H^2 + 2 penalty * ridge, up to a constant.
+
+        None if H is full and the curvature uneven, as the sum would need a new decomposition.
+        """
+        extra, pull = penalty * self.curvature, penalty * (self.curvature * y + self.slope)
+        if isinstance(metric, Diagonal):
+            weights = metric.weights + extra
+            return y - pull / weights, Diagonal(weights)
+        if np.count_nonzero(extra != extra[0]):
+            return None
+        total = Spectral(metric.basis, metric.spectrum + extra[0], metric.floor + extra[0])
+        move = total.solve(pull)
+        if total.thin:
+            move += (pull - total.basis.dot(pull).dot(total.basis)) / total.floor
+        return y - move, total
+
+
+def split_ridge(declaration: Declaration) -> tuple[Ridge, Declaration] | None:
+    """The regulariser's ridge terms, if it has any, and the declaration without them."""
+    variable, regularizer = declaration.variable, declaration.regularizer
+    assert regularizer is not None
+    ridges, rest = [], []
+    for term in regularizer.args if isinstance(regularizer, AddExpression) else [regularizer]:
+        alone = [id(v) for v in term.variables()] == [id(variable)] and not term.parameters()
+        ridge = None
+        if alone and term.is_quadratic() and not variable.parameters():
+            ridge = separable_cost(
+                Compiled(Declaration(variable, (), term)).current().geometry.form
+            )
+        if ridge is not None:
+            ridges.append(ridge)
+        elif not term.is_constant():
+            rest.append(term)
+    if not ridges or (rest and not any(v is variable for term in rest for v in term.variables())):
+        return None
+    remainder = Declaration(variable, declaration.constraints, cp.sum(rest) if rest else None)
+    return Ridge(*np.sum(ridges, axis=0)), remainder
