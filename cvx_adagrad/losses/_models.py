@@ -42,13 +42,11 @@ class _Model(Loss):
             )
         self.index, self.columns = self._rows.labels, self._rows.columns
 
-    @staticmethod
-    def _link(z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
+    def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         """The loss, and its slope in z. `xp` is `math` for floats, where it is much faster."""
         raise NotImplementedError
 
-    @staticmethod
-    def _root_curvature(z: Array) -> Array:
+    def _root_curvature(self, z: Array) -> Array:
         """The square root of the second derivative, which overflows later than its square."""
         return np.zeros(len(z))
 
@@ -95,9 +93,6 @@ class _Model(Loss):
             return (factor * factor).sum(axis=0)
         return as_array(factor.T @ factor, "the Hessian")
 
-    def _scores(self, x: cp.Expression) -> cp.Expression:
-        return self._rows.matrix @ cp.vec(x, order="C")
-
     def _fields(self) -> dict[str, str]:
         kind = "sparse" if self._sparse else "dense"
         return super()._fields() | {"rows": f"shape {self._rows.shape}, {kind}"}
@@ -117,8 +112,7 @@ class Linear(_Model):
     def __init__(self, G: ArrayLike) -> None:
         super().__init__(G, "G")
 
-    @staticmethod
-    def _link(z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
+    def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         return z, 1.0
 
 
@@ -136,13 +130,11 @@ class Squared(_Model):
     def __init__(self, A: ArrayLike, b: ArrayLike) -> None:
         super().__init__(A, "A", _as_targets(b, "b"))
 
-    @staticmethod
-    def _link(z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
+    def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         residual = z - b
         return residual / 2 * residual, residual
 
-    @staticmethod
-    def _root_curvature(z: Array) -> Array:
+    def _root_curvature(self, z: Array) -> Array:
         return np.ones(len(z))
 
 
@@ -160,16 +152,11 @@ class Logistic(_Model):
     def __init__(self, A: ArrayLike, y: ArrayLike) -> None:
         super().__init__(A, "A", _as_signs(y))
 
-    @staticmethod
-    def _link(z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
-        # The fitted probability of the label is exp(-loss), and the slope is b times that less 1.
-        size = abs(z)
-        loss = xp.log1p(xp.exp(-size)) + size * (b * z < 0)
-        return loss, b * xp.expm1(-loss)
+    def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
+        return _logistic(z, b, xp)
 
-    @staticmethod
-    def _root_curvature(z: Array) -> Array:
-        return np.sqrt(expit(z) * expit(-z))
+    def _root_curvature(self, z: Array) -> Array:
+        return _logistic_root_curvature(z)
 
 
 class Hinge(_Model):
@@ -188,13 +175,41 @@ class Hinge(_Model):
     def __init__(self, A: ArrayLike, y: ArrayLike) -> None:
         super().__init__(A, "A", _as_signs(y))
 
-    @staticmethod
-    def _link(z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
+    def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         shortfall = 1 - b * z
         return abs(shortfall) * (shortfall > 0), -b * (shortfall > 0)
 
     def expression(self, x: cp.Expression) -> cp.Expression:
-        return cp.sum(cp.pos(1 - cp.multiply(self._targets, self._scores(x))))
+        return self.minorant(x, np.zeros(x.size), math.inf)
+
+    def minorant(self, x: cp.Expression, near: Array, width: float) -> cp.Expression:
+        """The sum with only the kinks within `width` of `near`, and the others' tangents there."""
+        A, y = self._rows.matrix, self._targets
+        shortfalls, flat = 1 - y * (A @ near), cp.vec(x, order="C")
+        kept, sloped = abs(shortfalls) <= width, shortfalls > width
+        kept[abs(shortfalls).argmin()] = True  # CVXPY takes no empty matrix
+        sloped &= ~kept
+        kinks = cp.sum(cp.pos(1 - cp.multiply(y[kept], A[kept] @ flat)))
+        return kinks + sloped.sum() - ((y * sloped) @ A) @ flat
+
+    def smoothed(self, width: float) -> Loss:
+        """The loss with its kink rounded over a range of margins of about `width`."""
+        return _SmoothHinge(self._rows.matrix, self._targets, width)
+
+
+class _SmoothHinge(_Model):
+    """The logistic loss, shrunk by `width` and moved to the hinge's kink."""
+
+    def __init__(self, A: ArrayLike, y: Array, width: float) -> None:
+        super().__init__(A, "A", y)
+        self._width = width
+
+    def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
+        loss, slope = _logistic((z - b) / self._width, b, xp)
+        return self._width * loss, slope
+
+    def _root_curvature(self, z: Array) -> Array:
+        return _logistic_root_curvature((z - self._targets) / self._width) / math.sqrt(self._width)
 
 
 class LogWealth(_Model):
@@ -212,16 +227,25 @@ class LogWealth(_Model):
     def __init__(self, R: ArrayLike) -> None:
         super().__init__(R, "R")
 
-    @staticmethod
-    def _link(z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
+    def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         return -xp.log(z), -1 / z
 
-    @staticmethod
-    def _root_curvature(z: Array) -> Array:
+    def _root_curvature(self, z: Array) -> Array:
         return 1 / z
 
     def expression(self, x: cp.Expression) -> cp.Expression:
-        return -cp.sum(cp.log(self._scores(x)))
+        return -cp.sum(cp.log(self._rows.matrix @ cp.vec(x, order="C")))
+
+
+def _logistic(z: Any, b: Any, xp: ModuleType) -> tuple[Any, Any]:
+    # The fitted probability of the label is exp(-loss), and the slope is b times that less 1.
+    size = abs(z)
+    loss = xp.log1p(xp.exp(-size)) + size * (b * z < 0)
+    return loss, b * xp.expm1(-loss)
+
+
+def _logistic_root_curvature(z: Array) -> Array:
+    return np.sqrt(expit(z) * expit(-z))
 
 
 def _as_targets(values: ArrayLike, name: str) -> Array:

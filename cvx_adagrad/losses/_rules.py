@@ -49,14 +49,16 @@ def _matmul(atom: Any, i: int, w: Any, value: Any, args: Sequence[Any]) -> Any:
     if min(left.ndim, right.ndim) == 0 or left.ndim == right.ndim == 1:
         return w * args[1 - i]
     if i == 0:
-        return np.multiply.outer(w, right) if right.ndim == 1 else _times(w, right, left.ndim)
+        if right.ndim == 1:
+            return w[..., None] * right
+        if right.ndim == 2:  # perhaps sparse
+            return w @ right.T
+        return (w[..., None, :] if left.ndim == 1 else w) @ right.mT
     if left.ndim == 1:
         return left[:, None] * w[..., None, :]
+    if left.ndim == 2:
+        return left.T @ w
     return np.tensordot(w, left, w.ndim) if right.ndim == 1 else left.mT @ w
-
-
-def _times(w: Array, right: Array, ndim: int) -> Array:
-    return (right @ w[..., None])[..., 0] if ndim == 1 else w @ right.mT
 
 
 def _power(atom: Any, i: int, value: Any, u: Any) -> Any:
@@ -97,7 +99,7 @@ def _sum_largest(atom: Any, value: Any, u: Any) -> Array:
 
 def _quad_form(atom: Any, i: int, w: Any, value: Any, args: Sequence[Any]) -> Any:
     u, P = args
-    return w * (np.outer(u, u) if i else (P + P.T) @ u)
+    return w * (np.outer(u, u) if i else P @ u + P.T @ u)
 
 
 def _spectral(slope: Callable[[Any, Array], Any]) -> Rule:

@@ -63,30 +63,28 @@ class Tape:
             value = slots[self._result].item()
             return value, self._backward(slots) if math.isfinite(value) else np.full(len(x), np.nan)
 
-    def _place(self, node: Any, placed: dict[int, int]) -> int:
-        """The slot that holds the node's value."""
+    def _place(self, node: Any, placed: dict[int, int], factor: bool = False) -> int:
+        """The slot that holds the node's value. A constant `factor` of a product may be sparse."""
         if id(node) in placed:
             return placed[id(node)]
-        slot = None
-        if node.variables() or any(
-            id(p) in placed and self._is_fed(placed[id(p)]) for p in node.parameters()
-        ):
+        if node.variables() or any(id(p) in placed for p in node.parameters()):
             self._steps.append(self._step(node, placed))
+            placed[id(node)] = len(self._slots)
+            self._slots.append(None)
+        elif factor and node.ndim == 2 and sp.issparse(value := node.value):
+            self._slots.append(sp.csr_array(value, dtype=float, copy=True))
         else:
-            slot = value_of(node)
-        self._slots.append(slot)
-        placed[id(node)] = len(self._slots) - 1
-        return placed[id(node)]
-
-    def _is_fed(self, slot: int) -> bool:
-        return self._slots[slot] is None
+            self._slots.append(value_of(node))
+        return len(self._slots) - 1
 
     def _step(self, atom: Any, placed: dict[int, int]) -> _Step:
         if not isinstance(atom, Atom) or any(arg.is_complex() for arg in atom.args):
             raise InputError(f"Cannot evaluate this part of the expression: {describe(atom)}")
-        inputs = [self._place(arg, placed) for arg in atom.args]
+        name = type(atom).__name__
+        product = name in ("MulExpression", "QuadForm") and all(a.ndim <= 2 for a in atom.args)
+        inputs = [self._place(arg, placed, product) for arg in atom.args]
         varying = [(i, inputs[i], a.shape) for i, a in enumerate(atom.args) if not a.is_constant()]
-        rule = RULES.get(type(atom).__name__)
+        rule = RULES.get(name)
         if rule is None and isinstance(atom, AffAtom):
             rule = Transpose(atom)
         return _Step(atom, _evaluator(atom, rule), rule, inputs, len(self._slots), varying)

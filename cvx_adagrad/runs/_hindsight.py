@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 from .._arrays import Array
 from ..errors import ProjectionError, UnboundedSetError
-from ..losses import Loss, Regularizer
+from ..losses import Hinge, Loss
+from ..losses._regularizer import Regularizer
 from ..sets import ConvexSet
 from ._descents import descend
 from ._total import Certified, Total
 
 _AIM, _ACCEPT = 1e-11, 1e-8  # for the gap, relative to the sum of the losses' magnitudes
 _PATIENCE = 3  # certificates in a row that may fail to halve an acceptable gap
+_FEW_KINKS, _WIDTHS = 1000, (1.0, 0.1, 0.01, 0.001)
 
 
 class Hindsight(NamedTuple):
@@ -34,7 +36,16 @@ def best_fixed_point(
     def totals() -> Iterator[Total]:
         if loss.form != "kinked":
             yield Total(K, loss, regularizer, None, start, size)
-        # Slower, but it takes kinks, and needs no start inside the domain.
+        elif isinstance(loss, Hinge) and len(loss) > max(_FEW_KINKS, 10 * len(start)):
+            # A smooth stand-in shows which few of the kinks matter.
+            near = start
+            for width in _WIDTHS:
+                smooth = Total(K, loss.smoothed(width), regularizer, None, near, size)
+                near = (_minimum(smooth, near) or Certified(near, math.inf, 0.0)).x
+            yield Total(
+                K, loss, regularizer, loss.minorant(K.variable, near, 20 * width), near, size
+            )
+        # Slower, but it takes any kinks, and needs no start inside the domain.
         if (conic := loss.expression(K.variable)) is not None:
             yield Total(K, loss, regularizer, conic, start, size)
 
@@ -42,10 +53,10 @@ def best_fixed_point(
         if not total.admits(start):
             continue
         best = _minimum(total, start)
-        if best and math.isfinite(value := math.fsum(total.values(best.x))):
-            return Hindsight(best.x.reshape(K.shape), value, float(best.gap))
-        if not K.is_bounded():
+        if best is None and total.f is not None and not K.is_bounded():
             break
+        if best and (gap := best.gap + total.understatement(best.x)) <= _tolerance(total, best):
+            return Hindsight(best.x.reshape(K.shape), math.fsum(total.values(best.x)), float(gap))
     if not K.is_bounded():
         raise UnboundedSetError(
             "The set is unbounded and no best fixed point was found on it, so the regret is "
@@ -62,7 +73,11 @@ def _minimum(total: Total, start: Array) -> Certified | None:
     for point in descend(total, start):
         stalls = 0 if point.gap < best.gap / 2 else stalls + 1
         best = point if point.gap < best.gap else best
-        acceptable = best.gap <= _ACCEPT * total.scale + best.rounding
+        acceptable = best.gap <= _tolerance(total, best)
         if best.gap <= _AIM * total.scale or (acceptable and stalls >= _PATIENCE):
             break
     return best if acceptable else None
+
+
+def _tolerance(total: Total, point: Certified) -> float:
+    return _ACCEPT * total.scale + point.rounding

@@ -13,7 +13,8 @@ import numpy as np
 from .._arrays import Array, Indices
 from ..errors import SizeLimitError
 from ..learners import Learner, SparseGradient
-from ..losses import Gradient, Regularizer
+from ..losses._loss import Gradient
+from ..losses._regularizer import Regularizer
 
 _BLOCK = 1 << 16  # numbers held back, at least
 _OVERHEAD = 64  # what Python's objects add to a round, in numbers
@@ -113,13 +114,12 @@ class Recorder:
     def _flush(self) -> None:
         totals, entries = self._state
         del self._blocks[totals.blocks :]
-        entries = entries[: self._learner.t - self._first - totals.rounds]  # less a failed step
-        if not entries:
+        count = self._learner.t - self._first - totals.rounds  # a step that failed is no round
+        if not count:
             return
-        count = len(entries)
         due = np.arange(-totals.rounds % self._every, count, self._every)
         kept = due if count - 1 in due[-1:] else np.append(due, count - 1)
-        points, values, gradients = zip(*entries, strict=True)
+        points, values, gradients = zip(*entries[:count], strict=True)
         if SparseGradient in map(type, gradients):
             iterates, observed, point_sum = _rewind(self._learner.point, entries, kept)
         else:
@@ -152,14 +152,16 @@ def _stack(vectors: Sequence[Array]) -> Array:
 def _rewind(end: Array, entries: list[_Entry], kept: Indices) -> tuple[Array, Array, Array]:
     """The kept points and gradients, and the sum of all points, by undoing the steps from the end.
 
-    With n entries, x_0 + ... + x_(n-1) = n x_n + sum over k of (k + 1) (x_k - x_(k+1)).
+    With n rounds, x_0 + ... + x_(n-1) = n x_n + sum over k of (k + 1) (x_k - x_(k+1)). An entry
+    after the last kept one is a step that was cut short, and is undone with the weight n.
     """
-    x, total, row = end.copy(), len(entries) * end, len(kept) - 1
+    count, row = kept.item(-1) + 1, len(kept) - 1
+    x, total = end.copy(), count * end
     iterates, gradients = np.empty((len(kept), len(x))), np.zeros((len(kept), len(x)))
     for k in reversed(range(len(entries))):
         before, _, g = entries[k]
         at, values = g if type(g) is SparseGradient else (slice(None), g)
-        total[at] += (k + 1) * (before - x[at])
+        total[at] += min(k + 1, count) * (before - x[at])
         x[at] = before
         if row >= 0 and kept.item(row) == k:
             iterates[row], gradients[row, at], row = x, values, row - 1

@@ -8,7 +8,10 @@ from typing import Any
 from .._arrays import Array
 from ..errors import InputError, InputTypeError
 from ..learners import Learner
-from ..losses import Loss, Regularizer, as_count, as_stream
+from ..losses import Loss
+from ..losses._regularizer import Regularizer
+from ..losses._rows import as_count
+from ..losses._stream import as_stream
 from ._progress import progress_bar
 from ._recorder import Recorder
 from ._trace import Trace
@@ -70,17 +73,14 @@ def run(
     regularizer = Regularizer(r) if r is not None and len(r.variables()) == 1 else None
     recorder = Recorder(learner, every, regularizer)
     recorder.check_room(stream.rounds or 0)
-    declaration = K.projector(r).compiled.declaration
-    fingerprint, changed = declaration.fingerprint(), False
+    watch = _Watch(learner)
     binding: list[list[bool]] = []
 
     def trace() -> Trace:
         # Parameters can change after the run as well, and must not change what the trace says.
-        final = copy.deepcopy(learner) if fingerprint else copy.copy(learner)
-        moved = changed or declaration.fingerprint() != fingerprint
-        return Trace(
-            recorder.finish(), final, stream, regularizer, binding if explain else None, moved
-        )
+        final = copy.deepcopy(learner) if watch.needed else copy.copy(learner)
+        explained = binding if explain else None
+        return Trace(recorder.finish(), final, stream, regularizer, explained, watch.changed())
 
     observe, add, update, t = stream.observe, recorder.add, learner.update, -1
     counter = itertools.count() if stream.rounds is None else range(stream.rounds)
@@ -93,8 +93,8 @@ def run(
                     break
                 if callback is not None:
                     callback(t, learner.x)
-                if fingerprint and not changed:
-                    changed = declaration.fingerprint() != fingerprint
+                if watch.needed:
+                    watch.changed()
                 update(add(t, x, feedback))
                 if explain and t % every == 0:
                     binding.append(learner.explain().binding)
@@ -110,3 +110,20 @@ def run(
     if learner.t == first:
         raise InputError("`losses` has no rounds. A generator can be used only once.")
     return trace()
+
+
+class _Watch:
+    """Notices when a parameter of the set or the regulariser leaves its first value."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._declaration = learner.K.projector(learner.regularizer).compiled.declaration
+        self._first, self._changed = self._declaration.fingerprint(), False
+        self.needed = bool(self._first)
+
+    def changed(self) -> bool:
+        """Whether one differs now, or did at an earlier call."""
+        try:
+            self._changed = self._changed or self._declaration.fingerprint() != self._first
+        except InputError:  # one has lost its value
+            self._changed = True
+        return self._changed

@@ -20,7 +20,9 @@ import numpy as np
 
 from .._arrays import EPS, Array, norm, peak
 from ..errors import InputError, ProjectionError
-from ..losses import Loss, Regularizer
+from ..losses import Loss
+from ..losses._regularizer import Regularizer
+from ..losses._tape import Tape
 from ..metrics import Metric
 from ..sets import ConvexSet
 
@@ -34,8 +36,9 @@ class Certified(NamedTuple):
 
 
 class Total:
-    """f + r on K. With `conic`, the loss's expression, the loss is part of r and f is 0.
+    """f + r on K.
 
+    With `conic`, an expression that is nowhere above the loss, r holds that and f is 0.
     `size` is that of a typical point, and `scale` the sum of the losses' magnitudes.
     """
 
@@ -48,7 +51,7 @@ class Total:
         start: Array,
         size: float,
     ) -> None:
-        self._K, self._regularizer = K, regularizer
+        self._K, self._regularizer, self._conic = K, regularizer, conic
         self.f = loss if conic is None else None
         self._values, self._gradient = _remembering(loss.values), _remembering(loss.gradient)
         terms = [] if conic is None else [conic / len(loss)]
@@ -101,6 +104,12 @@ class Total:
         elif peak(new - x) <= 1e-6 * self.size:  # on separable data, steps stay long as slopes fade
             gap = norm(slope) * max(norm(new), self.size)
         return Certified(new, gap, rounding)
+
+    def understatement(self, x: Array) -> float:
+        """How far f + r is below the total at x, which adds to the gap. NaN if undefined."""
+        if self._conic is None:
+            return 0.0 if np.isfinite(self.values(x)).all() else math.nan
+        return abs(math.fsum(self._values(x)) - Tape(self._conic).value(x))
 
     def _measure(self, x: Array) -> None:
         magnitudes = abs(self.values(x))

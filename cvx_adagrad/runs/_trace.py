@@ -13,7 +13,9 @@ from .._display import Described
 from .._inputs import as_choice, as_point
 from ..errors import InputError
 from ..learners import Learner
-from ..losses import Linear, Loss, Regularizer, Stream
+from ..losses import Linear, Loss
+from ..losses._regularizer import Regularizer
+from ..losses._stream import Stream
 from ..sets import ConvexSet
 from . import plots
 from ._hindsight import Hindsight, best_fixed_point

@@ -13,7 +13,7 @@ from cvx_adagrad.losses import Expression
 
 rng = np.random.default_rng(0)
 M, C = rng.integers(-2, 3, (3, 4)).astype(float), rng.integers(-2, 3, (2, 3)).astype(float)
-W = np.arange(1.0, 7).reshape(2, 3)
+W, BATCH = np.arange(1.0, 7).reshape(2, 3), rng.standard_normal((5, 3, 4))
 
 
 def gram(X):
@@ -52,6 +52,8 @@ EVERYWHERE = {
     "fancy index": lambda X: cp.norm1(X[[0, 0, 1], [1, 1, 2]] - 1) + cp.sum(X[C > 0]),
     "sparse constant": lambda X: cp.norm1(X @ sp.csr_array(M)) + cp.std(X) + cp.ptp(X),
     "three axes": lambda X: cp.norm1(cp.reshape(X, (2, 1, 3), "C") @ M - 1),
+    "batches": lambda X: cp.norm1(X[0] @ BATCH - 1) + cp.norm1(X @ BATCH - BATCH[:, 0, :1, None]),
+    "batches on the left": lambda X: cp.norm1(BATCH.mT @ X[0] - 1) + cp.norm1(BATCH.mT @ X.T),
     "dotsort": lambda X: cp.dotsort(X[0], [1, 2]) + cp.dotsort(cp.abs(X[1]), [3, 1]),
     "cummax": lambda X: cp.sum(cp.cummax(X, axis=1)),
     "matrix_frac": lambda X: cp.matrix_frac(X[0], M @ M.T + np.eye(3)),
@@ -203,3 +205,10 @@ def test_bad_declarations_are_named():
     for message, make in cases.items():
         with pytest.raises((ca.InputError, ca.InputTypeError), match=message):
             make()
+
+
+def test_a_sparse_constant_is_not_made_dense():
+    x = cp.Variable(200_000)
+    differences = sp.eye_array(x.size - 1, x.size, k=1) - sp.eye_array(x.size - 1, x.size)
+    loss, g = observed(cp.norm1(differences @ x), np.arange(x.size))
+    assert (loss, g[0], g[-1], np.count_nonzero(g)) == (x.size - 1, -1, 1, 2)

@@ -262,3 +262,16 @@ def test_other_undefined_figures_say_so():
     lifted = cp.norm1(K.variable - (z := cp.Variable(4))) + cp.sum_squares(z)
     with pytest.raises(ca.InputError, match="auxiliary"):
         ca.run(ca.AdaGrad(K, 1, regularizer=lifted), Linear(np.eye(4))).regret()
+
+
+@pytest.mark.parametrize("widths", [(1.0, 0.1, 0.01, 0.001), (1e-9,)], ids=["usual", "misleading"])
+def test_hindsight_of_a_long_hinge_stream(widths, monkeypatch):
+    monkeypatch.setattr("cvx_adagrad.runs._hindsight._WIDTHS", widths)
+    monkeypatch.setattr("cvx_adagrad.runs._descents._NEWTON_STEPS", 6)
+    rng, K = np.random.default_rng(0), declare("l1 ball")
+    A = rng.standard_normal((1200, 4))
+    y = np.sign(A @ [2, -1, 0.5, 0] + rng.standard_normal(1200))
+    total = cp.sum(cp.pos(1 - cp.multiply(y, A @ K.variable)))
+    least = cp.Problem(cp.Minimize(total), list(K.constraints)).solve(cp.CLARABEL)
+    best = ca.run(ca.AdaGrad(K, 0.5), Hinge(A, y)).hindsight()
+    assert best.loss == pytest.approx(least, rel=1e-7)

@@ -342,3 +342,35 @@ def test_the_demo_prints_regret_beside_its_bound(capsys):
     for wealth, regret, bound in runs:
         assert regret == pytest.approx(np.log(best / wealth), abs=2e-3)
         assert regret < bound
+
+
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+def test_an_interrupt_at_any_line_leaves_a_true_record(form, monkeypatch):
+    monkeypatch.setattr(_recorder, "_BLOCK", 150)
+    K, stream = box(), Linear(form(G[:7]))
+    played, lengths = by_hand(ca.AdaGrad(K, 0.3, eps=0.1), G), set()
+
+    def interrupted(countdown):
+        def tick(frame, event, _):
+            nonlocal countdown
+            if "cvx_adagrad" not in frame.f_code.co_filename:
+                return None
+            countdown -= event == "line"
+            if countdown == 0:
+                raise KeyboardInterrupt
+            return tick
+
+        opt, earlier = ca.AdaGrad(K, 0.3, eps=0.1), sys.gettrace()
+        sys.settrace(tick)
+        try:
+            return ca.run(opt, stream, progress=False) and None
+        except KeyboardInterrupt as error:
+            return getattr(error, "trace", None)  # there is none outside the loop
+        finally:
+            sys.settrace(earlier)
+
+    for trace in filter(None, map(interrupted, range(1, 800))):
+        lengths.add(len(trace))
+        np.testing.assert_allclose(trace.iterates, played[: len(trace)])
+        np.testing.assert_allclose(trace.average, played[: len(trace)].mean(0), atol=1e-15)
+    assert lengths >= set(range(1, 7))
