@@ -8,7 +8,6 @@ import cvxpy as cp
 import numpy as np
 
 import cvx_adagrad as ca
-from cvx_adagrad.checks import check_projection
 from tests.checks.projection_gallery import KERNELS, RIGHT, WRONG
 
 SIZE, SEEDS = 10, range(10)
@@ -35,7 +34,7 @@ def timings() -> None:
         times, passed = [], 0
         for seed in SEEDS:
             start = time.process_time()
-            passed += check_projection(K.project, K, seed=seed).ok
+            passed += ca.check_projection(K.project, K, seed=seed).ok
             times.append(time.process_time() - start)
         print(f"{name:32}{statistics.median(times):6.2f}{max(times):9.2f}{passed:5}/{len(SEEDS)}")
 

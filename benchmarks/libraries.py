@@ -13,7 +13,6 @@ import cvxpy as cp
 import numpy as np
 
 import cvx_adagrad as ca
-from cvx_adagrad.checks import check_projection
 
 N = 5
 NORMAL = np.array([1.0, -2.0, 0.5, 3.0, 1.0])
@@ -112,7 +111,7 @@ def main() -> None:
             continue
         print(library, metadata.version(library))
         for name, fn, K in LIBRARIES[library]():
-            report = check_projection(fn, K)
+            report = ca.check_projection(fn, K)
             verdict = ", ".join(report.faults) or ("ok" if report.ok else "inconclusive")
             if report.imprecision:
                 verdict += f" ({report.imprecision:.1e})"

@@ -140,7 +140,9 @@ class Judge:
     ) -> tuple[Fault, str]:
         """Name an error that is too large to be imprecision."""
         allowed, gap = self._allowance(y, metric, expected), peak(got - expected)
-        if outside > max(allowed, _SLIGHT * peak(metric.range_part(got - expected))):
+        # A wrong point that is also a hair outside is named for the larger fault.
+        seen, size = peak(metric.range_part(got - expected)), self._reference.size(y, expected)
+        if outside > max(allowed, _SLIGHT * max(seen, size / 10)):
             return Fault.INFEASIBLE, f"The result is outside the set by {outside:.3g}."
         if peak(y - expected) <= min(allowed, _SLIGHT * gap):
             return Fault.MOVES_MEMBERS, f"y is in the set, but was moved by {gap:.3g}."

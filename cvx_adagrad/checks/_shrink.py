@@ -126,7 +126,14 @@ def _edits(values: Array, block: slice, plainest: float) -> Iterator[Array]:
     if len(entries) == 1:
         # Rounding away from zero keeps a point outside that is only just so.
         sign = np.sign(entries)
-        options += [np.ones(1), sign, 2 * sign, sign * np.ceil(abs(entries))]
+        options += [
+            np.ones(1),
+            sign,
+            2 * sign,
+            sign * np.ceil(abs(entries)),
+            sign / 2,
+            10 * entries,
+        ]
         options += [significant(entries, digits) for digits in _DIGITS]
     for option in {option.tobytes(): option for option in options}.values():
         edited = values.copy()

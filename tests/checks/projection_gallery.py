@@ -9,7 +9,6 @@ from numpy.linalg import norm
 from scipy.optimize import nnls
 
 import cvx_adagrad as ca
-from cvx_adagrad.checks import check_projection
 
 
 def declare(shape, constraints, **attributes):
@@ -127,7 +126,7 @@ class Example(NamedTuple):
     singular: bool = False
 
     def check(self, **options):
-        return check_projection(*self, **options)
+        return ca.check_projection(*self, **options)
 
 
 RIGHT = {
