@@ -27,16 +27,30 @@ def sets() -> dict[str, ca.ConvexSet]:
     return {name: ca.ConvexSet(x, each) for name, each in constraints.items()}
 
 
+def timed_check(K: ca.ConvexSet, seed: int) -> tuple[float, float, bool]:
+    """Check `K.project`: the seconds in all, those outside that function, and the verdict."""
+    inside = 0.0
+
+    def project(y: np.ndarray) -> np.ndarray:
+        nonlocal inside
+        called = time.process_time()
+        x = K.project(y)
+        inside += time.process_time() - called
+        return x
+
+    start = time.process_time()
+    ok = ca.check_projection(project, K, seed=seed).ok
+    total = time.process_time() - start
+    return total, total - inside, ok
+
+
 def timings() -> None:
-    """The function under test is `K.project`, and its time is included."""
-    print(f"{'processor seconds':32}median  slowest  passed")
+    print(f"{'processor seconds':32}{'in all':>16}{'checker alone':>16}  passed")
+    print(" " * 32 + "  median slowest" * 2)
     for name, K in sets().items():
-        times, passed = [], 0
-        for seed in SEEDS:
-            start = time.process_time()
-            passed += ca.check_projection(K.project, K, seed=seed).ok
-            times.append(time.process_time() - start)
-        print(f"{name:32}{statistics.median(times):6.2f}{max(times):9.2f}{passed:5}/{len(SEEDS)}")
+        *times, passed = zip(*(timed_check(K, seed) for seed in SEEDS), strict=True)
+        figures = "".join(f"{statistics.median(each):8.2f}{max(each):8.2f}" for each in times)
+        print(f"{name:32}{figures}{sum(passed):5}/{len(SEEDS)}")
 
 
 def gallery() -> None:

@@ -91,7 +91,7 @@ class ProjectionReport(Described):
         if (example := self.counterexample) is None:
             return fields
         fields["failures"] = ", ".join(f"{fault} ({n:,})" for fault, n in self.faults.items())
-        fields |= {"example": example.detail, "found in": example.source, "y": show(example.y)}
+        fields |= {"example": example.detail, "shrunk from": example.source, "y": show(example.y)}
         if example.H is not None:
             fields["H"] = show(example.H)
         fields |= show_apart(example.got, example.expected, example.error)
@@ -112,5 +112,5 @@ class ProjectionReport(Described):
         return super().__repr__() + code
 
     def _repr_html_(self) -> str:
-        code = f"<p>To reproduce:</p><pre>{escape(self.code)}</pre>" if self.faults else ""
-        return super()._repr_html_() + code
+        code = f"<p>To reproduce:</p><pre><code>{escape(self.code)}</code></pre>"
+        return super()._repr_html_() + (code if self.faults else "")
