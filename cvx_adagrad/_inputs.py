@@ -42,14 +42,21 @@ def as_point(value: Any, shape: tuple[int, ...], name: str) -> Array:
         flat = value.ravel()
         if math.isfinite(norm(flat)):
             return flat
-    check_shape(value if sp.issparse(value) else (value := as_array(value, name)), shape, name)
-    return as_array(value, name).ravel()
+    if not sp.issparse(value):
+        value = as_array(value, name)
+    check_shape(value, shape, name)
+    return as_array(value, name).ravel() if sp.issparse(value) else value.ravel()
+
+
+def has_shape(value: Any, shape: tuple[int, ...]) -> bool:
+    """A sparse row or column, which has to be 2-d, passes for a vector."""
+    return value.shape == shape or (
+        sp.issparse(value) and value.shape in ((1, *shape), (*shape, 1))
+    )
 
 
 def check_shape(value: Any, shape: tuple[int, ...], name: str) -> None:
-    """Refuse another shape. A sparse row or column, which has to be 2-d, passes for a vector."""
-    sparse_vector = sp.issparse(value) and value.shape in ((1, *shape), (*shape, 1))
-    if value.shape != shape and not sparse_vector:
+    if not has_shape(value, shape):
         raise InputError(f"`{name}` has shape {value.shape}, but the variable has shape {shape}.")
 
 

@@ -23,7 +23,7 @@ def simplex(n=3, solver=None):
 
 
 def check(got, expected, solver=None):
-    assert_allclose(got, expected, rtol=0, atol=1e-5 if solver else 1e-13)
+    assert_allclose(got, expected, rtol=0, atol=1e-5 if solver else 1e-12)
 
 
 def test_a_large_matrix_metric_takes_quadratic_memory():

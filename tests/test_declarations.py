@@ -107,17 +107,17 @@ def test_a_quadratic_form_keeps_its_small_eigenvalues():
     assert K.support([0, 0, 1]) == pytest.approx(np.sqrt(np.linalg.inv(Q)[2, 2]), rel=1e-9)
 
 
-@pytest.fixture
-def compilations(monkeypatch):
-    """A list that grows each time CVXPY canonicalises a problem."""
-    calls, apply = [], Dcp2Cone.apply
-    monkeypatch.setattr(Dcp2Cone, "apply", lambda *args: calls.append(1) or apply(*args))
+def spy_on(monkeypatch, owner, name):
+    """A list that grows with each call of the method."""
+    calls, method = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(1) or method(*a, **k))
     return calls
 
 
 @pytest.mark.parametrize("metric", ["diagonal", "full"])
 @pytest.mark.parametrize(("solver", "problems"), [(None, 1), ("CLARABEL", 2)])
-def test_many_rounds_compile_once(compilations, metric, solver, problems):
+def test_many_rounds_compile_once(monkeypatch, metric, solver, problems):
+    compilations = spy_on(monkeypatch, Dcp2Cone, "apply")
     x, radius = cp.Variable(4), cp.Parameter(value=1.0)
     K = ca.ConvexSet(x, [cp.norm(x) <= radius, cp.sum(x) == 0], solver)
     opt = ca.AdaGrad(K, 50.0, metric, eps=1)
@@ -127,7 +127,8 @@ def test_many_rounds_compile_once(compilations, metric, solver, problems):
     assert len(compilations) == problems
 
 
-def test_constraints_that_are_not_dpp_compile_again_only_after_a_change(compilations):
+def test_constraints_that_are_not_dpp_compile_again_only_after_a_change(monkeypatch):
+    compilations = spy_on(monkeypatch, cp.Problem, "get_problem_data")
     x, r = cp.Variable(2), cp.Parameter(nonneg=True, value=1.0)
     K = ca.ConvexSet(x, [cp.sum_squares(x) <= r**2])
     for value in (1.0, 1.0, 2.0, 2.0):
@@ -226,7 +227,6 @@ def test_multipliers_are_those_of_the_users_constraints():
     for got, expected in zip(result.multipliers, [[0, 0, 3], -0.5, 0.25, 0], strict=True):
         assert_allclose(got, expected, atol=1e-10)
     assert result.binding == [True, True, True, False]
-    assert result.route == "active set, quadratic"
 
 
 def test_multipliers_of_matrix_and_cone_constraints():

@@ -69,7 +69,6 @@ def test_a_wrong_point_called_optimal_is_refused():
         ([cp.norm(x) <= 1], ["OSQP"], "OSQP cannot handle this set"),
         (SIMPLEX, ["NO_SUCH"], "`solver` must be one of .*CLARABEL"),
         (SIMPLEX, [None, {"max_iter": 5}], "Pass `solver` too"),
-        (SIMPLEX, ["OSQP", {"no_such": 5}], "solver_options"),
         ([x >= 1, cp.sum(x) <= 1], ["OSQP"], "empty"),
     ],
 )

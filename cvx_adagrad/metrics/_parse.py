@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._arrays import EPS, Array
-from .._inputs import as_array
+from .._inputs import as_array, has_shape
 from ..errors import InputError
 from ._values import Diagonal, Metric, Spectral, check_dense_size
 
@@ -26,7 +26,7 @@ def as_metric(H: Any, shape: tuple[int, ...]) -> Metric:
             return _from_weights(as_array(H.diagonal(), "H"))
         check_dense_size(size)
     array = as_array(H, "H")
-    if array.shape == shape:
+    if has_shape(H if sp.issparse(H) else array, shape):
         return _from_weights(array.ravel())
     if array.shape != (size, size):
         raise InputError(

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._arrays import Array, clip, peak
-from ..errors import UnboundedSetError
+from ..errors import ProjectionError, UnboundedSetError
 from ..metrics import Diagonal, Metric, check_dense_size
 from ._choice import specialised_routes
 from ._form import ConicForm
@@ -53,6 +53,8 @@ class Geometry:
         self, y: Array, metric: Metric, memory: Memory, penalty: float = 0.0
     ) -> tuple[Array, str]:
         """The verified minimiser of |x - y|_H^2 / 2 + penalty * regulariser, and its route."""
+        if metric.singular and metric.largest:
+            self.check_singular_metric()
         for route in self.routes:
             x = route.project(y, metric, penalty, memory)
             if x is not None:
@@ -68,7 +70,7 @@ class Geometry:
             return clip(y, self._lower, self._upper), "member"
         answer = memory["conic"] = self.solve(y, metric, penalty, memory.get("conic"))
         x, size = answer.x, max(peak(answer.x), peak(y))
-        if peak(x - y) <= 1e-13 * size:
+        if answer.is_unmoved():
             x = y
         else:  # zeros that an l1 term or a bound makes should be exact
             x[abs(x) <= 1e-14 * peak(x) + 1e-17 * size] = 0
@@ -112,15 +114,42 @@ class Geometry:
         """The supremum of direction @ x."""
         if self.kernel:
             return self.kernel.support(direction)
-        start = self._anchor
+        if not direction.any():
+            return 0.0
         try:
-            return (
-                float(direction @ self.solver.minimise(-direction, start).x)
-                if direction.any()
-                else 0.0
-            )
+            return float(direction @ self.solver.minimise(-direction, self._anchor).x)
         except UnboundedSetError:
             return math.inf
+        except ProjectionError:
+            if (limit := self._limit_along(direction)) is None:
+                raise
+            return limit
+
+    def _limit_along(self, direction: Array) -> float | None:
+        """A supremum that no point attains and no ray shows infinite, as across a parabola.
+
+        The projections of ever farther points approach it. Their gains either die out or keep up.
+        """
+        start, euclidean = self._anchor.x, Diagonal(np.ones(self.size))
+        memory: Memory = {}
+        unit = peak(self._anchor.solution.s) or peak(start) or 1.0
+        values = []
+        for reach in unit * np.logspace(2, 8, 7) / peak(direction):
+            try:
+                values.append(
+                    direction @ self.project(start + reach * direction, euclidean, memory)[0]
+                )
+            except ProjectionError:
+                break
+        gains = np.diff(values)
+        if len(gains) < 3:
+            return None
+        if gains[-1] > max(0.9 * gains[-2], 1e-6 * unit * peak(direction)):
+            return math.inf
+        ratios = gains[-2:] / np.maximum(gains[-3:-1], 1e-300)
+        rest = gains[-1] * ratios / (1 - np.minimum(ratios, 0.9))  # of a geometric series
+        settled = abs(rest[1] - rest[0]) <= 1e-6 * unit * peak(direction)
+        return float(values[-1] + rest[1]) if settled else None
 
     @cached_property
     def bounding_box(self) -> tuple[Array, Array]:

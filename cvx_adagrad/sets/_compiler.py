@@ -13,7 +13,7 @@ from .._arrays import Array
 from ..errors import EmptySetError, InputError
 from ..projection import ConicForm
 from ._declaration import Declaration, value_of
-from ._exact_powers import with_exact_powers
+from ._exact_atoms import with_exact_atoms
 from ._layout import Layout
 
 Duals = Callable[[Array], list[Any]]
@@ -28,13 +28,15 @@ class Compiler:
 
     def __init__(self, declaration: Declaration) -> None:
         self._declaration, self._size = declaration, declaration.variable.size
-        self._constraints = declaration.exact_constraints()
+        self._constraints = declaration.exact_constraints(prefer_power_cones=True)
         variable, regularizer = declaration.variable, declaration.regularizer
         marked = cp.Variable(self._size + (regularizer is not None))
         with warnings.catch_warnings(action="ignore"):
             links = [marked[: self._size] == cp.reshape(variable, (self._size,), order="F")]
             if regularizer is not None:
-                links.append(with_exact_powers(regularizer) <= marked[self._size])
+                links.append(
+                    with_exact_atoms(regularizer, prefer_power_cones=True) <= marked[self._size]
+                )
             objective = cp.Minimize(np.arange(1.0, marked.size + 1) @ marked)
             self._problem = cp.Problem(objective, links + self._constraints)
         self._recompile = bool(declaration.parameters) and not self._problem.is_dpp()

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from cvxpy.lin_ops.lin_utils import ID_COUNTER
 
 from ..errors import EmptySetError, InputError, InputTypeError
-from ._exact_powers import with_exact_powers
+from ._exact_atoms import with_exact_atoms
 
 
 class Declaration:
@@ -61,9 +61,9 @@ class Declaration:
         if self.regularizer is not None:
             yield "`regularizer`", self.regularizer
 
-    def exact_constraints(self) -> list[cp.Constraint]:
-        """The constraints in order, with no exponent rounded."""
-        return [with_exact_powers(constraint) for constraint in self.constraints]
+    def exact_constraints(self, prefer_power_cones: bool = False) -> list[cp.Constraint]:
+        """The constraints in order, with every atom compiled exactly."""
+        return [with_exact_atoms(constraint, prefer_power_cones) for constraint in self.constraints]
 
     def fingerprint(self) -> list[bytes]:
         """Changes when the value of a parameter does, even in place."""

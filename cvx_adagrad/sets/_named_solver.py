@@ -17,11 +17,17 @@ from ..errors import InputError, InputTypeError, ProjectionError, SizeLimitError
 from ..metrics import Diagonal, Metric
 from ._compiled import CVXPY_LOCK
 from ._declaration import Declaration
-from ._exact_powers import with_exact_powers
+from ._exact_atoms import with_exact_atoms
 
-# CVXPY's own defaults leave errors of 1e-4 in x. The user's options override these.
+# CVXPY's own defaults leave errors of 1e-4 in x. Short steps keep Clarabel near the central path,
+# which on curved sets is worth three digits. The user's options override these.
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "CLARABEL": {"tol_gap_abs": 1e-13, "tol_gap_rel": 1e-13, "tol_feas": 1e-12},
+    "CLARABEL": {
+        "tol_gap_abs": 1e-13,
+        "tol_gap_rel": 1e-13,
+        "tol_feas": 1e-12,
+        "max_step_fraction": 0.8,
+    },
     "DAQP": {"primal_tol": 1e-11},
     "OSQP": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 200_000, "polishing": True},
     "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9},
@@ -98,7 +104,7 @@ class NamedSolver:
         if regularizer is not None:  # through its epigraph, as it may hold parameters of its own
             level = cp.Variable(name="regularizer")
             objective += price * level
-            constraints.append(with_exact_powers(regularizer) <= level)
+            constraints.append(with_exact_atoms(regularizer) <= level)
         return cp.Problem(cp.Minimize(objective), constraints), [root, target, price]
 
     def _solve(self, problem: cp.Problem) -> None:
@@ -115,7 +121,9 @@ class NamedSolver:
                     ) from error
                 problem.solve(solver=self.name, **self._options)
         except cp.SolverError as error:
-            raise ProjectionError(f"{self.name} failed. Leave `solver` out: {error}") from error
+            raise ProjectionError(
+                f"{self.name} failed: {error} Change `solver_options`, or leave `solver` out."
+            ) from error
         if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
             raise ProjectionError(
                 f"{self.name} ended with the status {problem.status!r}. Change `solver_options`, "

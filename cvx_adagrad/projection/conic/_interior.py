@@ -31,6 +31,7 @@ def estimate(problem: Problem, centre: Array, unit: float) -> tuple[Solution | N
     settings = clarabel.DefaultSettings()
     settings.verbose = settings.presolve_enable = settings.chordal_decomposition_enable = False
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-10
+    settings.tol_infeas_abs = settings.tol_infeas_rel = 1e-12
     settings.max_threads = 1
     cones = [block for cone, _ in c.cones for block in cone.for_clarabel()]
     P = _upper_triangle(problem.hessian * (unit / pull), len(centre))
@@ -73,12 +74,12 @@ def _proves_empty(problem: Problem, centre: Array, slack: Array, z: Array) -> bo
     z = z + c.cones.project(-z)[0]
     margin, terms = float(-slack @ z), float(abs(slack) @ abs(z))
     rounding = 1e-13 * float((abs(c.b) + peak(centre)) @ abs(z))
-    # The margin must rule out all points within 1e4 times the distance of the rows involved.
-    return margin > rounding and margin * peak(z) > 1e4 * terms * peak(c.transpose @ z)
+    # The margin must rule out all points within 1e8 times the distance of the rows involved.
+    return margin > rounding and margin * peak(z) > 1e8 * terms * peak(c.transpose @ z)
 
 
 def _is_descent_ray(problem: Problem, ray: Array) -> bool:
     c, cost = problem.constraints, problem.gradient(ray)
     slack = -(c.A @ ray)
     descent = -float(cost @ ray) / peak(cost)
-    return descent > 1e4 * peak(c.cones.project(slack)[0] - slack)
+    return descent > 1e8 * peak(c.cones.project(slack)[0] - slack)

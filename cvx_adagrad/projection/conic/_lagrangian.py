@@ -14,28 +14,44 @@ from ._linear import solve_saddle
 from ._newton import balance
 from ._problem import Problem, Solution
 
+_ROUNDS, _EVALUATIONS = 14, 1_000
+
 
 def approach(problem: Problem, start: Solution) -> Iterator[Solution]:
     """Ever better approximate solutions."""
-    u, z, factor = start.u, start.z, balance(problem, start)
-    for give in np.logspace(-2, -8, 13).tolist() + [1e-8] * 3:
-        subproblem = _Subproblem(problem, factor, give, u, z)
+    c, metric, u, z = problem.constraints, problem.metric, start.u, start.z
+    factor = balance(problem, start)
+    firmness = 1.0 if metric is None else factor
+    give, ridge, before, budget = 1e-2, 1e-4 * firmness, math.inf, _EVALUATIONS
+    for _ in range(_ROUNDS):
+        subproblem = _Subproblem(problem, factor, give, max(ridge, 1e-13), u, z)
         u = subproblem.minimise()
         _, s, z, _ = subproblem.evaluate(u)
         z = z / factor
         yield Solution(u, s, z)
+        budget -= subproblem.evaluations
+        if budget < 0:
+            return
+        # The rounding error of z grows as 1 / give, so it shrinks only while the gap is slow to.
+        gap = peak(c.A @ u + s - c.b)
+        if gap > max(before / 10, 1e-13 * problem.size(u, z)):
+            give = max(give / 10, 1e-9)
+        ridge, before = ridge / 30, gap
 
 
 class _Subproblem:
     """Minimise f(u) + ridge |u - centre|^2 / 2 + dist(b - A u - give z, cones)^2 / (2 give)."""
 
-    def __init__(self, problem: Problem, factor: float, give: float, u: Array, z: Array) -> None:
+    def __init__(
+        self, problem: Problem, factor: float, give: float, ridge: float, u: Array, z: Array
+    ) -> None:
         self.problem, self.factor, self.give, self.centre = problem, factor, give, u
         self.shifted = problem.constraints.b - give * factor * z
-        self.ridge = max(1e-2 * give * factor, 1e-13)
+        self.ridge, self.evaluations = ridge, 0
 
     def evaluate(self, u: Array) -> tuple[Array, Array, Array, Jacobian]:
         c = self.problem.constraints
+        self.evaluations += 1
         v = self.shifted - c.A @ u
         s, jacobian = c.cones.project(v)
         z = (s - v) / self.give

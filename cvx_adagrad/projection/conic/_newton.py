@@ -14,7 +14,7 @@ from ..._arrays import peak
 from ._linear import solve_saddle
 from ._problem import Problem, Solution
 
-ACCEPTED = 1e-11  # the largest residual of a verified point
+_ACCEPTED = 1e-11  # the largest residual of a verified point
 _ROUNDING = 2e-14
 _SETTLED = 1e-10  # a step in x this small leaves nothing to gain
 
@@ -26,54 +26,62 @@ def balance(problem: Problem, at: Solution) -> float:
 
 
 def refine(problem: Problem, start: Solution, steps: int) -> Solution | None:
-    """A verified solution near `start`, or None.
+    """A verified solution near `start`, or None."""
+    solution, c = _iterate(problem, start, steps, 1.0), problem.constraints
+    if solution is None or problem.metric is None or len(start.u) == len(problem.hessian):
+        return solution
+    # Just outside a curved set, the multipliers are tiny and hardly steer the auxiliary variables,
+    # which can leave x 1e-9 short. Magnify them.
+    pull = peak(problem.gradient(solution.u)) / problem.reach
+    if c.cones.curved and solution.z.any() and 1e-14 < pull < 1e-6:
+        return _iterate(problem, solution, 20, 1e5) or solution
+    return solution
 
-    Small residuals alone leave an error of up to cond(H) times as much. So the iteration goes on
-    until that bound is met, or x has stopped moving, or only rounding moves it.
+
+def _iterate(problem: Problem, start: Solution, steps: int, zoom: float) -> Solution | None:
+    """Small residuals alone leave an error of up to cond(H) times as much. So go on until that
+    bound is met, or x has stopped moving, or only rounding moves it.
     """
     c, metric, u = problem.constraints, problem.metric, start.u
-    factor = balance(problem, start)
-    hessian, v = factor * problem.hessian, start.s - factor * start.z
-    weakest = 1.0 if metric is None else metric.smallest
-    # Auxiliary variables and multipliers need not be unique. Proximal terms keep each step finite,
-    # and vanish at a solution.
+    factor, weakest = balance(problem, start), 1.0 if metric is None else metric.smallest
+    # Auxiliary variables and multipliers need not be unique. Proximal terms, `ridge` and `give`,
+    # keep each step finite, and vanish at a solution.
+    firmness = 1.0 if metric is None else factor * min(1.0, 1e4 * weakest)
     lax = np.ones(len(u))
     if metric is not None and not metric.singular:
         lax[c.at] = 0
+    factor *= zoom
+    hessian, v = factor * problem.hessian, start.s - factor * start.z
     moved = before = best = math.inf
-    accepted, tolerated, stalls = None, ACCEPTED, 0
+    accepted, tolerated, stalls = None, _ACCEPTED, 0
     for step in range(steps + 1):
         s, jacobian = c.cones.project(v)
-        z, gradient = (s - v) / factor, problem.gradient(u)
-        gap, force = c.A @ u + s - c.b, gradient + c.transpose @ z
-        size = problem.size(u, z)
+        here, gradient = Solution(u, s, (s - v) / factor), problem.gradient(u)
+        gap, force = c.A @ u + s - c.b, gradient + c.transpose @ here.z
+        size = problem.size(u, here.z)
         primal, dual = problem.errors(size, gradient, gap, force)
-        # Where constraints only touch, z grows without bound and a tiny gap hides a large error.
-        reach = max(size, problem.reach)
-        hidden = abs(z @ gap) / (reach * problem.pull(size, gradient))
-        error = max(primal, dual, 1e-3 * hidden)
+        error = max(primal, dual, 1e-3 * problem.duality_gap(size, gradient, here, gap, force))
         if not primal + dual < 1e8:
             break
+        settled = moved * zoom <= _SETTLED
         if error <= _ROUNDING and (
-            dual <= 1e-12 * weakest or moved <= _SETTLED or 2 * moved > before
+            dual * zoom**2 <= 1e-12 * weakest or settled or moved > 0.9 * before
         ):
-            return Solution(u, s, z)
+            return here
         if error <= tolerated and moved <= _SETTLED:
-            accepted, tolerated = Solution(u, s, z), error
-        stalls = 0 if error < 0.9 * best else stalls + 1
-        best = min(best, error)
-        if step == steps or stalls > (2 if accepted else steps // 4):
+            accepted, tolerated = here, error
+        stalls, best = 0 if error < 0.9 * best else stalls + 1, min(best, error)
+        if step == steps or stalls > (2 if accepted and zoom == 1 else steps // 4):
             break
+
         rows, slopes, signs = jacobian(c.dense)
         give = min(max(1e-5 * best, 1e-11), 1e-4)
-        ridge = lax * max(max(give, 1e-8) * factor * min(1.0, 1e4 * weakest), 1e-15)
+        ridge = lax * max(max(give, 1e-8) * firmness, 1e-15)
         weights = signs * (1 - slopes) / (slopes + give * (1 - slopes))
         du, w = solve_saddle(hessian, ridge, rows @ c.A, weights, factor * force, rows @ gap)
+        reach = max(size, problem.reach)
         if not peak(du) + peak(w) < 1e12 * reach:
             break
-        dz = w @ rows
-        u, v = u + du, v - (c.A @ du + gap) - (1 - give) * dz
-        dx = du[c.at] if metric is None else metric.range_part(du[c.at])
-        seen = 0.0 if metric is None else peak(dx) / reach
-        before, moved = moved, seen
+        u, v = u + du, v - (c.A @ du + gap) - (1 - give) * (w @ rows)
+        before, moved = moved, 0.0 if metric is None else peak(metric.range_part(du[c.at])) / reach
     return accepted

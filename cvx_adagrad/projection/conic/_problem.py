@@ -108,6 +108,22 @@ class Problem:
             size, gradient
         )
 
+    def duality_gap(
+        self, size: float, gradient: Array, at: Solution, gap: Array, force: Array
+    ) -> float:
+        """The relative error in the objective that the two residuals can hide.
+
+        It is large where z grows without bound, as when constraints only touch; and where u does,
+        as when a linear objective has no minimum.
+        """
+        hidden = abs(float(at.z @ gap))
+        if self.metric is not None:
+            return hidden / (max(size, self.reach) * self.pull(size, gradient))
+        terms = abs(gradient) @ abs(at.u) + peak(gradient) * max(
+            self.reach, self.size(0 * at.u, at.z)
+        )
+        return (hidden + abs(float(force @ at.u))) / float(terms)
+
     def pull(self, size: float, gradient: Array) -> float:
         """The size of the terms in the objective's gradient."""
         return peak(gradient) + (0.0 if self.metric is None else max(size, self.reach))

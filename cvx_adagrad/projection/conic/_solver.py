@@ -12,10 +12,7 @@ from .._form import ConicForm
 from ._problem import Constraints, Problem, Residuals, Solution
 from ._scaling import Scaling
 from ._search import Found, Search
-from ._ties import Slice, minimisers
-
-_UNMOVED = 1e-13  # a projection this near y, relative to its size, is y
-_ELIMINATED = 1_500  # columns up to which a tie's equalities are eliminated by a dense SVD
+from ._ties import nearest_minimiser
 
 
 class ConicAnswer(NamedTuple):
@@ -29,6 +26,12 @@ class ConicAnswer(NamedTuple):
     @property
     def x(self) -> Array:
         return self.solution.u[self.problem.constraints.at]
+
+    def is_unmoved(self) -> bool:
+        """Whether x is y to within the accuracy of a verified point."""
+        size = peak(self.problem.y)
+        local = min(size, peak(self.solution.s) or size)  # less, on a set far from the origin
+        return peak(self.x - self.problem.y) <= 5e-12 * local + 2e-14 * size
 
     def residuals(self, x: Array) -> Residuals:
         """Those of any point x, with this answer's auxiliary variables and multipliers."""
@@ -68,18 +71,14 @@ class ConicSolver:
         euclidean = Diagonal(np.ones(len(y)))
         # A member on a curved boundary has no multiplier to expose its face.
         nearest = self._solve(y, euclidean, None, last)
-        if peak(nearest.x - y) <= _UNMOVED * peak(y):
+        if nearest.is_unmoved():
             return nearest
         first = self._solve(y, unit, None, nearest)
         tried: list[str] = []
-        # A multiplier taken for zero only makes the second stage fail, whereas noise taken for a
-        # multiplier would cut off minimisers. So the stricter reading comes last.
-        for zero in (max(1e-9 * min(1.0, 1e4 * unit.smallest), 1e-12), 1e-13):
-            ties, start = minimisers(first.problem, first.solution, zero)
-            if (u := _nearest_in(ties, start, y, tried)) is not None:
-                solution = first.solution._replace(u=u)
-                return first._replace(solution=solution, route=f"{first.route}, then ties")
-        raise _failure("the minimiser nearest y under this singular metric", tried)
+        if (u := nearest_minimiser(first.problem, first.solution, tried)) is None:
+            raise _failure("the minimiser nearest y under this singular metric", tried)
+        solution = first.solution._replace(u=u)
+        return first._replace(solution=solution, route=f"{first.route}, then ties")
 
     @np.errstate(all="ignore")
     def minimise(self, direction: Array, last: ConicAnswer) -> ConicAnswer:
@@ -130,23 +129,6 @@ class ConicSolver:
             return last.scaling, last.solution
         u = last.solution.u * last.scaling.columns / self.scaling.columns
         return self.scaling, last.solution._replace(u=u)
-
-
-def _nearest_in(ties: Constraints, start: Solution, y: Array, tried: list[str]) -> Array | None:
-    """The u whose x is nearest y in the Euclidean norm, given a member `start`."""
-
-    def solve(constraints: Constraints, member: Solution, target: Array) -> Array | None:
-        search = Search(Problem(constraints, target, Diagonal(np.ones(len(target)))), tried)
-        found = search.quickly(member) or search.patiently()
-        return found.solution.u if found else None
-
-    if len(start.u) <= _ELIMINATED:
-        reduced = Slice(ties, start)
-        if reduced.is_point:
-            return start.u
-        if (w := solve(reduced.constraints, reduced.origin, reduced.coordinates(y))) is not None:
-            return reduced.point(w)
-    return solve(ties, start, y)
 
 
 def _failure(goal: str, tried: list[str]) -> ProjectionError:

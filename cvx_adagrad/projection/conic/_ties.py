@@ -1,19 +1,59 @@
-"""The set of all minimisers under a singular metric, given one of them."""
+"""The second stage under a singular metric: from any minimiser to the one nearest y."""
+
+import contextlib
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..._arrays import Array, Matrix, peak
+from ...errors import EmptySetError
 from ...metrics import Diagonal
 from ..cones import CurvedCone, Product
 from ._newton import balance
 from ._problem import Constraints, Problem, Solution
+from ._search import Found, Search
+from ._slice import Slice
 
-_RANK = 1e-9  # smaller singular values of rows of unit size are errors of the first stage
+_ELIMINATED = 1_500  # columns up to which the equalities are eliminated, by a dense SVD
 
 
-def minimisers(problem: Problem, solution: Solution, zero: float) -> tuple[Constraints, Solution]:
-    """Constraints that describe the minimisers, and the given one as a point of theirs.
+def nearest_minimiser(problem: Problem, solution: Solution, tried: list[str]) -> Array | None:
+    """The u whose x is the minimiser nearest y, given any solution; None if none is verified."""
+    assert problem.metric is not None
+    u, y = solution.u, problem.y
+
+    def search(constraints: Constraints, target: Array) -> Search:
+        return Search(Problem(constraints, target, Diagonal(np.ones(len(target)))), tried)
+
+    def solve(constraints: Constraints, member: Solution, target: Array) -> Found | None:
+        attempts = search(constraints, target)
+        return attempts.quickly(member) or attempts.patiently()
+
+    # A multiplier taken for zero only makes this stage fail, whereas noise taken for a multiplier
+    # would cut off minimisers. So the stricter reading comes last.
+    for zero in (max(1e-9 * min(1.0, 1e4 * problem.metric.smallest), 1e-12), 1e-13):
+        ties, slack = _minimisers(problem, solution, zero)
+        start = Solution(u, ties.cones.project(slack)[0], np.zeros(len(slack)))
+        # Where the boundary is flat, as on the axes of a 4-norm ball, residuals of 1e-15 leave the
+        # first stage 1e-5 off its face. The face itself is the better evidence, if x can reach it.
+        if peak(start.s - slack) > 1e-10 * problem.size(u, solution.z):
+            with contextlib.suppress(EmptySetError):
+                if found := search(ties, y).quickly(start):
+                    return found.solution.u
+        ties = ties.with_offsets(ties.b + start.s - slack)
+        if len(u) <= _ELIMINATED:
+            reduced = Slice(ties, start)
+            if reduced.is_point:
+                return u
+            if found := solve(reduced.constraints, reduced.origin, reduced.coordinates(y)):
+                return reduced.point(found.solution.u)
+        if found := solve(ties, start, y):
+            return found.solution.u
+    return None
+
+
+def _minimisers(problem: Problem, solution: Solution, zero: float) -> tuple[Constraints, Array]:
+    """Constraints that describe the minimisers, and the slack of the given one in them.
 
     All minimisers share H x. That slice only touches K, where no solver is accurate: on a curved
     boundary an error of 1e-16 opens it by 1e-8. But they also lie in the face that the multipliers
@@ -47,8 +87,8 @@ def minimisers(problem: Problem, solution: Solution, zero: float) -> tuple[Const
     faces = Product(pinned.shape[0] + counts[0], counts[1], [face for face, _ in curved])
     choice = sp.vstack([*equalities, *inequalities, *(rows for _, rows in curved)], format="csr")
     A = sp.vstack([pinned, choice @ c.by_columns], format="csr")
-    slack = faces.project(np.append(np.zeros(pinned.shape[0]), choice @ s))[0]
-    return Constraints(A, A @ u + slack, faces, c.at), Solution(u, slack, np.zeros(len(slack)))
+    slack = np.append(np.zeros(pinned.shape[0]), choice @ s)
+    return Constraints(A, A @ u + slack, faces, c.at), slack
 
 
 def _range_rows(problem: Problem) -> Matrix:
@@ -64,51 +104,3 @@ def _range_rows(problem: Problem) -> Matrix:
 def _spread(rows: Array, columns: Array, size: int) -> Matrix:
     starts = np.arange(len(rows) + 1) * len(columns)
     return sp.csr_array((rows.ravel(), np.tile(columns, len(rows)), starts), (len(rows), size))
-
-
-class Slice:
-    """Constraints with their equalities eliminated: u = origin + basis @ w, and w = 0 is a member.
-
-    The equalities of a tie are dependent, which costs a solver accuracy. In w there are none, and
-    its first coordinates are orthonormal ones for x. Mostly there are none of those either, as the
-    minimiser is unique.
-    """
-
-    def __init__(self, constraints: Constraints, origin: Solution) -> None:
-        A, cones = constraints.by_columns.tocsr(), constraints.cones
-        self._origin, self._at = origin.u, constraints.at
-        free = _null_space(A[: cones.equalities])
-        left, values, right = np.linalg.svd(free[self._at], len(free.T) > len(self._at))
-        rank = int(np.count_nonzero(values > _RANK))
-        self._axes, self._basis = left[:, :rank], free @ right.T
-        self._basis[:, :rank] /= values[:rank]
-        self.is_point = rank == 0
-        if self.is_point:
-            return
-        rows = A @ self._basis
-        peaks = cones.block_peaks(abs(rows).max(axis=1))
-        live = (peaks > _RANK) & (np.arange(cones.size) >= cones.equalities)
-        curved = [cone.select(live[block[:, 0]]) for cone, block in cones.curved_rows()]
-        cones = Product(0, int(live[: cones.linear].sum()), curved)
-        b = origin.s[live] / peaks[live]
-        self.constraints = Constraints(rows[live] / peaks[live, None], b, cones, np.arange(rank))
-        self.origin = Solution(np.zeros(len(free.T)), b, np.zeros(len(b)))
-
-    def coordinates(self, y: Array) -> Array:
-        return (y - self._origin[self._at]) @ self._axes
-
-    def point(self, w: Array) -> Array:
-        return self._origin + self._basis @ w
-
-
-def _null_space(rows: Matrix) -> Array:
-    """Orthonormal columns. Rows with one entry, often most, need no decomposition."""
-    single, size = np.diff(rows.indptr) == 1, rows.shape[1]
-    pinned = rows[single]
-    free = np.setdiff1d(np.arange(size), pinned.indices[abs(pinned.data) > _RANK])
-    rest = rows[~single].toarray()[:, free]
-    _, values, right = np.linalg.svd(rest, len(rest) < len(free))
-    kernel = right[np.count_nonzero(values > _RANK) :]
-    basis = np.zeros((size, len(kernel)))
-    basis[free] = kernel.T
-    return basis
