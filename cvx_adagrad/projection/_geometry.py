@@ -1,19 +1,18 @@
 """One set of parameter values, analysed once and shared by all who project onto it."""
 
-import math
 from functools import cached_property
 
 import numpy as np
 
 from .._arrays import Array, clip, peak
-from ..errors import ProjectionError, UnboundedSetError
+from ..errors import UnboundedSetError
 from ..metrics import Diagonal, Metric, check_dense_size
 from ._choice import specialised_routes
 from ._form import ConicForm
 from ._presolve import Presolved
 from ._route import Memory
 from ._structure import linear_part
-from .conic import ConicAnswer, ConicSolver
+from .conic import ConicAnswer, ConicSolver, Extents
 from .kernels import Ball, Box, Kernel
 
 
@@ -112,66 +111,20 @@ class Geometry:
 
     def support(self, direction: Array) -> float:
         """The supremum of direction @ x."""
-        if self.kernel:
-            return self.kernel.support(direction)
-        if not direction.any():
-            return 0.0
-        try:
-            return float(direction @ self.solver.minimise(-direction, self._anchor).x)
-        except UnboundedSetError:
-            return math.inf
-        except ProjectionError:
-            if (limit := self._limit_along(direction)) is None:
-                raise
-            return limit
-
-    def _limit_along(self, direction: Array) -> float | None:
-        """A supremum that no point attains and no ray shows infinite, as across a parabola.
-
-        The projections of ever farther points approach it. Their gains either die out or keep up.
-        """
-        start, euclidean = self._anchor.x, Diagonal(np.ones(self.size))
-        memory: Memory = {}
-        unit = peak(self._anchor.solution.s) or peak(start) or 1.0
-        values = []
-        for reach in unit * np.logspace(2, 8, 7) / peak(direction):
-            try:
-                values.append(
-                    direction @ self.project(start + reach * direction, euclidean, memory)[0]
-                )
-            except ProjectionError:
-                break
-        gains = np.diff(values)
-        if len(gains) < 3:
-            return None
-        if gains[-1] > max(0.9 * gains[-2], 1e-6 * unit * peak(direction)):
-            return math.inf
-        ratios = gains[-2:] / np.maximum(gains[-3:-1], 1e-300)
-        rest = gains[-1] * ratios / (1 - np.minimum(ratios, 0.9))  # of a geometric series
-        settled = abs(rest[1] - rest[0]) <= 1e-6 * unit * peak(direction)
-        return float(values[-1] + rest[1]) if settled else None
-
-    @cached_property
-    def bounding_box(self) -> tuple[Array, Array]:
-        if self.kernel:
-            return self.kernel.bounding_box()
-        _, first, copies = np.unique(self.form.at, return_index=True, return_inverse=True)
-        lower, upper = np.empty((2, len(first)))
-        for k, entry in enumerate(first):
-            axis = np.eye(1, self.size, entry)[0]
-            lower[k], upper[k] = -self.support(-axis), self.support(axis)
-        return clip(lower[copies], self._lower, self._upper), clip(
-            upper[copies], self._lower, self._upper
-        )
+        return (self.kernel or self._extents).support(direction)
 
     @cached_property
     def bounded(self) -> bool:
-        if np.isfinite(self._lower).all() and np.isfinite(self._upper).all():
-            return True
-        # Almost surely, a random direction or its opposite gains along any ray in the set.
-        direction = np.random.default_rng(0).standard_normal(self.size)
-        return all(math.isfinite(self.support(sign * direction)) for sign in (1, -1))
+        if self.kernel:
+            return bool(np.isfinite(self.bounding_box).all())
+        return bool(np.isfinite([self._lower, self._upper]).all()) or self._extents.bounded
 
     @cached_property
-    def _anchor(self) -> ConicAnswer:
-        return self.solve(np.zeros(self.size), Diagonal(np.ones(self.size)))
+    def bounding_box(self) -> tuple[Array, Array]:
+        ends = (self.kernel or self._extents).bounding_box()
+        lower, upper = (clip(end, self._lower, self._upper) for end in ends)
+        return lower, upper
+
+    @cached_property
+    def _extents(self) -> Extents:
+        return Extents(self.solver)

@@ -10,7 +10,8 @@ import math
 
 import numpy as np
 
-from ..._arrays import peak
+from ..._arrays import Array, peak
+from ..cones import Product
 from ._linear import solve_saddle
 from ._problem import Problem, Solution
 
@@ -38,6 +39,19 @@ def refine(problem: Problem, start: Solution, steps: int) -> Solution | None:
     return solution
 
 
+def _excess(cones: Product, at: Solution, factor: float) -> Array | float:
+    """Per row, how far its block's multiplier still dwarfs its slack, as on a very thin set."""
+    if not cones.curved:
+        return 1.0
+    slacks, pushes = (cones.block_peaks(v)[cones.linear :] for v in (at.s, factor * at.z))
+    lopsided = (pushes > 1e3 * slacks) & (slacks > 1e-13 * pushes)
+    if not lopsided.any():
+        return 1.0
+    excess = np.ones(cones.size)
+    excess[cones.linear :][lopsided] = pushes[lopsided] / slacks[lopsided]
+    return excess
+
+
 def _iterate(problem: Problem, start: Solution, steps: int, zoom: float) -> Solution | None:
     """Small residuals alone leave an error of up to cond(H) times as much. So go on until that
     bound is met, or x has stopped moving, or only rounding moves it.
@@ -51,15 +65,16 @@ def _iterate(problem: Problem, start: Solution, steps: int, zoom: float) -> Solu
     if metric is not None and not metric.singular:
         lax[c.at] = 0
     factor *= zoom
-    hessian, v = factor * problem.hessian, start.s - factor * start.z
+    excess = _excess(c.cones, start, factor)
+    hessian, v = factor * problem.hessian, start.s - factor / excess * start.z
     moved = before = best = math.inf
     accepted, tolerated, stalls = None, _ACCEPTED, 0
     for step in range(steps + 1):
         s, jacobian = c.cones.project(v)
-        here, gradient = Solution(u, s, (s - v) / factor), problem.gradient(u)
+        here, gradient = Solution(u, s, (s - v) * (excess / factor)), problem.gradient(u)
         gap, force = c.A @ u + s - c.b, gradient + c.transpose @ here.z
         size = problem.size(u, here.z)
-        primal, dual = problem.errors(size, gradient, gap, force)
+        primal, dual = problem.errors(size, gradient, here.z, gap, force)
         error = max(primal, dual, 1e-3 * problem.duality_gap(size, gradient, here, gap, force))
         if not primal + dual < 1e8:
             break
@@ -78,10 +93,12 @@ def _iterate(problem: Problem, start: Solution, steps: int, zoom: float) -> Solu
         give = min(max(1e-5 * best, 1e-11), 1e-4)
         ridge = lax * max(max(give, 1e-8) * firmness, 1e-15)
         weights = signs * (1 - slopes) / (slopes + give * (1 - slopes))
+        if isinstance(excess, np.ndarray):
+            weights *= rows**2 @ excess  # each row has unit length, within one block
         du, w = solve_saddle(hessian, ridge, rows @ c.A, weights, factor * force, rows @ gap)
         reach = max(size, problem.reach)
         if not peak(du) + peak(w) < 1e12 * reach:
             break
-        u, v = u + du, v - (c.A @ du + gap) - (1 - give) * (w @ rows)
+        u, v = u + du, v - (c.A @ du + gap) - (1 - give) * (w @ rows) / excess
         before, moved = moved, 0.0 if metric is None else peak(metric.range_part(du[c.at])) / reach
     return accepted

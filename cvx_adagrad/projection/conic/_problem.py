@@ -99,14 +99,16 @@ class Problem:
         c = self.constraints
         return max(peak(u[c.at]), 1e-4 * self.reach, 1e-2 * peak(c.offsets[z != 0]))
 
-    def errors(self, size: float, gradient: Array, gap: Array, force: Array) -> tuple[float, float]:
+    def errors(
+        self, size: float, gradient: Array, z: Array, gap: Array, force: Array
+    ) -> tuple[float, float]:
         """The relative sizes of gap = A u + s - b and of force = gradient + A' z.
 
-        Neither is measured against u's auxiliary part or z, which a diverging method could inflate.
+        A diverging method inflates z and the auxiliary variables, so they may excuse only little.
         """
-        return peak(gap / (size + self.constraints.offsets)), peak(force) / self.pull(
-            size, gradient
-        )
+        pull = self.pull(size, gradient)
+        pull += min(1e-2 * peak(z), 1e3 * pull)
+        return peak(gap / (size + self.constraints.offsets)), peak(force) / pull
 
     def duality_gap(
         self, size: float, gradient: Array, at: Solution, gap: Array, force: Array
@@ -133,7 +135,7 @@ class Problem:
         c, z, gradient = self.constraints, solution.z, self.gradient(u)
         slack, force = c.b - c.A @ u, gradient + c.transpose @ z
         size = self.size(u, z)
-        primal, dual = self.errors(size, gradient, c.cones.project(slack)[0] - slack, force)
+        primal, dual = self.errors(size, gradient, z, c.cones.project(slack)[0] - slack, force)
         pushed = slack - z * min(1.0, size / (peak(z) or 1.0))
-        mismatch = self.errors(size, gradient, c.cones.project(pushed)[0] - slack, force)[0]
+        mismatch = self.errors(size, gradient, z, c.cones.project(pushed)[0] - slack, force)[0]
         return Residuals(primal, dual, mismatch)

@@ -45,7 +45,7 @@ class DualNewton:
             if error <= 2e-14 or (error <= 1e-12 and 2 * error > before):
                 memory[self.name] = point.multipliers
                 return point.x
-            step = self._newton_step(point, max(damping * min(error, 1.0), 1e-9), error, memory)
+            step = self._newton_step(point, damping * min(max(error, 1e-5), 1.0), error, memory)
             following, length = point.search(step)
             if following is None:
                 break
