@@ -142,7 +142,9 @@ def sparse(_: Path) -> None:
             at = np.arange(rounds).repeat(count), rng.integers(size, size=rounds * count)
             A = sp.csr_array((rng.standard_normal(rounds * count), at), (rounds, size))
             stream = Logistic(A, rng.choice([-1, 1], rounds))
-            times.append(seconds(make, partial(ca.run, losses=stream, every=rounds, progress=False), 2))
+            times.append(
+                seconds(make, partial(ca.run, losses=stream, every=rounds, progress=False), 2)
+            )
         row(f"{size:,}", *(f"{1e6 * t / rounds:.0f}" for t in times))
 
 

@@ -138,19 +138,22 @@ class Squared(_Model):
         return np.ones(len(z))
 
 
-class Logistic(_Model):
-    """f_t(x) = log(1 + exp(-y[t] <A[t], x>)).
-
-    Parameters
-    ----------
-    A : array_like, DataFrame or sparse matrix
-        One row a round, in the variable's shape or flattened.
-    y : array_like
-        Labels: -1 and 1, or 0 and 1, or booleans.
-    """
-
+class _Classifier(_Model):
     def __init__(self, A: ArrayLike, y: ArrayLike) -> None:
+        """Take examples and their labels.
+
+        Parameters
+        ----------
+        A : array_like, DataFrame or sparse matrix
+            One row a round, in the variable's shape or flattened.
+        y : array_like
+            Labels: -1 and 1, or 0 and 1, or booleans.
+        """
         super().__init__(A, "A", _as_signs(y))
+
+
+class Logistic(_Classifier):
+    """f_t(x) = log(1 + exp(-y[t] <A[t], x>))."""
 
     def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         return _logistic(z, b, xp)
@@ -158,22 +161,15 @@ class Logistic(_Model):
     def _root_curvature(self, z: Array) -> Array:
         return _logistic_root_curvature(z)
 
+    def expression(self, x: cp.Expression) -> cp.Expression:
+        margins = cp.multiply(self._targets, self._rows.matrix @ cp.vec(x, order="C"))
+        return cp.sum(cp.logistic(-margins))
 
-class Hinge(_Model):
-    """f_t(x) = max(0, 1 - y[t] <A[t], x>). At the kink the subgradient is 0.
 
-    Parameters
-    ----------
-    A : array_like, DataFrame or sparse matrix
-        One row a round, in the variable's shape or flattened.
-    y : array_like
-        Labels: -1 and 1, or 0 and 1, or booleans.
-    """
+class Hinge(_Classifier):
+    """f_t(x) = max(0, 1 - y[t] <A[t], x>). At the kink the subgradient is 0."""
 
     form = "kinked"
-
-    def __init__(self, A: ArrayLike, y: ArrayLike) -> None:
-        super().__init__(A, "A", _as_signs(y))
 
     def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         shortfall = 1 - b * z
@@ -187,10 +183,10 @@ class Hinge(_Model):
         A, y = self._rows.matrix, self._targets
         shortfalls, flat = 1 - y * (A @ near), cp.vec(x, order="C")
         kept, sloped = abs(shortfalls) <= width, shortfalls > width
-        kept[abs(shortfalls).argmin()] = True  # CVXPY takes no empty matrix
-        sloped &= ~kept
-        kinks = cp.sum(cp.pos(1 - cp.multiply(y[kept], A[kept] @ flat)))
-        return kinks + sloped.sum() - ((y * sloped) @ A) @ flat
+        tangents = sloped.sum() - ((y * sloped) @ A) @ flat
+        if not kept.any():
+            return tangents
+        return tangents + cp.sum(cp.pos(1 - cp.multiply(y[kept], A[kept] @ flat)))
 
     def smoothed(self, width: float) -> Loss:
         """The loss with its kink rounded over a range of margins of about `width`."""

@@ -9,13 +9,13 @@ from ..errors import ProjectionError
 from ..metrics import Diagonal, Metric, Spectral
 from ._total import Certified, Total
 
-_DENSE_SIZE = 600  # variables; past it, a dense Hessian costs more than it saves
-_NEWTON_STEPS, _SECANT_STEPS, _GRADIENT_STEPS = 60, 300, 20_000
+DENSE_SIZE = 600  # variables; past it, a dense Hessian costs more than it saves
+_PROXIMAL_STEPS, _NEWTON_STEPS, _GRADIENT_STEPS = 40, 300, 20_000
 
 
 def descend(total: Total, x: Array) -> Iterator[Certified]:
     form = "linear" if total.f is None else total.f.form
-    if form != "linear" and len(x) > _DENSE_SIZE:
+    if form != "linear" and len(x) > DENSE_SIZE:
         return _accelerated(total, x)
     return _newton(total, x, form)
 
@@ -28,18 +28,19 @@ def _newton(total: Total, x: Array, form: str) -> Iterator[Certified]:
     """
     hessian = None if total.f is None or form == "linear" else total.f.hessian(x, diagonal=False)
     damping, reach, first = 1e-3, 1e12 * total.size, True
-    for _ in range(_SECANT_STEPS if form == "smooth" else _NEWTON_STEPS):
+    for _ in range(_PROXIMAL_STEPS if hessian is None else _NEWTON_STEPS):
         g = total.gradient(x)
         # Undamped, this ridge alone would make a step as long as a typical point.
-        ridge = damping * ((peak(g) or total.scale / total.size) / total.size or 1.0)
+        usual = total.scale / total.size or peak(g) or 1.0
+        ridge = damping * max(peak(g) or usual, 1e-150 * usual) / total.size
         H, curvature = _metric(hessian, ridge, len(x))
         try:
             new = total.step(x, H, trust=1.8)
         except ProjectionError:  # a shorter step is better conditioned
             new = None
         if new is None:
-            damping *= 30
-            if damping > 1e12:
+            damping *= 8
+            if damping > 1e15:
                 return
             continue
         yield total.certify(x, H, new, curvature if form == "curved" else 0.0)

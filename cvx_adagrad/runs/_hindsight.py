@@ -9,12 +9,12 @@ from ..errors import ProjectionError, UnboundedSetError
 from ..losses import Hinge, Loss
 from ..losses._regularizer import Regularizer
 from ..sets import ConvexSet
-from ._descents import descend
+from ._descents import DENSE_SIZE, descend
 from ._total import Certified, Total
 
 _AIM, _ACCEPT = 1e-11, 1e-8  # for the gap, relative to the sum of the losses' magnitudes
 _PATIENCE = 3  # certificates in a row that may fail to halve an acceptable gap
-_FEW_KINKS, _WIDTHS = 1000, (1.0, 0.1, 0.01, 0.001)
+_WIDTHS = (1.0, 0.1, 0.01, 0.001)  # of the smoothed hinges, each started from the last
 
 
 class Hindsight(NamedTuple):
@@ -36,7 +36,7 @@ def best_fixed_point(
     def totals() -> Iterator[Total]:
         if loss.form != "kinked":
             yield Total(K, loss, regularizer, None, start, size)
-        elif isinstance(loss, Hinge) and len(loss) > max(_FEW_KINKS, 10 * len(start)):
+        elif isinstance(loss, Hinge) and len(start) <= DENSE_SIZE:
             # A smooth stand-in shows which few of the kinks matter.
             near = start
             for width in _WIDTHS:
