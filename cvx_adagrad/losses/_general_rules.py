@@ -1,13 +1,14 @@
 """Subgradients of the atoms that have no rule of their own."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Array, Matrix, peak
+from .._arrays import Array, Matrix, norm, peak
 from ..errors import EmptySetError, ProjectionError
 from ..metrics import Diagonal
 from ..sets import ConvexSet
@@ -32,7 +33,9 @@ class Transpose:
         return (self._jacobians[i] @ w.ravel("F")).reshape(args[i].shape, order="F")
 
 
-def by_multipliers(atom: Any, w: Any, args: Sequence[Any]) -> dict[int, Array]:
+def by_multipliers(
+    atom: Any, evaluate: Callable[[list[Any]], Any], w: Any, args: Sequence[Any]
+) -> dict[int, Array]:
     """A subgradient of <w, atom> in all its varying arguments at once, or NaN if there is none.
 
     Minimise the atom with its arguments held at their values. The force that holds them is a
@@ -54,13 +57,40 @@ def by_multipliers(atom: Any, w: Any, args: Sequence[Any]) -> dict[int, Array]:
         signs.append(1.0 if below else -1.0)
     weight, length = peak(np.ravel(w)), peak(point) or 1.0
     projector = ConvexSet(u, holds).projector(cp.sum(cp.multiply(w / weight, atom.copy(local))))
+    none = {i: np.full(args[i].shape, np.nan) for i in varying}
     try:
         projector.project(point, Diagonal(np.ones(len(point))), length)
         forces = [np.asarray(force) / length for force in projector.explain().multipliers]
     except (EmptySetError, ProjectionError):
-        return {i: np.full(args[i].shape, np.nan) for i in varying}
+        return none
     noise = _NOISE * max(1e-2, *(peak(force.ravel()) for force in forces))
-    return {
+    slopes = {
         i: np.where(abs(force) > noise, sign * weight * force, 0.0)
         for i, sign, force in zip(varying, signs, forces, strict=True)
     }
+    return none if _is_undercut(evaluate, w, args, slopes, length) else slopes
+
+
+def _is_undercut(
+    evaluate: Callable[[list[Any]], Any],
+    w: Any,
+    args: Sequence[Any],
+    slopes: dict[int, Array],
+    length: float,
+) -> bool:
+    """Whether the atom falls below its supposed tangent, on the way downhill.
+
+    Where the slope is infinite, as that of a root is at 0, a huge one passes any residual test.
+    """
+    value, steepness = (
+        np.sum(w * evaluate(list(args))),
+        math.hypot(*(norm(g.ravel()) for g in slopes.values())),
+    )
+    for distance in length * np.logspace(-6, -24, 4) if steepness else ():
+        moved = [
+            a - distance / steepness * slopes[i] if i in slopes else a for i, a in enumerate(args)
+        ]
+        rounding = 1e-12 * (abs(value) + peak(np.ravel(w)) * length)
+        if np.sum(w * evaluate(moved)) < value - 2 * distance * steepness - rounding:
+            return True
+    return False

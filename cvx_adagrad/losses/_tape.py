@@ -97,12 +97,12 @@ class Tape:
 
     def _backward(self, slots: list[Any]) -> Array:
         adjoints: dict[int, Any] = {self._result: np.ones_like(slots[self._result])[()]}
-        for atom, _, rule, inputs, output, varying in reversed(self._steps):
+        for atom, forward, rule, inputs, output, varying in reversed(self._steps):
             w = adjoints.get(output)
             if w is None or not (np.count_nonzero(w) if w.ndim else w):
                 continue
             args = [slots[i] for i in inputs]
-            solved = {} if rule else by_multipliers(atom, w, args)
+            solved = {} if rule else by_multipliers(atom, forward, w, args)
             for i, slot, shape in varying:
                 part = rule(atom, i, w, slots[output], args) if rule else solved[i]
                 if part.shape != shape:

@@ -1,6 +1,6 @@
 """What a run keeps of its rounds.
 
-A round costs one append. The arithmetic is done later, a block of rounds at a time, and takes
+A round is only noted down. The arithmetic is done later, a block of rounds at a time, and takes
 effect in one assignment: wherever an interrupt lands, the record is whole.
 """
 
@@ -56,16 +56,15 @@ class Record(NamedTuple):
     checkpoints: list[Checkpoint]
 
 
-_Entry = tuple[Array, float, Any]  # the point, or its entries where the gradient is sparse
-
-
 class Recorder:
     """Records rounds 1, 1 + every, 1 + 2 every, ... and the last."""
 
     def __init__(self, learner: Learner, every: int, regularizer: Regularizer | None) -> None:
         self._learner, self._every, self._regularizer = learner, every, regularizer
         self._local, self._size, self._first = learner.local, len(learner.point), learner.t
-        self._state: tuple[Totals, list[_Entry]] = Totals(0, np.zeros(self._size)), []
+        # The list has three items a round: the point (or, for a sparse gradient, only its entries
+        # there), the loss and the gradient. Tuples would keep the garbage collector busy.
+        self._state: tuple[Totals, list[Any]] = Totals(0, np.zeros(self._size)), []
         self._blocks: list[Rows] = []
         self._checkpoints: list[Checkpoint] = []
         self._next_checkpoint = 1
@@ -94,7 +93,7 @@ class Recorder:
                 x = x[g.positions]
             else:
                 g = g.dense(self._size)
-        self._state[1].append((x, loss, g))
+        self._state[1].extend((x, loss, g))
         self._room -= len(x) + _OVERHEAD
         return g
 
@@ -119,8 +118,8 @@ class Recorder:
             return
         due = np.arange(-totals.rounds % self._every, count, self._every)
         kept = due if count - 1 in due[-1:] else np.append(due, count - 1)
-        points, values, gradients = zip(*entries[:count], strict=True)
-        if SparseGradient in map(type, gradients):
+        points, values, gradients = (entries[k : 3 * count : 3] for k in range(3))
+        if self._local and SparseGradient in map(type, gradients):
             iterates, observed, point_sum = _rewind(self._learner.point, entries, kept)
         else:
             iterates, observed = _stack(points), _stack(gradients)
@@ -149,7 +148,7 @@ def _stack(vectors: Sequence[Array]) -> Array:
     return np.frombuffer(b"".join(map(np.ndarray.tobytes, vectors))).reshape(len(vectors), -1)
 
 
-def _rewind(end: Array, entries: list[_Entry], kept: Indices) -> tuple[Array, Array, Array]:
+def _rewind(end: Array, entries: list[Any], kept: Indices) -> tuple[Array, Array, Array]:
     """The kept points and gradients, and the sum of all points, by undoing the steps from the end.
 
     With n rounds, x_0 + ... + x_(n-1) = n x_n + sum over k of (k + 1) (x_k - x_(k+1)). An entry
@@ -158,8 +157,8 @@ def _rewind(end: Array, entries: list[_Entry], kept: Indices) -> tuple[Array, Ar
     count, row = kept.item(-1) + 1, len(kept) - 1
     x, total = end.copy(), count * end
     iterates, gradients = np.empty((len(kept), len(x))), np.zeros((len(kept), len(x)))
-    for k in reversed(range(len(entries))):
-        before, _, g = entries[k]
+    for k in reversed(range(len(entries) // 3)):
+        before, g = entries[3 * k], entries[3 * k + 2]
         at, values = g if type(g) is SparseGradient else (slice(None), g)
         total[at] += min(k + 1, count) * (before - x[at])
         x[at] = before
