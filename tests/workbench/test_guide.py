@@ -1,0 +1,28 @@
+"""The guide's examples run, and the API reference is complete."""
+
+import re
+from pathlib import Path
+
+import matplotlib
+import matplotlib.pyplot as plt
+
+import cvx_adagrad as ca
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def test_the_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+    blocks = re.findall(r"```python\n(.*?)```", (DOCS / "guide.md").read_text("utf-8"), re.DOTALL)
+    names = {"__name__": "__main__"}
+    exec("\n".join(blocks), names)
+    plt.close("all")
+    assert (tmp_path / "regret.png").exists()
+    assert names["table"]["error"].isna().all()
+
+
+def test_the_reference_lists_every_public_name():
+    words = set(re.findall(r"\w+", (DOCS / "api.md").read_text("utf-8")))
+    members = [name for name in vars(ca.Trace) if not name.startswith("_")]
+    assert {*ca.__all__, *ca.losses.__all__, *ca.plots.__all__, *members} <= words
