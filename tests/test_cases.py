@@ -126,3 +126,17 @@ def test_a_tangent_slice_of_a_ball_is_its_point_of_contact():
 def test_bad_conditioning_is_not_taken_for_unboundedness():
     x = cp.Variable(2)
     check(ca.ConvexSet(x, [x >= 0]).project([-1, 1e6], [1, 1e-6]), [0, 1e6])
+
+
+@pytest.mark.parametrize("power", [1.5, 2.5, 3, 4])
+def test_ties_at_the_flat_points_of_a_p_norm_ball(power):
+    x = cp.Variable(4)
+    K = ca.ConvexSet(x, [cp.pnorm(x, power) <= 1])
+    check(K.project([2, 2, 0.7, -3], [1, 1, 0, 0]), np.array([1, 1, 0, 0]) / 2 ** (1 / power))
+
+
+def test_float32_noise_under_eps_zero_is_no_error():
+    rng, x = np.random.default_rng(1), cp.Variable(20)
+    opt = ca.AdaGrad(ca.ConvexSet(x, [cp.abs(x) <= 1]), 2.0, "full", eps=0)
+    for g in (rng.normal(size=(200, 2)) @ rng.normal(size=(2, 20))).astype(np.float32)[:25]:
+        assert abs(opt.step(g)).max() <= 1

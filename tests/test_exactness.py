@@ -37,6 +37,14 @@ def test_definite_metrics(name, scale):
     assert_exact(K, problems, case.p, scale)
 
 
+@pytest.mark.parametrize("name", FAMILIES)
+def test_far_worse_conditioning_costs_digits_but_is_no_error(name):
+    rng, case, K = declare(name, 1)
+    for kind in ("diagonal", "full"):
+        y, H = definite_problem(rng, case, kind, 1e10)
+        assert abs(K.project(y, H) - case.p).max() <= 1e-5
+
+
 @scales
 @pytest.mark.parametrize("name", BOUNDED)
 def test_singular_metrics(name, scale):

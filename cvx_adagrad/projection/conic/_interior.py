@@ -24,7 +24,7 @@ def estimate(problem: Problem, centre: Array, unit: float) -> tuple[Solution | N
     """
     c = problem.constraints
     gradient, slack = problem.gradient(centre), c.b - c.A @ centre
-    pull = max(peak(gradient), 0.0 if problem.metric is None else unit)
+    pull = max(peak(gradient), 0.0 if problem.metric is None else unit * problem.softness)
     b = slack / unit
     inequalities = b[c.cones.equalities : c.cones.linear]
     np.minimum(inequalities, _LOOSE, out=inequalities)

@@ -21,7 +21,7 @@ def approach(problem: Problem, start: Solution) -> Iterator[Solution]:
     """Ever better approximate solutions."""
     c, metric, u, z = problem.constraints, problem.metric, start.u, start.z
     factor = balance(problem, start)
-    firmness = 1.0 if metric is None else factor
+    firmness = 1.0 if metric is None else factor * problem.softness
     give, ridge, before, budget = 1e-2, 1e-4 * firmness, math.inf, _EVALUATIONS
     for _ in range(_ROUNDS):
         subproblem = _Subproblem(problem, factor, give, max(ridge, 1e-13), u, z)

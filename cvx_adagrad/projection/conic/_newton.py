@@ -21,9 +21,9 @@ _SETTLED = 1e-10  # a step in x this small leaves nothing to gain
 
 
 def balance(problem: Problem, at: Solution) -> float:
-    """A factor for the objective that makes z no larger than s, so that s - z keeps both."""
+    """A factor for the objective that makes z about as large as s, so that s - z keeps both."""
     factor = problem.size(at.u, at.z) / (peak(problem.gradient(at.u)) or 1.0)
-    return factor if problem.metric is None else min(factor, 1.0)
+    return factor if problem.metric is None else min(factor, 1 / problem.softness)
 
 
 def refine(problem: Problem, start: Solution, steps: int) -> Solution | None:
@@ -60,7 +60,7 @@ def _iterate(problem: Problem, start: Solution, steps: int, zoom: float) -> Solu
     factor, weakest = balance(problem, start), 1.0 if metric is None else metric.smallest
     # Auxiliary variables and multipliers need not be unique. Proximal terms, `ridge` and `give`,
     # keep each step finite, and vanish at a solution.
-    firmness = 1.0 if metric is None else factor * min(1.0, 1e4 * weakest)
+    firmness = 1.0 if metric is None else factor * problem.softness
     lax = np.ones(len(u))
     if metric is not None and not metric.singular:
         lax[c.at] = 0

@@ -70,6 +70,9 @@ class Problem:
         self, constraints: Constraints, y: Array, metric: Metric | None, cost: Array | None = None
     ) -> None:
         self.constraints, self.y, self.metric, self.cost = constraints, y, metric, cost
+        # Under an ill-conditioned H the whole gradient may be tiny. Solvers may magnify the
+        # objective up to 1 / softness, which brings the smallest eigenvalue to 1e-4.
+        self.softness = 1.0 if metric is None else min(1.0, 1e4 * metric.smallest)
         offsets = constraints.offsets
         self.reach = peak(y) or 1e-3 * (float(offsets[offsets > 0].min()) if offsets.any() else 1.0)
 

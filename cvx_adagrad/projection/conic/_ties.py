@@ -19,7 +19,6 @@ _ELIMINATED = 1_500  # columns up to which the equalities are eliminated, by a d
 
 def nearest_minimiser(problem: Problem, solution: Solution, tried: list[str]) -> Array | None:
     """The u whose x is the minimiser nearest y, given any solution; None if none is verified."""
-    assert problem.metric is not None
     u, y = solution.u, problem.y
 
     def search(constraints: Constraints, target: Array) -> Search:
@@ -31,7 +30,7 @@ def nearest_minimiser(problem: Problem, solution: Solution, tried: list[str]) ->
 
     # A multiplier taken for zero only makes this stage fail, whereas noise taken for a multiplier
     # would cut off minimisers. So the stricter reading comes last.
-    for zero in (max(1e-9 * min(1.0, 1e4 * problem.metric.smallest), 1e-12), 1e-13):
+    for zero in (max(1e-9 * problem.softness, 1e-12), 1e-13):
         ties, slack = _minimisers(problem, solution, zero)
         start = Solution(u, ties.cones.project(slack)[0], np.zeros(len(slack)))
         # Where the boundary is flat, as on the axes of a 4-norm ball, residuals of 1e-15 leave the
@@ -61,7 +60,7 @@ def _minimisers(problem: Problem, solution: Solution, zero: float) -> tuple[Cons
     multipliers below the share `zero` of the size count as zero.
     """
     c, u, s = problem.constraints, solution.u, solution.s
-    z, cones = solution.z * balance(problem, solution), c.cones
+    z, cones = solution.z * min(balance(problem, solution), 1.0), c.cones
     distance = peak(u[c.at] - problem.y)
     noise = zero * (distance + cones.block_peaks(s)) + 1e-14 * problem.size(u, z)
     linear = np.arange(cones.linear)
