@@ -23,10 +23,12 @@ from ._exact_atoms import with_exact_atoms
 # which on curved sets is worth three digits. The user's options override these.
 _OPTIONS: dict[str, dict[str, Any]] = {
     "CLARABEL": {
-        "tol_gap_abs": 1e-13,
-        "tol_gap_rel": 1e-13,
-        "tol_feas": 1e-12,
+        "tol_gap_abs": 1e-12,
+        "tol_gap_rel": 1e-12,
+        "tol_feas": 1e-10,
         "max_step_fraction": 0.8,
+        "accept_unknown": True,  # a stalled solve is judged by our own check
+        "warm_start": False,  # or it keeps the first round's equilibration
     },
     "DAQP": {"primal_tol": 1e-11},
     "OSQP": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 200_000, "polishing": True},

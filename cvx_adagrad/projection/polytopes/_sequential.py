@@ -79,7 +79,7 @@ class Sequential:
         return None
 
     def _is_unique(self, memory: Memory) -> bool:
-        """If a strictly convex constraint pushed on the last answer, no other point ties with it."""
+        """If a strictly convex constraint pushed on the last answer, nothing ties with it."""
         last = Workspace.of(memory, self.name, self._padded).last
         if last is None or "price" not in memory:
             return False
