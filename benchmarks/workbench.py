@@ -1,6 +1,7 @@
 """What `run` adds to bare steps, and how it scales. Times are CPU time, the best of some tries."""
 
 import argparse
+import copy
 import os
 import time
 import tracemalloc
@@ -133,6 +134,19 @@ def regularizers(_: Path) -> None:
         row(name, metric, *(f"{2e3 * t:.0f}" for t in times))
 
 
+def hindsight(_: Path) -> None:
+    header("Rounds", "Squared", "Logistic", "Hinge")
+    rng, make = np.random.default_rng(0), partial(ca.AdaGrad, declare("simplex", 50), 0.1)
+    for rounds in (3_000, 30_000):
+        A = 5 * rng.standard_normal((rounds, 50))
+        y = np.sign(A[:, :10].mean(1) + rng.standard_normal(rounds))
+        traces = [ca.run(make(), kind(A, y), progress=False) for kind in (Squared, Logistic, Hinge)]
+        row(
+            f"{rounds:,}",
+            *(f"{seconds(partial(copy.deepcopy, t), ca.Trace.regret, 1):.3f}" for t in traces),
+        )
+
+
 def sparse(_: Path) -> None:
     header("d", "10 non-zeros", "100 non-zeros", "1,000 non-zeros")
     rng, rounds = np.random.default_rng(0), 20_000
@@ -167,7 +181,8 @@ def data_parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def main() -> None:
-    parts = {f.__name__: f for f in (overhead, nyse, expressions, regularizers, sparse, memory)}
+    tables = overhead, nyse, hindsight, expressions, regularizers, sparse, memory
+    parts = {table.__name__: table for table in tables}
     parser = data_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     arguments = parser.parse_args()

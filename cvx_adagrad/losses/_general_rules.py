@@ -55,6 +55,8 @@ def by_multipliers(
         else:
             holds.append(local[i] >= args[i] if below else local[i] <= args[i])
         signs.append(1.0 if below else -1.0)
+        if args[i].ndim == 2 and atom.args[i].is_symmetric():  # some atoms insist on it
+            local[i] = cp.symmetric_wrap((local[i] + local[i].T) / 2)
     weight, length = peak(np.ravel(w)), peak(point) or 1.0
     projector = ConvexSet(u, holds).projector(cp.sum(cp.multiply(w / weight, atom.copy(local))))
     none = {i: np.full(args[i].shape, np.nan) for i in varying}

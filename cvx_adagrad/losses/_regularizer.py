@@ -1,10 +1,12 @@
 """A learner's regulariser as a function."""
 
+import contextlib
 from typing import Any
 
 import cvxpy as cp
 
 from .._arrays import Array
+from ..errors import InputError
 from ._expression import frozen
 from ._tape import Tape
 
@@ -24,3 +26,11 @@ class Regularizer:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Regularizer, (self._expression,)
+
+
+def as_regularizer(expression: cp.Expression | None) -> Regularizer | None:
+    """None also if only a solver could evaluate it, as with auxiliary variables or an indicator."""
+    if expression is not None and len(expression.variables()) == 1:
+        with contextlib.suppress(InputError):
+            return Regularizer(expression)
+    return None

@@ -9,7 +9,7 @@ from .._arrays import Array
 from ..errors import InputError, InputTypeError
 from ..learners import Learner
 from ..losses import Loss
-from ..losses._regularizer import Regularizer
+from ..losses._regularizer import as_regularizer
 from ..losses._rows import as_count
 from ..losses._stream import as_stream
 from ._progress import progress_bar
@@ -68,9 +68,8 @@ def run(
         )
     if not (callback is None or callable(callback)):
         raise InputTypeError(f"`callback` must be callable, not {type(callback).__name__}.")
-    K, r, every = learner.K, learner.regularizer, as_count(every, "every")
-    stream = as_stream(losses, K, rounds)
-    regularizer = Regularizer(r) if r is not None and len(r.variables()) == 1 else None
+    stream, every = as_stream(losses, learner.K, rounds), as_count(every, "every")
+    regularizer = as_regularizer(learner.regularizer)
     recorder = Recorder(learner, every, regularizer)
     recorder.check_room(stream.rounds or 0)
     watch = _Watch(learner)

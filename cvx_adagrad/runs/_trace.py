@@ -266,8 +266,8 @@ class Trace(Described):
         r = self._learner.regularizer
         if r is not None and self._regularizer is None:
             raise InputError(
-                "The regret cannot count a regulariser that holds auxiliary variables. Write it in "
-                "the set's variable alone."
+                "The regret cannot count a regulariser that holds auxiliary variables or an "
+                "indicator. Write it in the set's variable alone, with constraints in the set."
             )
         if r is not None and r.parameters():
             self._check_unchanged("regret")

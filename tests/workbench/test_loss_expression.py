@@ -67,6 +67,7 @@ POSITIVE = {
     "log_det": lambda X: -cp.log_det(gram(X) + 20 * np.eye(2)),
     "geo_mean": lambda X: -cp.geo_mean(X[0]) - cp.geo_mean(cp.minimum(X[1], 2)),
     "tr_inv": lambda X: cp.tr_inv(gram(X) + 20 * np.eye(2)),
+    "von_neumann_entr": lambda X: -cp.von_neumann_entr(cp.symmetric_wrap(gram(X) + 20 * np.eye(2))),
     "xexp": lambda X: cp.sum(cp.xexp(cp.abs(X))),
 }
 

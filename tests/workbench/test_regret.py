@@ -260,8 +260,10 @@ def test_other_undefined_figures_say_so():
     with pytest.raises(ca.InputError, match="undefined at `comparator` in round 2"):
         ca.run(ca.AdaGrad(K, 1, x0=np.ones(4)), LogWealth(np.eye(4))).regret([1, 0, 1, 1])
     lifted = cp.norm1(K.variable - (z := cp.Variable(4))) + cp.sum_squares(z)
-    with pytest.raises(ca.InputError, match="auxiliary"):
-        ca.run(ca.AdaGrad(K, 1, regularizer=lifted), Linear(np.eye(4))).regret()
+    for r in (lifted, cp.transforms.indicator([K.variable >= 0])):
+        trace = ca.run(ca.AdaGrad(K, 1, regularizer=r), Linear(np.eye(4)))
+        with pytest.raises(ca.InputError, match="auxiliary variables or an indicator"):
+            trace.regret()
 
 
 @pytest.mark.parametrize("widths", [(1.0, 0.1, 0.01, 0.001), (1e-9,)], ids=["usual", "misleading"])
