@@ -1,5 +1,6 @@
 """Subgradients of the atoms that have no rule of their own."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -36,63 +37,55 @@ class Transpose:
 def by_multipliers(
     atom: Any, evaluate: Callable[[list[Any]], Any], w: Any, args: Sequence[Any]
 ) -> dict[int, Array]:
-    """A subgradient of <w, atom> in all its varying arguments at once, or NaN if there is none.
+    """A subgradient of <w, atom> in all its varying arguments at once, or NaN if there is none."""
+    at = {i: args[i] for i, arg in enumerate(atom.args) if not arg.is_constant()}
 
-    Minimise the atom with its arguments held at their values. The force that holds them is a
-    subgradient, and the projection engine verifies it. An argument that is not affine is held from
-    one side only, so that the force has the sign that the chain rule needs.
+    def f(moves: dict[int, Any]) -> float:
+        return np.sum(w * evaluate([arg + moves.get(i, 0.0) for i, arg in enumerate(args)]))
+
+    # Lengths and slopes are measured against those that are usual near here.
+    value, length = f({}), max(peak(arg.ravel()) for arg in at.values()) or 1.0
+    nearby = f({i: arg / 2 for i, arg in at.items()}), f(dict.fromkeys(at, length / 2))
+    rise = max((abs(v - value) for v in nearby if math.isfinite(v)), default=0.0)
+    unit = rise / length if rise > _NOISE * abs(value) else peak(np.ravel(w))
+    with contextlib.suppress(EmptySetError, ProjectionError):
+        slopes = {i: unit * g for i, g in _holding_forces(atom, w / unit, args, at, length).items()}
+        # Where the slope is infinite, as that of a root is at 0, a huge one passes any residual
+        # test. But then the atom falls below that tangent, a very short way downhill.
+        steepness = math.hypot(*(norm(g.ravel()) for g in slopes.values())) or unit
+        floor = value - 1e-12 * (abs(value) + unit * length)
+        if not any(
+            f({i: -way / steepness * g for i, g in slopes.items()}) < floor - 2 * way * steepness
+            for way in length * np.logspace(-6, -24, 4)
+        ):
+            return slopes
+    return {i: np.full(arg.shape, np.nan) for i, arg in at.items()}
+
+
+def _holding_forces(
+    atom: Any, w: Any, args: Sequence[Any], at: dict[int, Array], length: float
+) -> dict[int, Array]:
+    """Minimise <w, atom> with its arguments held at their values, on the projection engine.
+
+    The multipliers that hold them are a subgradient. An argument that is not affine is held from
+    one side only, so that its multiplier has the sign that the chain rule needs.
     """
-    varying = [i for i, arg in enumerate(atom.args) if not arg.is_constant()]
-    point = np.concatenate([args[i].ravel() for i in varying])
+    point = np.concatenate([arg.ravel() for arg in at.values()])
     u, start = cp.Variable(len(point)), 0
     local, holds, signs = [cp.Constant(arg) for arg in args], [], []
-    for i in varying:
-        local[i] = cp.reshape(u[start : start + args[i].size], args[i].shape, order="C")
-        start += args[i].size
-        below = atom.args[i].is_convex() and not atom.args[i].is_affine()
-        if atom.args[i].is_affine():
-            holds.append(local[i] == args[i])
-        else:
-            holds.append(local[i] >= args[i] if below else local[i] <= args[i])
-        signs.append(1.0 if below else -1.0)
-        if args[i].ndim == 2 and atom.args[i].is_symmetric():  # some atoms insist on it
+    for i, arg in at.items():
+        local[i] = cp.reshape(u[start : start + arg.size], arg.shape, order="C")
+        start += arg.size
+        affine, convex = atom.args[i].is_affine(), atom.args[i].is_convex()
+        holds.append(local[i] == arg if affine else local[i] >= arg if convex else local[i] <= arg)
+        signs.append(1.0 if convex and not affine else -1.0)
+        if arg.ndim == 2 and atom.args[i].is_symmetric():  # some atoms insist on it
             local[i] = cp.symmetric_wrap((local[i] + local[i].T) / 2)
-    weight, length = peak(np.ravel(w)), peak(point) or 1.0
-    projector = ConvexSet(u, holds).projector(cp.sum(cp.multiply(w / weight, atom.copy(local))))
-    none = {i: np.full(args[i].shape, np.nan) for i in varying}
-    try:
-        projector.project(point, Diagonal(np.ones(len(point))), length)
-        forces = [np.asarray(force) / length for force in projector.explain().multipliers]
-    except (EmptySetError, ProjectionError):
-        return none
+    projector = ConvexSet(u, holds).projector(cp.sum(cp.multiply(w, atom.copy(local))))
+    projector.project(point, Diagonal(np.ones(len(point))), length)
+    forces = [np.asarray(force) / length for force in projector.explain().multipliers]
     noise = _NOISE * max(1e-2, *(peak(force.ravel()) for force in forces))
-    slopes = {
-        i: np.where(abs(force) > noise, sign * weight * force, 0.0)
-        for i, sign, force in zip(varying, signs, forces, strict=True)
+    return {
+        i: np.where(abs(force) > noise, sign * force, 0.0)
+        for i, sign, force in zip(at, signs, forces, strict=True)
     }
-    return none if _is_undercut(evaluate, w, args, slopes, length) else slopes
-
-
-def _is_undercut(
-    evaluate: Callable[[list[Any]], Any],
-    w: Any,
-    args: Sequence[Any],
-    slopes: dict[int, Array],
-    length: float,
-) -> bool:
-    """Whether the atom falls below its supposed tangent, on the way downhill.
-
-    Where the slope is infinite, as that of a root is at 0, a huge one passes any residual test.
-    """
-    value, steepness = (
-        np.sum(w * evaluate(list(args))),
-        math.hypot(*(norm(g.ravel()) for g in slopes.values())),
-    )
-    for distance in length * np.logspace(-6, -24, 4) if steepness else ():
-        moved = [
-            a - distance / steepness * slopes[i] if i in slopes else a for i, a in enumerate(args)
-        ]
-        rounding = 1e-12 * (abs(value) + peak(np.ravel(w)) * length)
-        if np.sum(w * evaluate(moved)) < value - 2 * distance * steepness - rounding:
-            return True
-    return False
