@@ -42,9 +42,8 @@ def best_fixed_point(
             for width in _WIDTHS:
                 smooth = Total(K, loss.smoothed(width), regularizer, None, near, size)
                 near = (_minimum(smooth, near) or Certified(near, math.inf, 0.0)).x
-            yield Total(
-                K, loss, regularizer, loss.minorant(K.variable, near, 20 * width), near, size
-            )
+            minorant = loss.minorant(K.variable, near, 20 * width)
+            yield Total(K, loss, regularizer, minorant, near, size)
         # Slower, but it takes any kinks, and needs no start inside the domain.
         if (conic := loss.expression(K.variable)) is not None:
             yield Total(K, loss, regularizer, conic, start, size)

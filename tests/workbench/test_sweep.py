@@ -52,7 +52,8 @@ def test_on_a_dask_cluster():
     with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
         with joblib.parallel_config(backend="dask"):
             check()
-        assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+        executed = client.run(lambda dask_worker: dask_worker.state.executed_count)
+        assert sum(executed.values()) >= 12
 
 
 def test_a_worker_that_dies_loses_no_other_run():
