@@ -95,15 +95,42 @@ def changing(name, d, metric, rng):
 
 def large(name, d, metric, rng):
     x, G = cp.Variable(d), gradients(rng, warm_up(d) + 30, d)
-    opt, recipe, _ = warmed_up(x, SETS[name](x, rng), step_size(d), metric, G[:-30])
+    opt, recipe = warmed_up(x, SETS[name](x, rng), step_size(d), metric, G[:-30], [Recipe])
     return [opt.step, recipe.step], list(G[-30:])
 
+
+def general(name, d, metric, rng):
+    """Sets that no specialised route takes, cut from a simplex or a box."""
+    x, centre = cp.Variable(d), np.full(d, 1 / d)
+    constraints = GENERAL[name](x, centre)
+    G = gradients(rng, warm_up(d) + 40, d)
+    opt, recipe = warmed_up(x, constraints, step_size(d), metric, G[:-40], [Recipe])
+    return [opt.step, recipe.step], list(G[-40:])
+
+
+def groups(x):
+    return cp.sum(cp.norm(cp.reshape(x, (x.size // 5, 5), order="C"), axis=1))
+
+
+GENERAL = {
+    "top-k": lambda x, c: [*simplex(x, None), cp.sum_largest(x, x.size // 5) <= 0.4],
+    "total variation": lambda x, c: [*simplex(x, None), cp.tv(x) <= 0.3],
+    "group lasso": lambda x, c: [groups(x) <= 0.5],
+    "two balls": lambda x, c: [
+        cp.norm(x) <= 1.5 * np.sqrt(c @ c),
+        cp.norm(x - 2 * c) <= 1.5 * np.sqrt(c @ c),
+    ],
+    "3-norm": lambda x, c: [cp.pnorm(x, 3) <= 1.2 * np.linalg.norm(c, 3)],
+    "Huber": lambda x, c: [cp.sum(cp.huber(x * x.size)) <= 1.2 * x.size],
+    "log-sum-exp": lambda x, c: [cp.log_sum_exp(x * x.size) <= np.log(x.size) + 1.1, x >= 0],
+}
 
 CASES = {
     project: (SETS, (10, 100)),
     matrices: (("spectraplex", "correlation"), (4, 10, 20)),
     singular: (SETS, (10, 50)),
     changing: (("turnover", "rows", "risk"), (10, 100)),
+    general: (GENERAL, (10, 100)),
     large: (("box", "simplex", "l1_ball", "ball", "polytope"), (1000,)),
 }
 

@@ -14,14 +14,14 @@ from .timing import geometric_mean, header, microseconds, ratio, row, time_per_c
 EPS = 0.1
 
 
-def warmed_up(x, constraints, eta, metric, G):
-    """Our learner after the gradients G, and both baselines in the same state and warm."""
+def warmed_up(x, constraints, eta, metric, G, rivals=(Recipe, Expert)):
+    """Our learner after the gradients G, and its rivals in the same state and warm."""
     K = ca.ConvexSet(x, constraints)
     opt = ca.AdaGrad(K, eta, metric, EPS, np.full(x.size, 1 / x.size))
     early = G[:-2]
     for g in early:
         opt.step(g)
-    loops = [opt, *(Loop(x, constraints, eta, metric, EPS, opt.x) for Loop in (Recipe, Expert))]
+    loops = [opt, *(Loop(x, constraints, eta, metric, EPS, opt.x) for Loop in rivals)]
     for baseline in loops[1:]:
         baseline.gram += early.T @ early if metric == "full" else np.square(early).sum(axis=0)
     for loop in loops:

@@ -27,7 +27,7 @@ def peak(v: Array) -> float:
     return magnitudes.item(magnitudes.argmax())
 
 
-def clip(v: Array, lower: Array, upper: Array) -> Array:
+def clip(v: Array, lower: Array | float, upper: Array | float) -> Array:
     """``np.clip`` without its dispatch, which costs more than the work on short vectors."""
     return np.minimum(np.maximum(v, lower), upper)
 

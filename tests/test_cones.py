@@ -51,7 +51,7 @@ def test_moreau_decomposition(name, orders_of_magnitude):
     shape = (COUNT, cone.dim)
     v = rng.normal(size=shape) * 10 ** rng.uniform(-orders_of_magnitude, 0, shape)
     v /= abs(v).max(axis=1, keepdims=True)
-    s, _ = cone.project(v)
+    s, _ = cone.project(v, np.zeros(COUNT))
     # A nudge of rounding size into the interior, where the margins are defined.
     inward = 1e-13 * cone.loosening()
     if name == "exponential":

@@ -1,6 +1,7 @@
 """Which specialised routes suit a set, best first."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,11 +10,22 @@ from .._arrays import Array
 from ..errors import EmptySetError
 from ._form import ConicForm, add_up
 from ._route import Route
-from ._structure import Linear, Squares, further_constraint
+from ._structure import Linear, Squares, further_constraint, linear_part
 from .kernels import Ball, Box, BoxedL1Ball, Kernel, L1Ball, Partial, Slab, SoftThreshold
-from .polytopes import L1, ActiveSet, DualNewton, Entropy, Orthants, Polytope, Quadratic, Sequential
+from .polytopes import (
+    L1,
+    ActiveSet,
+    DualNewton,
+    Entropy,
+    Lifted,
+    Orthants,
+    Polytope,
+    Quadratic,
+    Sequential,
+)
 
 _DENSE_ENTRIES = 4_000_000  # in the rows of a polytope or the factor of a quadratic
+_LIFTED_SIZE = 400  # variables, auxiliary ones included, up to which dense solves win
 _SPARSE_SIZE = 1_000  # variables from which sparse rows are worth keeping so
 
 
@@ -30,6 +42,9 @@ def specialised_routes(form: ConicForm, linear: Linear) -> list[Route]:
     if isinstance(further, Entropy):
         polytope = _dense(linear._replace(lower=np.maximum(linear.lower, 0.0)))
         return [Sequential(polytope, further)] if polytope else []
+    if not form.cones.curved and form.A.shape[1] <= _LIFTED_SIZE:
+        polytope = _dense(linear_part(replace(form, visible=form.A.shape[1])))
+        return [Lifted(polytope, form.cost)] if polytope else []
     return []
 
 

@@ -47,8 +47,11 @@ class Cone:
     def positions(self) -> Indices:
         return np.arange(self.size).reshape(self.count, self.dim)
 
-    def project(self, v: Array) -> tuple[Array, Linearisation]:
-        """The Euclidean projection of v, and a function that gives its Jacobian there."""
+    def project(self, v: Array, roots: Array) -> tuple[Array, Linearisation]:
+        """The Euclidean projection of v, and a function that gives its Jacobian there.
+
+        A cone that solves an equation for each block starts from `roots`, and updates them.
+        """
         raise NotImplementedError
 
     def for_clarabel(self) -> list[Any]:
@@ -69,7 +72,7 @@ class Zero(Cone):
     def __init__(self, count: int) -> None:
         super().__init__(count, 1)
 
-    def project(self, v: Array) -> tuple[Array, Linearisation]:
+    def project(self, v: Array, roots: Array) -> tuple[Array, Linearisation]:
         return np.zeros(v.shape), lambda: [coordinates(np.arange(self.count))]
 
     def for_clarabel(self) -> list[Any]:
@@ -82,7 +85,7 @@ class Nonnegative(Cone):
     def __init__(self, count: int) -> None:
         super().__init__(count, 1)
 
-    def project(self, v: Array) -> tuple[Array, Linearisation]:
+    def project(self, v: Array, roots: Array) -> tuple[Array, Linearisation]:
         return np.maximum(v, 0.0), lambda: [coordinates((v < 0).nonzero()[0])]
 
     def for_clarabel(self) -> list[Any]:

@@ -5,11 +5,12 @@ from typing import Any
 import clarabel
 import numpy as np
 
-from ..._arrays import Array
+from ..._arrays import Array, clip
 from ._base import Cone, CurvedCone, Directions, Linearisation, Nonnegative, coordinates
 from ._roots import increasing_root
 
 _FAR = 1e18  # a ratio past which the boundary is flat to rounding
+_NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])  # of a cross product
 
 
 class Exponential(CurvedCone):
@@ -18,14 +19,14 @@ class Exponential(CurvedCone):
     def __init__(self, count: int) -> None:
         super().__init__(count, 3)
 
-    def project(self, v: Array) -> tuple[Array, Linearisation]:
+    def project(self, v: Array, roots: Array) -> tuple[Array, Linearisation]:
         r, s, t = v.T
         with np.errstate(all="ignore"):  # the masks discard what is undefined
             inside = (s > 0) & (t > 0) & (r <= s * np.log(t / s))
             polar = (r > 0) & (t < 0) & (s <= r * (1 + np.log(-t / r)))
             flat = (r <= 0) & (s <= 0)
             beside = (~(inside | polar | flat)).nonzero()[0]
-            ratio = _boundary_ratio(v[beside])
+            ratio = roots[beside] = _boundary_ratio(v[beside], roots[beside])
         ray, normal, bend = _frame(ratio)
         along = np.maximum(np.einsum("ij,ij->i", v[beside], ray), 0.0)
         # Where the projection is a clip, these coordinates become zero.
@@ -38,10 +39,11 @@ class Exponential(CurvedCone):
             depth = np.maximum(np.einsum("ij,ij->i", v[beside], normal), 0.0)
             total = along + depth * bend
             slopes = np.divide(along, total, out=np.zeros(len(total)), where=total > 0)
+            third = ray[:, _NEXT] * normal[:, _LAST] - ray[:, _LAST] * normal[:, _NEXT]
             return [
                 coordinates(at[zeroed]),
                 Directions(at[beside], normal, np.zeros(len(beside))),
-                Directions(at[beside], np.cross(ray, normal), slopes),
+                Directions(at[beside], third, slopes),
             ]
 
         return point, linearise
@@ -62,14 +64,14 @@ class Exponential(CurvedCone):
         return super().face(s, z, noise)
 
 
-def _boundary_ratio(v: Array) -> Array:
+def _boundary_ratio(v: Array, start: Array) -> Array:
     """The ratio p = r / s at the projection of each row of v (Friberg, 2023).
 
     There v = a (p, 1, e^p) + b (1, 1 - p, -e^-p) with a, b > 0. The first two coordinates give a
     and b, whose signs bracket p; the third is the equation to solve.
     """
     r, s, t = (v / abs(v).max(axis=1, keepdims=True)).T
-    a_zero, b_zero = np.clip(1 - s / r, -_FAR, _FAR), np.clip(r / s, -_FAR, _FAR)
+    a_zero, b_zero = clip(1 - s / r, -_FAR, _FAR), clip(r / s, -_FAR, _FAR)
     low = np.where(r > 0, a_zero, np.minimum(b_zero, 0) - 1000)
     high = np.where(s > 0, b_zero, np.maximum(a_zero, 0) + 1000)
 
@@ -81,17 +83,16 @@ def _boundary_ratio(v: Array) -> Array:
         value = a - b - height * (p * p - p + 1)
         return value, r * up + a + s * down + b - height * (2 * p - 1) - np.sign(p) * value
 
-    return increasing_root(mismatch, np.clip(0.0, low, high), low, high)
+    return increasing_root(mismatch, clip(start, low, high), low, high)
 
 
 def _frame(p: Array) -> tuple[Array, Array, Array]:
     """The unit ray and outward normal at ratio p, and how much faster the normal turns."""
     decay = np.exp(-abs(p))
     up, down = np.where(p > 0, 1.0, decay), np.where(p > 0, decay, 1.0)
-    ray = np.stack([p * down, down, up], axis=1)
-    normal = np.stack([up, (1 - p) * up, -down], axis=1)
-    ray_length, normal_length = np.linalg.norm(ray, axis=1), np.linalg.norm(normal, axis=1)
+    ray, normal = np.array([p * down, down, up]), np.array([up, (1 - p) * up, -down])
+    ray_length, normal_length = np.hypot.reduce(ray), np.hypot.reduce(normal)
     # Along the third direction, the normal turns e^p (|ray| / |normal|)^3 times as fast as the
     # ray, where the lengths are those of (p, 1, e^p) and (e^p, (1 - p) e^p, -1).
     bend = np.exp(np.minimum(p, 600)) * (ray_length / normal_length) ** 3
-    return ray / ray_length[:, None], normal / normal_length[:, None], bend
+    return (ray / ray_length).T, (normal / normal_length).T, bend

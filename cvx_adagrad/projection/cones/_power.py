@@ -23,7 +23,7 @@ class Power(CurvedCone):
     def select(self, blocks: Mask) -> Self:
         return type(self)(self.alpha[blocks])
 
-    def project(self, v: Array) -> tuple[Array, Linearisation]:
+    def project(self, v: Array, roots: Array) -> tuple[Array, Linearisation]:
         base, height, scale = v[:, :-1], abs(v[:, -1]), abs(v).max(axis=1)
         inside = (base >= 0).all(axis=1) & (self._mean(base) >= height)
         polar = ~inside & (base <= 0).all(axis=1) & (self._mean(-base / self.alpha) >= height)
@@ -31,7 +31,8 @@ class Power(CurvedCone):
         beside = (~(inside | polar | flat)).nonzero()[0]
         zeroed = (polar | flat)[:, None] & np.column_stack([base <= 0, ~inside])
         s = np.where(zeroed, 0.0, v)
-        curve = _Curve(self.alpha[beside], v[beside] / scale[beside, None])
+        curve = _Curve(self.alpha[beside], v[beside] / scale[beside, None], roots[beside])
+        roots[beside] = curve.split
         s[beside] = curve.point() * scale[beside, None]
 
         def linearise() -> list[Directions]:
@@ -82,23 +83,25 @@ class _Curve:
     log(cut / kept), which keeps both parts accurate however small either is.
     """
 
-    def __init__(self, alpha: Array, v: Array) -> None:
+    def __init__(self, alpha: Array, v: Array, start: Array) -> None:
         self.alpha, self.base = alpha, v[:, :-1]
         self.height, self.sign = abs(v[:, -1]), np.sign(v[:, -1])
         bound = np.full(len(v), 300.0)
-        self._move_to(increasing_root(self._move_to, np.zeros(len(v)), -bound, bound))
+        self._positive, self._square, self._size = self.base > 0, self.base**2, abs(self.base)
+        self.split = increasing_root(self._move_to, start, -bound, bound)
+        self._move_to(self.split)
 
     def _move_to(self, split: Array) -> tuple[Array, Array]:
         self.kept, self.cut = self.height * expit(-split), self.height * expit(split)
         product = self.alpha * (self.kept * self.cut)[:, None]
-        self.root = np.sqrt(self.base**2 + 4 * product)
-        larger = (self.root + abs(self.base)) / 2
+        self.root = np.sqrt(self._square + 4 * product)
+        larger = (self.root + self._size) / 2
         smaller = product / larger
-        self.x = np.where(self.base > 0, larger, smaller)
-        self.share = (self.alpha * np.where(self.base > 0, smaller, larger) / self.root).sum(axis=1)
-        rest = (self.alpha * self.x / self.root).sum(axis=1)  # 1 - share
+        self.x = np.where(self._positive, larger, smaller)
+        self.share = np.vecdot(self.alpha, np.where(self._positive, smaller, larger) / self.root)
+        rest = np.vecdot(self.alpha, self.x / self.root)  # 1 - share
         self.rate = self.cut * rest + self.kept * self.share
-        value = (self.alpha * np.log(self.x)).sum(axis=1) - np.log(self.kept)
+        value = np.vecdot(self.alpha, np.log(self.x)) - np.log(self.kept)
         return value, self.rate / self.height
 
     def point(self) -> Array:

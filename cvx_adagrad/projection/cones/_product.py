@@ -40,15 +40,18 @@ class Product:
             peaks[rows] = peaks[rows].max(axis=1, keepdims=True)
         return peaks
 
-    def project(self, v: Array) -> tuple[Array, Jacobian]:
+    def project(self, v: Array, roots: Array | None = None) -> tuple[Array, Jacobian]:
         """The projection of v, and a function that gives its Jacobian, dense or sparse.
 
-        The Jacobian comes as the rows, slopes and signs that `Directions` describes.
+        The Jacobian comes as the rows, slopes and signs that `Directions` describes. `roots`, as
+        long as v, speeds up a sequence of nearby projections.
         """
-        s = np.empty(self.size)
+        s, roots = np.empty(self.size), np.zeros(self.size) if roots is None else roots
         parts: list[tuple[int, Linearisation]] = []
         for cone, span in self:
-            projected, linearise = cone.project(v[span].reshape(cone.count, cone.dim))
+            projected, linearise = cone.project(
+                v[span].reshape(cone.count, cone.dim), roots[span][:: cone.dim]
+            )
             s[span] = projected.ravel()
             parts.append((span.start, linearise))
 
@@ -61,17 +64,19 @@ class Product:
     def _assemble(
         self, listed: list[tuple[int, Directions]], dense: bool
     ) -> tuple[Matrix, Array, Array]:
-        counts = [len(d.slopes) for _, d in listed]
-        shape = (sum(counts), self.size)
-        if not listed:
-            return np.zeros(shape) if dense else sp.csr_array(shape), np.empty(0), np.empty(0)
-        widths = np.repeat([d.columns.shape[1] for _, d in listed], counts)
+        shape = (sum(len(d.slopes) for _, d in listed), self.size)
+        slopes, signs, at = np.empty(shape[0]), np.empty(shape[0]), 0
+        rows = np.zeros(shape) if dense else None
+        for start, d in listed:
+            span = slice(at, at := at + len(d.slopes))
+            slopes[span], signs[span] = d.slopes, d.sign
+            if rows is not None:
+                rows[np.arange(span.start, at)[:, None], d.columns + start] = d.values
+        if rows is not None or not listed:
+            return sp.csr_array(shape) if rows is None else rows, slopes, signs
+        widths = np.repeat(
+            [d.columns.shape[1] for _, d in listed], [len(d.slopes) for _, d in listed]
+        )
         columns = np.concatenate([d.columns.ravel() + start for start, d in listed])
         values = np.concatenate([d.values.ravel() for _, d in listed])
-        if dense:
-            rows = np.zeros(shape)
-            rows[np.arange(shape[0]).repeat(widths), columns] = values
-        else:
-            rows = sp.csr_array((values, columns, np.append(0, widths.cumsum())), shape)
-        slopes = np.concatenate([d.slopes for _, d in listed])
-        return rows, slopes, np.repeat([d.sign for _, d in listed], counts)
+        return sp.csr_array((values, columns, np.append(0, widths.cumsum())), shape), slopes, signs

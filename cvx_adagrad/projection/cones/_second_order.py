@@ -1,5 +1,6 @@
 """Second-order cones."""
 
+import math
 from typing import Any
 
 import clarabel
@@ -12,26 +13,31 @@ from ._base import Cone, CurvedCone, Directions, Linearisation, coordinates
 class SecondOrder(CurvedCone):
     """{(t, w): |w| <= t}."""
 
-    def project(self, v: Array) -> tuple[Array, Linearisation]:
+    def project(self, v: Array, roots: Array) -> tuple[Array, Linearisation]:
         head, tail = v[:, 0], v[:, 1:]
-        length = np.sqrt(np.einsum("ij,ij->i", tail, tail))
-        outside = length > head
+        length = np.sqrt(np.vecdot(tail, tail))
         beside = (length > abs(head)).nonzero()[0]  # in neither the cone nor its polar
-        shrink = (1 + head[beside] / length[beside]) / 2
-        s = np.where(outside[:, None], 0.0, v)
-        s[beside, 0] = shrink * length[beside]
-        s[beside, 1:] = shrink[:, None] * tail[beside]
+        inside, radius, w = length <= head, length[beside], tail[beside]
+        shrink = (1 + head[beside] / radius) / 2
+        s = v * inside[:, None]
+        s[beside, 0], s[beside, 1:] = shrink * radius, shrink[:, None] * w
 
         def linearise() -> list[Directions]:
             # J is 1 along the ray through s, 0 along the normal, and `shrink` on the rest.
-            at, unit = self.positions(), tail[beside] / length[beside, None]
-            normal = np.hstack([np.full((len(beside), 1), -1.0), unit]) / np.sqrt(2)
-            return [
-                coordinates(at[outside & (length <= -head)].ravel()),
-                coordinates(at[beside, 1:].ravel(), shrink.repeat(self.dim - 1)),
-                Directions(at[beside, 1:], unit, shrink, sign=-1.0),
-                Directions(at[beside], normal, np.zeros(len(beside))),
-            ]
+            at, listed = self.positions(), []
+            if np.count_nonzero(inside) + len(beside) < self.count:
+                listed.append(coordinates(at[~inside & (length <= -head)].ravel()))
+            if len(beside):
+                at, unit = at[beside], w / radius[:, None]
+                normal = np.full(at.shape, -math.sqrt(0.5))
+                normal[:, 1:] *= -unit
+                listed.append(Directions(at, normal, np.zeros(len(beside))))
+                if self.dim == 3:
+                    listed.append(Directions(at[:, 1:], unit[:, ::-1] * (1, -1), shrink))
+                else:
+                    listed.append(coordinates(at[:, 1:].ravel(), shrink.repeat(self.dim - 1)))
+                    listed.append(Directions(at[:, 1:], unit, shrink, sign=-1.0))
+            return listed
 
         return s, linearise
 

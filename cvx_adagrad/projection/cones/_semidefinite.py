@@ -18,7 +18,7 @@ class Semidefinite(CurvedCone):
         self._j, self._i = np.tril_indices(side)
         self._weight = np.where(self._i == self._j, 1.0, np.sqrt(2))
 
-    def project(self, v: Array) -> tuple[Array, Linearisation]:
+    def project(self, v: Array, roots: Array) -> tuple[Array, Linearisation]:
         values, vectors = self._eigh(v)
         positive = np.maximum(values, 0.0)
         matrices = (vectors * positive[:, None, :]) @ vectors.transpose(0, 2, 1)

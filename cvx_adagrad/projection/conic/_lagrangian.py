@@ -46,6 +46,7 @@ class _Subproblem:
         self, problem: Problem, factor: float, give: float, ridge: float, u: Array, z: Array
     ) -> None:
         self.problem, self.factor, self.give, self.centre = problem, factor, give, u
+        self._roots = np.zeros(len(z))
         self.shifted = problem.constraints.b - give * factor * z
         self.ridge, self.evaluations = ridge, 0
 
@@ -53,7 +54,7 @@ class _Subproblem:
         c = self.problem.constraints
         self.evaluations += 1
         v = self.shifted - c.A @ u
-        s, jacobian = c.cones.project(v)
+        s, jacobian = c.cones.project(v, self._roots)
         z = (s - v) / self.give
         pull = self.factor * self.problem.gradient(u) + self.ridge * (u - self.centre)
         return pull + c.transpose @ z, s, z, jacobian

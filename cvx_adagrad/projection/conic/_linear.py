@@ -8,7 +8,7 @@ from scipy.sparse.linalg import splu
 from ..._arrays import Array, Matrix
 
 _SOFT = 1e2  # a row of at most this weight is folded into the Hessian, at no cost in accuracy
-_DENSE_SIZE = 250
+_DENSE_SIZE = 120
 
 
 def solve_saddle(
@@ -22,7 +22,7 @@ def solve_saddle(
     n, visible = len(force), len(hessian)
     if sp.issparse(B):
         size, entries = n + len(gap), 2 * B.nnz + hessian.size
-        if size > _DENSE_SIZE and entries < 0.05 * size**2:
+        if size > _DENSE_SIZE and entries < 0.1 * size**2:
             return _solve_sparse(hessian, ridge, B, weights, force, gap)
         B = B.toarray()
     hard = abs(weights) > _SOFT
@@ -53,18 +53,22 @@ def solve_saddle(
 def _solve_sparse(
     hessian: Array, ridge: Array, B: Matrix, weights: Array, force: Array, gap: Array
 ) -> tuple[Array, Array]:
-    n, size, rows = len(force), len(force) + len(gap), B.tocoo()
+    n, size = len(force), len(force) + len(gap)
     # Rows are scaled by the root of a small weight, which keeps a weight of 0 finite.
     scale = np.sqrt(np.minimum(abs(weights), 1.0))
-    corner = -np.copysign(1 / np.maximum(abs(weights), 1.0), weights)
-    P = sp.diags_array(hessian, format="coo") if hessian.ndim == 1 else sp.coo_array(hessian)
-    every, below, values = np.arange(size), n + rows.row, rows.data * scale[rows.row]
-    i = np.concatenate([every, P.row, below, rows.col])
-    j = np.concatenate([every, P.col, rows.col, below])
-    entries = np.concatenate([ridge, corner, P.data, values, values])
+    diagonal = np.append(ridge, -np.copysign(1 / np.maximum(abs(weights), 1.0), weights))
+    row, every = np.arange(len(gap)).repeat(np.diff(B.indptr)), np.arange(size)
+    values = B.data * scale[row]
+    parts = [(diagonal, every, every), (values, n + row, B.indices), (values, B.indices, n + row)]
+    if hessian.ndim == 1:
+        diagonal[: len(hessian)] += hessian
+    else:
+        parts.append((hessian[hessian != 0], *hessian.nonzero()))
+    entries, i, j = map(np.concatenate, zip(*parts, strict=True))
     system = sp.csc_array((entries, (i, j)), (size, size))
     try:
-        answer = splu(system, diag_pivot_thresh=1e-3).solve(-np.concatenate([force, scale * gap]))
+        factors = splu(system, "MMD_AT_PLUS_A", 1e-3, 1, 1, {"SymmetricMode": True})
+        answer = factors.solve(-np.concatenate([force, scale * gap]))
     except RuntimeError:  # exactly singular
         answer = np.full(size, np.nan)
     return answer[:n], scale * answer[n:]

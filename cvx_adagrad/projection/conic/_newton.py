@@ -67,11 +67,12 @@ def _iterate(problem: Problem, start: Solution, steps: int, zoom: float) -> Solu
     factor *= zoom
     excess = _excess(c.cones, start, factor)
     hessian, v = factor * problem.hessian, start.s - factor / excess * start.z
+    roots = np.zeros(len(v)) if start.roots is None else start.roots.copy()
     moved = before = best = math.inf
     accepted, tolerated, stalls = None, _ACCEPTED, 0
     for step in range(steps + 1):
-        s, jacobian = c.cones.project(v)
-        here, gradient = Solution(u, s, (s - v) * (excess / factor)), problem.gradient(u)
+        s, jacobian = c.cones.project(v, roots)
+        here, gradient = Solution(u, s, (s - v) * (excess / factor), roots), problem.gradient(u)
         gap, force = c.A @ u + s - c.b, gradient + c.transpose @ here.z
         size = problem.size(u, here.z)
         primal, dual = problem.errors(size, gradient, here.z, gap, force)

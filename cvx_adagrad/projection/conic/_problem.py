@@ -12,10 +12,8 @@ from ...metrics import Diagonal, Metric
 from .._form import add_up
 from ..cones import Product
 
-_DENSE_ENTRIES, _DENSE_ROWS = (
-    60_000,
-    500,
-)  # below these, dense products beat the overhead of scipy.sparse
+# Below these, dense products beat the overhead of scipy.sparse.
+_DENSE_ENTRIES, _DENSE_ROWS = 20_000, 500
 
 
 class Constraints:
@@ -23,8 +21,9 @@ class Constraints:
 
     def __init__(self, A: Matrix, b: Array, cones: Product, at: Indices) -> None:
         self.b, self.offsets, self.cones, self.at = b, cones.block_peaks(b), cones, at
-        self.dense: bool = A.shape[1] * max(A.shape) <= _DENSE_ENTRIES and A.shape[0] <= _DENSE_ROWS
-        self.by_columns = sp.csc_array(A)
+        self.by_columns, (m, n) = sp.csc_array(A), A.shape
+        small = n * max(m, n) <= _DENSE_ENTRIES or self.by_columns.nnz > 0.25 * n * max(m, n)
+        self.dense: bool = small and m <= _DENSE_ROWS
         self.A = self.by_columns.toarray(order="C") if self.dense else sp.csr_array(A)
         self.transpose = self.A.T
 
@@ -44,6 +43,7 @@ class Solution(NamedTuple):
     u: Array
     s: Array
     z: Array
+    roots: Array | None = None  # where the cones' own equations ended, for a warm start
 
 
 class Residuals(NamedTuple):

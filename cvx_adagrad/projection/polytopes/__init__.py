@@ -2,6 +2,7 @@
 
 from ._curves import Curve, Entropy, Quadratic
 from ._dual_newton import DualNewton
+from ._lifted import Lifted
 from ._orthants import L1, Orthants
 from ._polytope import Polytope
 from ._route import ActiveSet
@@ -13,6 +14,7 @@ __all__ = [
     "Curve",
     "DualNewton",
     "Entropy",
+    "Lifted",
     "Orthants",
     "Polytope",
     "Quadratic",

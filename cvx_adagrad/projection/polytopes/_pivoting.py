@@ -7,6 +7,7 @@ variables. It takes a few steps from a nearby solution, but can cycle from a poo
 import numpy as np
 from scipy.linalg.lapack import dposv
 
+from ..._arrays import Mask
 from ._program import Certificate, Iterate, Program
 
 _GIVE = 1e-13  # on the diagonal of the rows' system, relative to it: rows may be dependent
@@ -14,22 +15,19 @@ _GIVE = 1e-13  # on the diagonal of the rows' system, relative to it: rows may b
 
 def pivot(program: Program, iterate: Iterate, steps: int) -> Iterate | None:
     """A verified solution within so many steps, or None."""
-    polytope, pattern = program.polytope, b""
+    polytope = program.polytope
     for step in range(steps + 1):
         certificate = Certificate(program, iterate)
-        if solution := certificate.proven():
+        if solution := certificate.proven() or certificate.at_rounding():
             return solution
         held = (certificate.pushed != certificate.wanted) | (polytope.lower == polytope.upper)
-        repeated, pattern = pattern == held.tobytes(), held.tobytes()
-        if (repeated or step == steps) and (solution := certificate.at_rounding()):
-            return solution
         if step == steps or (following := _step(certificate, held)) is None:
             break
         iterate = following
     return None
 
 
-def _step(certificate: Certificate, held: np.ndarray) -> Iterate | None:
+def _step(certificate: Certificate, held: Mask) -> Iterate | None:
     """Solve with the held variables and rows at their bounds, and the rest unconstrained."""
     program, (x, multipliers) = certificate.program, certificate.iterate
     size, hessian = len(x), program.hessian

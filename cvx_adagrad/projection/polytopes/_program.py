@@ -74,6 +74,8 @@ class Certificate:
         program, (x, multipliers) = self.program, self.iterate
         polytope, size = program.polytope, len(x)
         reach = max(norm(x), norm(program.origin))
+        if not norm(self.residual) <= 1e-7 * reach:
+            return None
         terms = abs(multipliers) @ abs(polytope.rows)
         if program.slope is not None:
             terms = terms + abs(program.slope)

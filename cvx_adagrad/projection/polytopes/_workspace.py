@@ -37,6 +37,7 @@ class Workspace:
         self.last: Iterate | None = None
         self._model: daqp.Model | None = None
         self._loaded: Polytope | None = None
+        self._hessian: Array | None = None
         self._unit = 1.0
         self._matrix = np.empty((0, 0))
 
@@ -51,9 +52,15 @@ class Workspace:
         """A verified solution, or None."""
         solution = self._by_pivoting(program)
         if solution is None and (rough := self._by_daqp(program)):
-            solution = pivot(program, rough, 4)
-            if solution is None:  # its state may stem from other parameter values
-                self._model = None
+            return self.polish(program, rough)
+        self.last = solution or self.last
+        return solution
+
+    def polish(self, program: Program, estimate: Iterate) -> Iterate | None:
+        """A verified solution at or near the estimate, or None."""
+        solution = pivot(program, estimate, 4)
+        if solution is None:  # DAQP's state may stem from other parameter values
+            self._model = None
         self.last = solution or self.last
         return solution
 
@@ -64,7 +71,8 @@ class Workspace:
         return solution
 
     def _by_pivoting(self, program: Program) -> Iterate | None:
-        if self.shape[1] <= _PIVOT_FIRST[program.hessian.ndim]:
+        # With nearly as many rows as variables, it would cycle.
+        if self.shape[1] <= max(_PIVOT_FIRST[program.hessian.ndim], 2.5 * self.shape[0]):
             return None
         with np.errstate(all="ignore"):
             return pivot(program, self.last or Iterate(program.origin, np.zeros(self.shape[0])), 12)
@@ -79,9 +87,8 @@ class Workspace:
         if program.slope is not None:
             linear -= program.slope
         linear *= -1 / self._unit
-        hessian = program.hessian if program.hessian.ndim == 2 else self._square(program.hessian)
         warm = self._model is not None
-        if self._load(program.polytope, hessian, linear) >= 0:
+        if self._load(program, linear) >= 0:
             assert self._model is not None
             x, _, status, info = self._model.solve()
             if status > 0 and math.isfinite(norm(x)):
@@ -89,9 +96,12 @@ class Workspace:
         self._model = None
         return self._by_daqp(program) if warm else None
 
-    def _load(self, polytope: Polytope, hessian: Array, linear: Array) -> int:
+    def _load(self, program: Program, linear: Array) -> int:
+        polytope, known = program.polytope, program.hessian is self._hessian
+        hessian = program.hessian if program.hessian.ndim == 2 else self._square(program.hessian)
+        self._hessian = program.hessian
         if self._model is not None and polytope is self._loaded:
-            return self._model.update(H=hessian, f=linear)
+            return self._model.update(H=None if known else hessian, f=linear)
         upper = np.minimum(polytope.upper / self._unit, _INFINITY)
         lower = np.maximum(polytope.lower / self._unit, -_INFINITY)
         self._loaded = polytope
