@@ -112,10 +112,10 @@ def test_sparse_updates_equal_dense_steps(eps):
     assert ca.AdaGrad(BOX, 0.7).x.tolist() == [0, 0, 0, 0]
 
 
-@pytest.mark.parametrize("general", [False, True])
-def test_the_l1_step_on_a_box_is_soft_thresholding(general):
+@pytest.mark.parametrize("slack", [[], [cp.tv(x) <= 99], [cp.log_sum_exp(x) <= 9]])
+def test_the_l1_step_on_a_box_is_soft_thresholding(slack):
     # A constraint that never binds hides the box from the kernels.
-    K = ca.ConvexSet(x, [*BOX.constraints, cp.tv(x) <= 99]) if general else BOX
+    K = ca.ConvexSet(x, [*BOX.constraints, *slack])
     opt, zeros = ca.AdaGrad(K, 0.9, eps=0.2, regularizer=0.4 * cp.norm1(x)), 0
     for t, g in enumerate(G, 1):
         H = np.sqrt(0.04 + (G[:t] ** 2).sum(axis=0))
@@ -146,7 +146,8 @@ def test_l1_and_elastic_net_shortcuts_agree_with_the_general_route(metric, K, ri
         0.3 * cp.norm1(x - 0.1) + ridge * cp.sum_squares(x) if ridge else 0.3 * cp.norm1(x - 0.1)
     )
     quick, plain = (
-        ca.AdaGrad(K, 0.9, metric, 0.2, None, r) for r in (terms, cp.maximum(terms, -1))
+        ca.AdaGrad(K, 0.9, metric, 0.2, None, r)
+        for r in (terms, cp.maximum(terms, cp.log_sum_exp(x) - 9))
     )
     for g in G:
         assert_allclose(quick.step(g), plain.step(g), atol=1e-11)

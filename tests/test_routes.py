@@ -63,6 +63,7 @@ SPELLINGS = {
         [cp.norm(L @ x - c) <= 1],
         [cp.norm(x) <= 1, x >= 0],
         [cp.sum_squares(x) + w @ x <= 1],
+        [cp.norm(x) <= 1, cp.sum_squares(x - c) <= 1, cp.sum_squares(x[:2]) <= 0.5 + x[4]],
         [*S, cp.sum_squares(L[:2] @ (x - 0.2)) <= 0.1],
         [cp.sum_squares(x[:3]) + cp.sum_squares(x[2:] - 0.1) <= 1],
     ],
@@ -71,20 +72,27 @@ SPELLINGS = {
         [*S, x <= 0.35, cp.sum(cp.rel_entr(x, w / 8)) <= 0.2],
         [w @ cp.kl_div(2 * x, w) <= 1],
     ],
-    # Look-alikes of the above.
-    None: [
+    # The rest look like one of the above, and are not.
+    "active set, lifted": [
         [cp.norm1(x) <= 1 + x[0] / 2],
         [cp.norm1(L @ x) <= 1],
         [cp.norm1(x) + cp.abs(x[0] - 0.1) <= 1],
         [cp.sum(cp.maximum(x, -2 * x)) <= 1],
         [cp.sum(cp.maximum(x, 0.1 - x) + cp.pos(x)) <= 1],
         [cp.norm1(x) <= 1, cp.norm1(x - c) <= 1],
+    ],
+    "active set, lifted, quadratic": [
+        [cp.sum(cp.square(cp.pos(x))) <= 1, x >= -1],
+        [*S, cp.norm1(x - 0.2) <= 0.6, cp.norm(L @ (x - 0.2)) <= 0.4],
+        [cp.sum(cp.huber(x, 0.3)) <= 1],
+        [cp.norm1(x) + cp.sum_squares(x) <= 1],
+    ],
+    None: [
         [cp.norm(x) <= 1 + x[0] / 2],
         [cp.norm(x[:2]) + cp.norm(x[2:]) <= 1],
-        [cp.norm(x) <= 1, cp.norm(x - c) <= 1],
         [cp.pnorm(x, 2.5) <= 1],
-        [cp.sum(cp.square(cp.pos(x))) <= 1, x >= -1],
         [cp.quad_over_lin(x, 1 + x[0] / 2) <= 1],
+        [cp.square(cp.sum_squares(x)) + cp.sum_squares(x - c) <= 1],
         [*S, cp.sum(cp.entr(x[1:])) >= 1],
         [*S, cp.sum(cp.entr(x + 0.1)) >= 1.5],
     ],

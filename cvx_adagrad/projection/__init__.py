@@ -3,7 +3,7 @@
 from ._form import ConicForm, Entries
 from ._geometry import Geometry
 from ._route import Memory
-from ._structure import separable_cost
 from .conic import Residuals
+from .shapes import separable_cost
 
 __all__ = ["ConicForm", "Entries", "Geometry", "Memory", "Residuals", "separable_cost"]

@@ -10,22 +10,20 @@ from .._arrays import Array
 from ..errors import EmptySetError
 from ._form import ConicForm, add_up
 from ._route import Route
-from ._structure import Linear, Squares, further_constraint, linear_part
 from .kernels import Ball, Box, BoxedL1Ball, Kernel, L1Ball, Partial, Slab, SoftThreshold
 from .polytopes import (
     L1,
     ActiveSet,
     DualNewton,
-    Entropy,
-    Lifted,
     Orthants,
     Polytope,
     Quadratic,
     Sequential,
 )
+from .shapes import Linear, Squares, entropy_part, l1_part, linear_part, without_squares
 
 _DENSE_ENTRIES = 4_000_000  # in the rows of a polytope or the factor of a quadratic
-_LIFTED_SIZE = 400  # variables, auxiliary ones included, up to which dense solves win
+_LIFTED_SIZE = 150  # variables, auxiliary ones included, up to which dense solves win
 _SPARSE_SIZE = 1_000  # variables from which sparse rows are worth keeping so
 
 
@@ -34,17 +32,13 @@ def specialised_routes(form: ConicForm, linear: Linear) -> list[Route]:
         return []
     if not form.cones.curved and form.A.shape[1] == form.visible:
         return _for_polyhedron(linear)
-    further = further_constraint(form)
-    if isinstance(further, L1):
-        return _for_l1(linear, further)
-    if isinstance(further, Squares):
-        return _for_squares(linear, further)
-    if isinstance(further, Entropy):
+    if l1 := l1_part(form):
+        return _for_l1(linear, l1)
+    if entropy := entropy_part(form):
         polytope = _dense(linear._replace(lower=np.maximum(linear.lower, 0.0)))
-        return [Sequential(polytope, further)] if polytope else []
-    if not form.cones.curved and form.A.shape[1] <= _LIFTED_SIZE:
-        polytope = _dense(linear_part(replace(form, visible=form.A.shape[1])))
-        return [Lifted(polytope, form.cost)] if polytope else []
+        return [Sequential(polytope, [entropy], form.visible, form.cost)] if polytope else []
+    if parts := without_squares(form):
+        return _for_squares(*parts, linear)
     return []
 
 
@@ -81,19 +75,35 @@ def _for_l1(linear: Linear, l1: L1) -> list[Route]:
     return routes
 
 
-def _for_squares(linear: Linear, squares: Squares) -> list[Route]:
+def _for_squares(form: ConicForm, squares: list[Squares], linear: Linear) -> list[Route]:
     routes: list[Route] = []
-    factor, shift, slope, bound = squares
-    size, separate = len(slope), (factor.row_counts() == 1).all()
-    if separate and np.bincount(factor.column).max() == 1 and not slope.any() and bound >= 0:
-        stretch = add_up(factor.column, abs(factor.value), size)
-        centre = add_up(factor.column, -shift / factor.value, size)
-        ball = Ball(centre[stretch > 0], stretch[stretch > 0], math.sqrt(bound))
-        routes += _alone(linear, stretch, ball)
-    has_room = bound > 0 or slope.any()
-    if has_room and max(size, len(shift)) * size <= _DENSE_ENTRIES and (polytope := _dense(linear)):
-        routes.append(Sequential(polytope, Quadratic(factor.dense(), shift, slope / 2, bound / 2)))
+    size = form.A.shape[1]
+    if size > form.visible:
+        if size > _LIFTED_SIZE:
+            return []
+        linear = linear_part(replace(form, visible=size))
+    elif len(squares) == 1:
+        routes += _for_ball(linear, squares[0])
+    has_room = all(bound > 0 or slope.any() for _, _, slope, bound in squares)
+    entries = sum(max(size, len(shift)) * size for _, shift, _, _ in squares)
+    if has_room and entries <= _DENSE_ENTRIES and (polytope := _dense(linear)):
+        curves = [
+            Quadratic(L.dense(), shift, slope / 2, bound / 2) for L, shift, slope, bound in squares
+        ]
+        routes.append(Sequential(polytope, curves, form.visible, form.cost))
     return routes
+
+
+def _for_ball(linear: Linear, squares: Squares) -> list[Route]:
+    factor, shift, slope, bound = squares
+    separate = (factor.row_counts() == 1).all() and np.bincount(factor.column).max() == 1
+    if not separate or slope.any() or bound < 0:
+        return []
+    stretch = add_up(factor.column, abs(factor.value), len(slope))
+    centre = add_up(factor.column, -shift / factor.value, len(slope))
+    return _alone(
+        linear, stretch, Ball(centre[stretch > 0], stretch[stretch > 0], math.sqrt(bound))
+    )
 
 
 def _alone(linear: Linear, scales: Array, kernel: Kernel) -> list[Route]:

@@ -37,6 +37,10 @@ class Entries(NamedTuple):
         shape = (len(rows), self.shape[1])
         return Entries(row[order], self.column[order], self.value[order], shape)
 
+    def take_columns(self, kept: Mask) -> "Entries":
+        rest, shape = self.where(kept[self.column]), (self.shape[0], int(np.count_nonzero(kept)))
+        return Entries(rest.row, (kept.cumsum() - 1)[rest.column], rest.value, shape)
+
     def row_counts(self) -> Indices:
         return np.bincount(self.row, minlength=self.shape[0])
 

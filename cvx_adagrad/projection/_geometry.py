@@ -11,9 +11,9 @@ from ._choice import specialised_routes
 from ._form import ConicForm
 from ._presolve import Presolved
 from ._route import Memory
-from ._structure import linear_part
 from .conic import ConicAnswer, ConicSolver, Extents
 from .kernels import Ball, Box, Kernel
+from .shapes import linear_part
 
 
 class Geometry:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._arrays import EPS, Array, Indices
 from ..errors import EmptySetError
-from ._form import ConicForm, Entries, add_up
+from ._form import ConicForm, add_up
 from .cones import CurvedCone, Product, Rotated, SecondOrder
 
 
@@ -48,8 +48,7 @@ class Presolved:
         kept[form.visible :] = False
         kept[A.column] = True
         kept[form.cost != 0] = True
-        A = A.take_rows(self._rows)
-        A = Entries(A.row, (kept.cumsum() - 1)[A.column], A.value, (A.shape[0], int(kept.sum())))
+        A = A.take_rows(self._rows).take_columns(kept)
         equalities, linear = self._rows.searchsorted([cones.equalities, cones.linear]).tolist()
         cones = Product(equalities, linear - equalities, cones.curved)
         self.form = replace(form, A=A, b=b[self._rows], cones=cones, cost=form.cost[kept])

@@ -1,8 +1,8 @@
-"""Active-set routes: polyhedra, alone or with one l1, quadratic or entropy constraint."""
+"""Active-set routes: polyhedra, alone or with l1, quadratic or entropy constraints."""
 
-from ._curves import Curve, Entropy, Quadratic
+from ._curves import Quadratic
 from ._dual_newton import DualNewton
-from ._lifted import Lifted
+from ._entropy import Entropy
 from ._orthants import L1, Orthants
 from ._polytope import Polytope
 from ._route import ActiveSet
@@ -11,10 +11,8 @@ from ._sequential import Sequential
 __all__ = [
     "L1",
     "ActiveSet",
-    "Curve",
     "DualNewton",
     "Entropy",
-    "Lifted",
     "Orthants",
     "Polytope",
     "Quadratic",

@@ -33,7 +33,7 @@ class Orthants:
 
     def __init__(self, polytope: Polytope, l1: L1) -> None:
         self.polytope, self.l1 = polytope, l1
-        self._padded = polytope if l1.radius is None else polytope.with_spare_row()
+        self._padded = polytope if l1.radius is None else polytope.with_spare_rows(1)
         self._length = norm(l1.slopes)
         lower, upper = polytope.box
         self._kinked = (l1.slopes > 0) & (lower < l1.centre) & (l1.centre < upper)

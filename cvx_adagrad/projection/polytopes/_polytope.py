@@ -33,7 +33,12 @@ class Polytope(NamedTuple):
         values = self.values(x)
         return peak(values - clip(values, self.lower, self.upper)) <= 4 * EPS * norm(x)
 
-    def with_spare_row(self) -> "Polytope":
-        """A copy with a last row that is free to be set."""
-        rows = np.vstack([self.rows, np.zeros(self.size)])
-        return Polytope(rows, np.append(self.lower, -np.inf), np.append(self.upper, np.inf))
+    def with_spare_rows(self, count: int) -> "Polytope":
+        """A copy with further rows, which are free to be set."""
+        rows, ends = (
+            np.concatenate((self.rows, np.zeros((count, self.size)))),
+            np.full(count, np.inf),
+        )
+        return Polytope(
+            rows, np.concatenate((self.lower, -ends)), np.concatenate((self.upper, ends))
+        )

@@ -52,15 +52,9 @@ class Workspace:
         """A verified solution, or None."""
         solution = self._by_pivoting(program)
         if solution is None and (rough := self._by_daqp(program)):
-            return self.polish(program, rough)
-        self.last = solution or self.last
-        return solution
-
-    def polish(self, program: Program, estimate: Iterate) -> Iterate | None:
-        """A verified solution at or near the estimate, or None."""
-        solution = pivot(program, estimate, 4)
-        if solution is None:  # DAQP's state may stem from other parameter values
-            self._model = None
+            solution = pivot(program, rough, 4)
+            if solution is None:  # DAQP's state may stem from other parameter values
+                self._model = None
         self.last = solution or self.last
         return solution
 
