@@ -71,7 +71,7 @@ def row(*cells: Any) -> None:
 def overhead(_: Path) -> None:
     header("Set", "Metric", "d", "Step, us", "Linear", "Squared", "Logistic", "Hinge", "LogWealth")
     cells = [(name, "diagonal", size) for name in SETS for size in (10, 50, 250)]
-    for name, metric, size in [*cells, ("simplex", "full", 10)]:
+    for name, metric, size in [*cells, ("simplex", "full", 10), ("box", "diagonal", 5000)]:
         (A, y), make = sample(size), partial(ca.AdaGrad, declare(name, size), 0.1, metric)
         streams = Linear(A), Squared(A, y), Logistic(A, y), Hinge(A, y), LogWealth(np.exp(A / 50))
         times = [per_round(make, stream) for stream in streams]
