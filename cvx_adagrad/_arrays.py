@@ -35,3 +35,8 @@ def clip(v: Array, lower: Array | float, upper: Array | float) -> Array:
 def brief(v: Array) -> str:
     """An array on one short line."""
     return " ".join(np.array2string(v, precision=4, threshold=8, edgeitems=3).split())
+
+
+def generic_direction(size: int) -> Array:
+    """A fixed direction that no data are aligned with, not even those from a common seed."""
+    return np.random.default_rng(0x9E3779B97F4A7C15).standard_normal(size)

@@ -12,6 +12,7 @@ from ._arrays import Array, norm
 from .errors import InputError, InputTypeError
 
 _FLOAT64 = np.dtype(np.float64)
+_LARGEST = 1e300
 
 
 def as_array(value: Any, name: str) -> Array:
@@ -40,12 +41,15 @@ def as_point(value: Any, shape: tuple[int, ...], name: str) -> Array:
     """A point of the given shape, flattened by rows. It may share memory with `value`."""
     if type(value) is np.ndarray and value.dtype is _FLOAT64 and value.shape == shape:
         flat = value.ravel()
-        if math.isfinite(norm(flat)):
+        if norm(flat) < _LARGEST:
             return flat
     if not sp.issparse(value):
         value = as_array(value, name)
     check_shape(value, shape, name)
-    return as_array(value, name).ravel() if sp.issparse(value) else value.ravel()
+    flat = (as_array(value, name) if sp.issparse(value) else value).ravel()
+    if not norm(flat) < _LARGEST:
+        raise InputError(f"`{name}` is too large for double precision to work with. Rescale it.")
+    return flat
 
 
 def has_shape(value: Any, shape: tuple[int, ...]) -> bool:

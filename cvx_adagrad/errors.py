@@ -1,5 +1,9 @@
 """The exceptions that cvx_adagrad raises."""
 
+_EMPTY = (
+    "The set is empty: no point meets all constraints (and is in the domain of any regulariser)."
+)
+
 
 class CvxAdaGradError(Exception):
     """Base class of every error raised by this package."""
@@ -16,7 +20,7 @@ class InputTypeError(CvxAdaGradError, TypeError):
 class EmptySetError(InputError):
     """No point satisfies the constraints."""
 
-    def __init__(self, message: str = "The set is empty: its constraints conflict.") -> None:
+    def __init__(self, message: str = _EMPTY) -> None:
         super().__init__(message)
 
 

@@ -70,8 +70,17 @@ def test_a_wrong_point_called_optimal_is_refused():
         (SIMPLEX, ["NO_SUCH"], "`solver` must be one of .*CLARABEL"),
         (SIMPLEX, [None, {"max_iter": 5}], "Pass `solver` too"),
         ([x >= 1, cp.sum(x) <= 1], ["OSQP"], "empty"),
+        (SIMPLEX, ["CLARABEL", {"no_such": 5}], "solver_options"),
     ],
 )
 def test_bad_choices(constraints, arguments, cause):
     with pytest.raises(ca.InputError, match=cause):
         ca.ConvexSet(x, constraints, *arguments).project([1, 2, 3])
+
+
+@pytest.mark.parametrize("solver", ["CLARABEL", "OSQP"])
+def test_large_and_shifted_data(solver):
+    y, expected = np.array([0.75, -0.5, 0.125]), np.array([0.8125, 0, 0.1875])
+    assert_allclose(ca.ConvexSet(x, SIMPLEX, solver).project(y + 1e3), expected, atol=1e-5)
+    large = ca.ConvexSet(x, [x >= 0, cp.sum(x) == 1e5], solver)
+    assert_allclose(large.project(1e5 * y) / 1e5, expected, atol=1e-5)

@@ -30,7 +30,7 @@ class Learner(Described):
     ) -> None:
         self._K, self._shape, self._eta = as_set(K), K.shape, eta
         self._projector = K.projector(regularizer)
-        self._x = K.geometry.nearest_origin if x0 is None else _start(K, x0)
+        self._x = K.geometry.nearest_origin if x0 is None else _start(K, x0, eta)
         self._t = 0
 
     @property
@@ -153,10 +153,13 @@ def diameter(K: ConvexSet, metric: str) -> float:
     return peak(upper - lower) if metric == "diagonal" else norm(upper - lower)
 
 
-def _start(K: ConvexSet, x0: ArrayLike) -> Array:
+def _start(K: ConvexSet, x0: ArrayLike, eta: float) -> Array:
     point = as_point(x0, K.shape, "x0").copy()
     nearest, _ = K.geometry.project(point, Diagonal(np.ones(len(point))), {})
-    if K.contains(x0, _START_TOLERANCE):
+    # A cone has no length of its own against which to judge a start near its apex.
+    if K.contains(x0, _START_TOLERANCE) or (
+        K.geometry.least_length == math.inf and peak(nearest - point) <= 1e-9 * eta
+    ):
         return nearest
     broken = [str(i) for i, binds in enumerate(K.explain(x0).binding) if binds]
     cause = f"constraint {', '.join(broken)}" if broken else "the variable's attributes or domain"

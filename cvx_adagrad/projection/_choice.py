@@ -24,7 +24,7 @@ from .shapes import Linear, Squares, entropy_part, l1_part, linear_part, without
 
 _DENSE_ENTRIES = 4_000_000  # in the rows of a polytope or the factor of a quadratic
 _LIFTED_SIZE = 150  # variables, auxiliary ones included, up to which dense solves win
-_SPARSE_SIZE = 1_000  # variables from which sparse rows are worth keeping so
+_SPARSE_ENTRIES = 40_000  # rows times variables, from which sparse rows are worth keeping so
 
 
 def specialised_routes(form: ConicForm, linear: Linear) -> list[Route]:
@@ -52,11 +52,11 @@ def _for_polyhedron(linear: Linear) -> list[Route]:
         if slab.is_empty():
             raise EmptySetError
     polytope, (count, size) = _dense(linear), rows.shape
-    sparse = size > _SPARSE_SIZE and len(rows.value) < 0.1 * count * size
+    sparse = count * size > _SPARSE_ENTRIES and len(rows.value) < 0.1 * count * size
     if count > 1 and (sparse or polytope is None):
         routes.append(DualNewton(_polytope(linear, sparse=True)))
     if polytope:
-        routes.append(ActiveSet(polytope))
+        routes.append(ActiveSet(polytope, takes_diagonal=not sparse))
     return routes
 
 

@@ -68,11 +68,11 @@ class Geometry:
         if not penalty and self.solver.holds(y):
             return clip(y, self._lower, self._upper), "member"
         answer = memory["conic"] = self.solve(y, metric, penalty, memory.get("conic"))
-        x, size = answer.x, max(peak(answer.x), peak(y))
+        x = answer.x
         if answer.is_unmoved():
             x = y
         else:  # zeros that an l1 term or a bound makes should be exact
-            x[abs(x) <= 1e-14 * peak(x) + 1e-17 * size] = 0
+            x[abs(x) <= 1e-14 * (max(peak(x), peak(y)) if penalty else peak(x))] = 0
         x = memory["x"] = clip(x, self._lower, self._upper)
         return x, answer.route
 
@@ -109,6 +109,14 @@ class Geometry:
     def nearest_origin(self) -> Array:
         return self.project(np.zeros(self.size), Diagonal(np.ones(self.size)), {})[0]
 
+    @cached_property
+    def least_length(self) -> float:
+        """The smallest length that the constraints state; infinite for a cone."""
+        cones = self.form.cones
+        offsets, slopes = cones.block_peaks(self.form.b), cones.block_peaks(self.form.A.row_peaks())
+        stated = (offsets > 0) & (slopes > 0)
+        return float((offsets[stated] / slopes[stated]).min(initial=np.inf))
+
     def support(self, direction: Array) -> float:
         """The supremum of direction @ x."""
         return (self.kernel or self._extents).support(direction)
@@ -127,4 +135,4 @@ class Geometry:
 
     @cached_property
     def _extents(self) -> Extents:
-        return Extents(self.solver)
+        return Extents(self.form)

@@ -13,7 +13,7 @@ from .._arrays import Array
 from ..errors import EmptySetError, InputError
 from ..projection import ConicForm
 from ._declaration import Declaration, value_of
-from ._exact_atoms import with_exact_atoms
+from ._exact_atoms import RegularAtoms
 from ._layout import Layout
 
 Duals = Callable[[Array], list[Any]]
@@ -27,20 +27,20 @@ class Compiler:
     """
 
     def __init__(self, declaration: Declaration) -> None:
-        self._declaration, self._size = declaration, declaration.variable.size
-        self._constraints = declaration.exact_constraints(prefer_power_cones=True)
-        variable, regularizer = declaration.variable, declaration.regularizer
-        marked = cp.Variable(self._size + (regularizer is not None))
-        with warnings.catch_warnings(action="ignore"):
-            links = [marked[: self._size] == cp.reshape(variable, (self._size,), order="F")]
-            if regularizer is not None:
-                links.append(
-                    with_exact_atoms(regularizer, prefer_power_cones=True) <= marked[self._size]
-                )
-            objective = cp.Minimize(np.arange(1.0, marked.size + 1) @ marked)
-            self._problem = cp.Problem(objective, links + self._constraints)
-        self._recompile = bool(declaration.parameters) and not self._problem.is_dpp()
+        self._declaration = declaration
         self._map: _ParameterMap | None = None
+        declared = [part for _, part in declaration.parts()]
+        self._dpp = not declaration.parameters or all(part.is_dpp() for part in declared)
+        self._problem: cp.Problem | None = None
+
+    def _build(self) -> cp.Problem:
+        variable, size = self._declaration.variable, self._declaration.variable.size
+        marked = cp.Variable(size + (self._declaration.regularizer is not None))
+        constraints = self._declaration.rewritten(RegularAtoms(), marked[-1])
+        link = marked[:size] == cp.reshape(variable, (size,), order="F")
+        return cp.Problem(
+            cp.Minimize(np.arange(1.0, marked.size + 1) @ marked), [*constraints, link]
+        )
 
     def compile(self) -> tuple[ConicForm, Duals]:
         """The form at the current parameter values, and a map to the constraints' multipliers."""
@@ -51,14 +51,17 @@ class Compiler:
 
     def _canonicalise(self) -> tuple[Array, Array]:
         with warnings.catch_warnings(action="ignore"):  # of backends and of long SOC chains
+            if self._problem is None or not self._dpp:
+                self._problem = self._build()
             try:
                 data, chain, inverse = self._problem.get_problem_data(
-                    cp.CLARABEL, ignore_dpp=self._recompile, solver_opts={}
+                    cp.CLARABEL, ignore_dpp=not self._dpp, solver_opts={}
                 )
             except (cp.SolverError, cp.DCPError, ValueError) as error:
                 raise InputError(f"CVXPY cannot compile the constraints: {error}") from error
         layout, (m, n) = Layout(data, self._declaration.variable.shape), data["A"].shape
         parameters = self._declaration.parameters
+        own = self._problem.constraints[: len(self._declaration.constraints)]
 
         def duals(z: Array) -> list[Any]:
             full = np.zeros(m)
@@ -67,10 +70,10 @@ class Compiler:
                 status="Solved", x=np.zeros(n), z=full, obj_val=0.0, solve_time=0.0, iterations=0
             )
             by_id = chain.invert(solved, inverse).dual_vars
-            return [_shaped(by_id.get(c.id), c) for c in self._constraints]
+            return [_shaped(by_id.get(c.id), c) for c in own]
 
         self._layout, self._duals = layout, duals
-        if parameters and not self._recompile and _ParameterMap.covers(data, parameters):
+        if parameters and self._dpp and _ParameterMap.covers(data, parameters):
             self._map = _ParameterMap(data, parameters)
         return data["A"].data, data["b"]
 

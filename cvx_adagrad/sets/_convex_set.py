@@ -1,6 +1,7 @@
 """The feasible set, as users see it."""
 
 import contextlib
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Array, peak
+from .._arrays import Array, generic_direction, peak
 from .._display import Described
 from .._inputs import as_choice, as_number, as_point
 from ..errors import InputError, ProjectionError
@@ -124,13 +125,15 @@ class ConvexSet(Described):
         """Whether p is within `tol` of the set, relative to the smaller of their sizes."""
         point, tol = as_point(p, self._shape, "p"), as_number(tol, "tol", zero_ok=True)
         geometry, euclidean = self.geometry, Diagonal(np.ones(len(point)))
-        gap, size = peak(geometry.project(point, euclidean, {})[0] - point), peak(point)
+        gap = peak(geometry.project(point, euclidean, {})[0] - point)
+        size = max(peak(point), geometry.least_length if geometry.least_length < math.inf else 0)
         if gap <= 1e-14 * size or gap > tol * size:
             return gap <= 1e-14 * size
         # The set may be small and far from the origin. See how wide it is around p.
-        probe = size * np.random.default_rng(0).standard_normal(len(point))
+        probe = size * generic_direction(len(point))
         ends = [geometry.project(point + sign * probe, euclidean, {})[0] for sign in (1, -1)]
-        return gap <= tol * peak(ends[0] - ends[1])
+        width = peak(ends[0] - ends[1])
+        return gap <= tol * width or width <= 1e-12 * size
 
     def support(self, direction: ArrayLike) -> float:
         """The supremum of <direction, x> over the set, which may be ``inf``."""

@@ -1,5 +1,6 @@
 """What the user declared: a variable, constraints and perhaps a regulariser, checked."""
 
+import copy
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,7 +10,7 @@ import scipy.sparse as sp
 from cvxpy.lin_ops.lin_utils import ID_COUNTER
 
 from ..errors import EmptySetError, InputError, InputTypeError
-from ._exact_atoms import with_exact_atoms
+from ._exact_atoms import ExactAtoms
 
 
 class Declaration:
@@ -28,12 +29,14 @@ class Declaration:
         parts = list(self.parts())
         for label, part in parts:
             _check_leaves(label, part)
+            _check_parameters(label, part)
         if self.constraints and not any(_involves(c, variable) for c in self.constraints):
             raise InputError(
                 f"None of the constraints involves the variable {variable.name()}. Were they "
                 "written for another variable?"
             )
-        if regularizer is not None and not _involves(regularizer, variable):
+        known = (v for _, part in parts[:-1] for v in part.variables())
+        if regularizer is not None and not any(_involves(regularizer, v) for v in known):
             raise InputError(f"`regularizer` does not involve the variable {variable.name()}.")
         found = {id(p): p for _, part in parts for p in part.parameters()}
         self.parameters: list[cp.Parameter] = list(found.values())
@@ -46,12 +49,15 @@ class Declaration:
         # objects' numbers again, and silently take a new variable for one of them.
         vars(self).update(state[0])
         ID_COUNTER.count = max(ID_COUNTER.count, state[1])
-        # A deep copy gets new numbers, but keeps compiled fragments that hold the old ones.
-        nodes = [part for _, part in self.parts()]
-        while nodes:
-            node = nodes.pop()
-            vars(node).pop("_lazy_canonical_form", None)
-            nodes += [arg for arg in node.args if isinstance(arg, cp.Expression)]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Declaration":
+        twin = object.__new__(Declaration)
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        # The copies get new numbers, but keep compiled fragments that hold the old ones.
+        for node in memo.values():
+            if isinstance(node, cp.Expression):
+                vars(node).pop("_lazy_canonical_form", None)
+        return twin
 
     def parts(self) -> Iterator[tuple[str, Any]]:
         """Each piece, with the words that name it in an error."""
@@ -61,9 +67,12 @@ class Declaration:
         if self.regularizer is not None:
             yield "`regularizer`", self.regularizer
 
-    def exact_constraints(self, prefer_power_cones: bool = False) -> list[cp.Constraint]:
-        """The constraints in order, with every atom compiled exactly."""
-        return [with_exact_atoms(constraint, prefer_power_cones) for constraint in self.constraints]
+    def rewritten(self, rewrite: ExactAtoms, level: cp.Expression) -> list[cp.Constraint]:
+        """The constraints in order, then regulariser <= level, then what the rewriting adds."""
+        constraints = [rewrite(constraint) for constraint in self.constraints]
+        if self.regularizer is not None:
+            constraints.append(rewrite(self.regularizer) <= level)
+        return constraints + rewrite.further
 
     def fingerprint(self) -> list[bytes]:
         """Changes when the value of a parameter does, even in place."""
@@ -143,6 +152,20 @@ def _check_leaves(label: str, part: Any) -> None:
             raise InputError(
                 f"The variable {variable.name()} in {label} is {(kinds or ['complex'])[0]}. Only "
                 "real, continuous variables are supported."
+            )
+
+
+def _check_parameters(label: str, part: Any) -> None:
+    """CVXPY does not list the parameters inside a perspective or a power cone's exponent."""
+    listed, nodes = {id(parameter) for parameter in part.parameters()}, [part]
+    while nodes:
+        node = nodes.pop()
+        nodes += [arg for arg in node.args if isinstance(arg, cp.Expression)]
+        held = [item for item in node.get_data() or () if isinstance(item, cp.Expression)]
+        for parameter in (p for item in held for p in item.parameters() if id(p) not in listed):
+            raise InputError(
+                f"CVXPY would freeze the parameter {parameter.name()} in {label}, inside "
+                f"{type(node).__name__}. Write its value there, and make a new set for a new value."
             )
 
 

@@ -1,69 +1,130 @@
-"""Rewrite the atoms that CVXPY would compile to another set than the one declared.
-
-It rounds exponents and weights to fractions, and drops the small pivots of a quadratic form.
-"""
+"""Rewrite the atoms that CVXPY would compile to another set, or to a needlessly degenerate one."""
 
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms.elementwise.power import PowerApprox
+from cvxpy.atoms.elementwise.power import Power, PowerApprox
 from cvxpy.atoms.geo_mean import GeoMeanApprox
-from cvxpy.atoms.pnorm import PnormApprox
+from cvxpy.atoms.pnorm import Pnorm, PnormApprox
 from cvxpy.atoms.quad_form import QuadForm
 
-from .._arrays import EPS, Array
+from .. import _limits
+from .._arrays import EPS, Matrix
 
-_DROPPED = 1e-8  # CVXPY drops pivots below 2e-10 of the largest
 _ROUNDING = 1e-14  # as between 1 / 3 and the fraction that it stands for
+_DROPPED = 1e-8  # CVXPY drops the pivots of a quadratic form below 2e-10 of the largest
 
 
-def with_exact_atoms(node: Any, prefer_power_cones: bool = False) -> Any:
-    """The expression or constraint with such atoms replaced; itself if it has none.
+class ExactAtoms:
+    """Undoes the rounding of exponents and weights, and the loss of small pivots."""
 
-    `prefer_power_cones` also replaces exact powers that need a chain of second-order cones. A chain
-    is degenerate wherever its argument is 0, but more solvers accept it.
+    def __init__(self) -> None:
+        self.further: list[cp.Constraint] = []  # what the rewritten atoms need beside them
+
+    def __call__(self, node: Any) -> Any:
+        """The expression or constraint rewritten; itself if nothing in it needs to be."""
+        if not isinstance(node, cp.Expression | cp.Constraint):
+            return node
+        args = [self(arg) for arg in node.args]
+        if (replacement := self._replace(node, args)) is not None:
+            return replacement
+        unchanged = all(new is old for new, old in zip(args, node.args, strict=True))
+        return node if unchanged else node.copy(args)
+
+    def _replace(self, node: Any, args: list[Any]) -> Any:
+        if getattr(node, "approx_error", 0.0) > _ROUNDING:
+            return _with_power_cones(node, args[0])
+        fixed = isinstance(node, QuadForm) and not args[1].parameters()
+        return _with_small_pivots(node, args) if fixed else None
+
+
+class RegularAtoms(ExactAtoms):
+    """Also avoids the forms on which Newton's method is singular. Not every solver takes these.
+
+    The result may hold the current values of parameters, but only where the original is not DPP.
     """
-    if not isinstance(node, cp.Expression | cp.Constraint):
-        return node
-    args = [with_exact_atoms(arg, prefer_power_cones) for arg in node.args]
-    if getattr(node, "approx_error", 0.0) > _ROUNDING or (prefer_power_cones and _is_chain(node)):
-        if isinstance(node, PowerApprox):
-            return cp.power(args[0], node.get_data()[0], approx=False)
-        if isinstance(node, PnormApprox):
-            return cp.pnorm(args[0], node.original_p, node.axis, node.keepdims, approx=False)
-        if isinstance(node, GeoMeanApprox):
-            return cp.atoms.GeoMean(args[0], *node.get_data())
-    if isinstance(node, QuadForm) and _is_fixed(args[1]):
-        sign = 1 if node.is_atom_convex() else -1
-        if (root := _root_if_graded(sign * args[1].value)) is not None:
-            return sign * cp.sum_squares(root @ cp.vec(args[0], order="F"))
-    unchanged = all(new is old for new, old in zip(args, node.args, strict=True))
-    return node if unchanged else node.copy(args)
+
+    def _replace(self, node: Any, args: list[Any]) -> Any:
+        if isinstance(node, cp.Constraint) or node.is_constant():
+            return None
+        # A chain of second-order cones is degenerate wherever its argument is 0.
+        if isinstance(node, Pnorm) and node.p != 2:
+            direct = node.p > 1 and node.shape == () and args[0].is_affine() and args[0].is_real()
+            return (
+                self._p_norm(args[0], node.original_p)
+                if direct
+                else _with_power_cones(node, args[0])
+            )
+        if isinstance(node, Power) and (node.p_used or 0) > 1 and node.p_used != 2:
+            if node.p_used % 2 == 0 and args[0].is_affine():
+                self.further += (
+                    node._domain()
+                )  # such as x >= 0 for x**6, which the exact form lacks
+            return _with_power_cones(node, args[0])
+        if isinstance(node, cp.rel_entr | cp.kl_div):
+            return self._divergence(node, *args)
+        if isinstance(node, QuadForm):
+            return _with_small_pivots(node, args)
+        return super()._replace(node, args)
+
+    def _p_norm(self, argument: cp.Expression, p: Any) -> cp.Expression:
+        """As CVXPY's form, without absolute values: the power cone takes those itself."""
+        bound, shares = cp.Variable(nonneg=True), cp.Variable(argument.size)
+        cone = cp.PowCone3D(
+            shares, bound * np.ones(argument.size), cp.vec(argument, order="F"), 1 / float(p)
+        )
+        self.further += [cone, cp.sum(shares) == bound]
+        return bound
+
+    def _divergence(self, node: Any, x: cp.Expression, prior: cp.Expression) -> Any:
+        """A zero in the prior forces a zero in x, through a cone that has no interior."""
+        if prior.variables() or prior.parameters() or x.shape != node.shape:
+            return None
+        zeros = np.broadcast_to(_dense(prior.value) == 0, node.shape).astype(float)
+        if not zeros.any():
+            return None
+        self.further.append(cp.multiply(zeros, x) == 0)
+        return type(node)(x + zeros, prior + zeros)  # both divergences are 0 at (1, 1)
 
 
-def _is_chain(node: Any) -> bool:
+def _with_power_cones(node: Any, argument: cp.Expression) -> Any:
+    if isinstance(node, PowerApprox):
+        return cp.power(argument, node.get_data()[0], approx=False)
     if isinstance(node, PnormApprox):
-        return node.p != 2
-    if not isinstance(node, PowerApprox) or node.p_used is None:
-        return False
-    # For even powers such as 6 the two forms differ in their domain, so they stay as declared.
-    return node.p_used > 1 and (node.p_used % 2 != 0 or node.p_used in (4, 8, 16))
+        return cp.pnorm(argument, node.original_p, node.axis, node.keepdims, approx=False)
+    return cp.atoms.GeoMean(argument, *node.get_data()) if isinstance(node, GeoMeanApprox) else None
 
 
-def _is_fixed(matrix: cp.Expression) -> bool:
-    return matrix.is_constant() and not (matrix.parameters() or matrix.is_complex())
-
-
-def _root_if_graded(P: Any) -> Array | None:
-    """R with R'R = P, if P has eigenvalues that are tiny but more than rounding."""
-    if sp.issparse(P) or not np.isfinite(P).all():  # CVXPY factors a sparse matrix in full
+def _with_small_pivots(node: QuadForm, args: list[Any]) -> Any:
+    x, P = args
+    if P.variables() or P.is_complex() or x.is_complex():
         return None
-    scales = np.sqrt(np.where(P.diagonal() > 0, P.diagonal(), 1.0))
+    sign = 1 if node.is_atom_convex() else -1
+    root = _root_if_graded(sign * P.value)
+    return None if root is None else sign * cp.sum_squares(root @ cp.vec(x, order="F"))
+
+
+def _root_if_graded(P: Matrix) -> Matrix:
+    """R with R'R = P, if P has eigenvalues that are tiny but more than rounding; else None."""
+    diagonal = P.diagonal()
+    if sp.issparse(P) and P.count_nonzero() == np.count_nonzero(diagonal):
+        return (
+            sp.diags_array(np.sqrt(diagonal.clip(0))).tocsr()[diagonal > 0]
+            if diagonal.any()
+            else None
+        )
+    if len(diagonal) > _limits.DENSE_METRIC // 2 or not np.isfinite(P := _dense(P)).all():
+        return None
+    scales = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
     values, vectors = np.linalg.eigh(P / np.outer(scales, scales))
     kept = values > max(8 * len(P) * EPS * values[-1], -4 * values[0])
     own = np.linalg.eigvalsh(P)
     if np.count_nonzero(own > _DROPPED * own[-1]) >= np.count_nonzero(kept):
         return None
     return (vectors[:, kept] * np.sqrt(values[kept])).T * scales
+
+
+def _dense(matrix: Matrix) -> np.ndarray:
+    return matrix.toarray() if sp.issparse(matrix) else np.asarray(matrix)

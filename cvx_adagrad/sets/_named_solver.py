@@ -17,7 +17,7 @@ from ..errors import InputError, InputTypeError, ProjectionError, SizeLimitError
 from ..metrics import Diagonal, Metric
 from ._compiled import CVXPY_LOCK
 from ._declaration import Declaration
-from ._exact_atoms import with_exact_atoms
+from ._exact_atoms import ExactAtoms
 
 # CVXPY's own defaults leave errors of 1e-4 in x. Short steps keep Clarabel near the central path,
 # which on curved sets is worth three digits. The user's options override these.
@@ -69,7 +69,7 @@ class NamedSolver:
     def project(self, y: Array, metric: Metric, penalty: float, size: float) -> Array:
         """The solver's answer, not yet checked. `size` is about that of x."""
         unit, kind = metric.normalised(), "diagonal" if isinstance(metric, Diagonal) else "full"
-        scale = 1 / (max(size, peak(y)) or 1.0)
+        scale = 1 / min(max(size, peak(y)) or 1.0, 1.0)  # solvers' tolerances are absolute below 1
         with CVXPY_LOCK:
             problem = self.problem(kind)
             root, target, price = self._problems[kind][1]
@@ -99,38 +99,40 @@ class NamedSolver:
         root = cp.Parameter(n if kind == "diagonal" else (n, n), name="root")
         target, price = cp.Parameter(n, name="target"), cp.Parameter(nonneg=True, name="price")
         image = cp.multiply(root, x) if kind == "diagonal" else root @ x
-        objective, constraints = (
-            cp.sum_squares(image - target),
-            self._declaration.exact_constraints(),
-        )
+        objective, level = cp.sum_squares(image - target), cp.Variable(name="regularizer")
+        constraints = self._declaration.rewritten(ExactAtoms(), level)
         if regularizer is not None:  # through its epigraph, as it may hold parameters of its own
-            level = cp.Variable(name="regularizer")
             objective += price * level
-            constraints.append(with_exact_atoms(regularizer) <= level)
         return cp.Problem(cp.Minimize(objective), constraints), [root, target, price]
 
     def _solve(self, problem: cp.Problem) -> None:
         # OSQP prints a line about polishing even when it is not verbose.
         chatty = self.name == "OSQP" and not self._options.get("verbose")
+        if problem.status is None:
+            self._check_cones(problem)
         try:
             with contextlib.redirect_stdout(io.StringIO()) if chatty else contextlib.nullcontext():
-                try:
-                    problem.get_problem_data(self.name) if problem.status is None else None
-                except cp.SolverError as error:
-                    raise InputError(
-                        f"The solver {self.name} cannot handle this set. Leave `solver` out, or "
-                        "name one that takes its cones, such as CLARABEL."
-                    ) from error
                 problem.solve(solver=self.name, **self._options)
         except cp.SolverError as error:
             raise ProjectionError(
                 f"{self.name} failed: {error} Change `solver_options`, or leave `solver` out."
             ) from error
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{self.name} refuses its `solver_options`: {error}") from error
         if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
             raise ProjectionError(
                 f"{self.name} ended with the status {problem.status!r}. Change `solver_options`, "
                 "or leave `solver` out."
             )
+
+    def _check_cones(self, problem: cp.Problem) -> None:
+        try:
+            problem.get_problem_data(self.name)
+        except cp.SolverError as error:
+            raise InputError(
+                f"The solver {self.name} cannot handle this set. Leave `solver` out, or name one "
+                "that takes its cones, such as CLARABEL."
+            ) from error
 
 
 @contextlib.contextmanager

@@ -87,13 +87,15 @@ class Projector:
         if metric.singular:
             geometry.check_singular_metric()
         x = named.project(y, metric, penalty, peak(geometry.nearest_origin))
-        # A minimiser is a fixed point of the projected gradient step, whatever the status says.
-        stepped = x - metric.apply(x - y) / metric.largest
-        again, _ = geometry.project(stepped, euclidean, self._memory, penalty / metric.largest)
-        miss = peak(again - x) / (max(peak(again), peak(y)) or 1.0)
+        if metric.singular:  # any minimiser is a fixed point of the projected gradient step
+            stepped = x - metric.apply(x - y) / metric.largest
+            exact, _ = geometry.project(stepped, euclidean, self._memory)
+        else:
+            exact, _ = geometry.project(y, metric, self._memory, penalty)
+        miss = peak(exact - x) / (max(peak(exact), min(peak(y), geometry.least_length)) or 1.0)
         if not miss <= _GROSS:
             raise ProjectionError(
-                f"{named.name} reported success, but its point misses the optimality conditions "
+                f"{named.name} reported success, but its point misses the verified one "
                 f"by {miss:.1e} of the data. Tighten `solver_options`, or leave `solver` out."
             )
         return x, named.name

@@ -75,7 +75,8 @@ def _proves_empty(problem: Problem, centre: Array, slack: Array, z: Array) -> bo
     margin, terms = float(-slack @ z), float(abs(slack) @ abs(z))
     rounding = 1e-13 * float((abs(c.b) + peak(centre)) @ abs(z))
     # The margin must rule out all points within 1e8 times the distance of the rows involved.
-    return margin > rounding and margin * peak(z) > 1e8 * terms * peak(c.transpose @ z)
+    leftover = peak(c.transpose @ z / _column_peaks(problem))
+    return margin > rounding and margin * peak(z) > 1e8 * terms * leftover
 
 
 def _is_descent_ray(problem: Problem, ray: Array) -> bool:
@@ -83,3 +84,9 @@ def _is_descent_ray(problem: Problem, ray: Array) -> bool:
     slack = -(c.A @ ray)
     descent = -float(cost @ ray) / peak(cost)
     return descent > 1e8 * peak(c.cones.project(slack)[0] - slack)
+
+
+def _column_peaks(problem: Problem) -> Array:
+    """The units of the variables, which a certificate must not depend on."""
+    peaks = abs(problem.constraints.by_columns).max(axis=0).toarray().ravel()
+    return np.where(peaks > 0, peaks, 1.0)

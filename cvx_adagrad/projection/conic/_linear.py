@@ -59,7 +59,11 @@ def _solve_sparse(
     diagonal = np.append(ridge, -np.copysign(1 / np.maximum(abs(weights), 1.0), weights))
     row, every = np.arange(len(gap)).repeat(np.diff(B.indptr)), np.arange(size)
     values = B.data * scale[row]
-    parts = [(diagonal, every, every), (values, n + row, B.indices), (values, B.indices, n + row)]
+    parts: list[tuple[np.ndarray, ...]] = [
+        (diagonal, every, every),
+        (values, n + row, B.indices),
+        (values, B.indices, n + row),
+    ]
     if hessian.ndim == 1:
         diagonal[: len(hessian)] += hessian
     else:

@@ -84,7 +84,7 @@ def _iterate(problem: Problem, start: Solution, steps: int, zoom: float) -> Solu
             dual * zoom**2 <= 1e-12 * weakest or settled or moved > 0.9 * before
         ):
             return here
-        if error <= tolerated and moved <= _SETTLED:
+        if error <= tolerated and primal <= 10 * _ROUNDING and moved <= _SETTLED:
             accepted, tolerated = here, error
         stalls, best = 0 if error < 0.9 * best else stalls + 1, min(best, error)
         if step == steps or stalls > (2 if accepted and zoom == 1 else steps // 4):

@@ -1,6 +1,7 @@
 """The problem that the general route solves, and the residuals that decide whether it has."""
 
 import copy
+import math
 from functools import cached_property
 from typing import NamedTuple
 
@@ -74,7 +75,9 @@ class Problem:
         # objective up to 1 / softness, which brings the smallest eigenvalue to 1e-4.
         self.softness = 1.0 if metric is None else min(1.0, 1e4 * metric.smallest)
         offsets = constraints.offsets
-        self.reach = peak(y) or 1e-3 * (float(offsets[offsets > 0].min()) if offsets.any() else 1.0)
+        least = float(offsets[offsets > 0].min()) if offsets.any() else 0.0
+        self.reach = max(peak(y), 1e-30 * least) if y.any() else 1e-3 * (least or 1.0)
+        self._least_size = min(1e-4 * self.reach, 1e2 * peak(offsets) or math.inf)
 
     def gradient(self, u: Array) -> Array:
         if self.metric is None:
@@ -100,7 +103,7 @@ class Problem:
     def size(self, u: Array, z: Array) -> float:
         """The length against which feasibility is judged: that of x, unless x is near 0."""
         c = self.constraints
-        return max(peak(u[c.at]), 1e-4 * self.reach, 1e-2 * peak(c.offsets[z != 0]))
+        return max(peak(u[c.at]), self._least_size, 1e-2 * peak(c.offsets[z != 0]))
 
     def errors(
         self, size: float, gradient: Array, z: Array, gap: Array, force: Array
@@ -121,9 +124,9 @@ class Problem:
         It is large where z grows without bound, as when constraints only touch; and where u does,
         as when a linear objective has no minimum.
         """
-        hidden = abs(float(at.z @ gap))
+        hidden = float(abs(at.z) @ abs(gap))
         if self.metric is not None:
-            return hidden / (max(size, self.reach) * self.pull(size, gradient))
+            return hidden / max(size, self.reach) / self.pull(size, gradient)
         terms = abs(gradient) @ abs(at.u) + peak(gradient) * max(
             self.reach, self.size(0 * at.u, at.z)
         )

@@ -27,15 +27,15 @@ class Search:
         self.error = np.inf
         self._closest: Solution | None = None
 
-    def quickly(self, last: Solution | None) -> Found | None:
+    def quickly(self, last: Solution | None, warm: bool = True) -> Found | None:
         """From the solution of a nearby problem, if there is one, and then from Clarabel's."""
         if last is not None:
             self.centre = last.u
-        if last is not None and self.problem.metric is not None:
+        if last is not None and warm:
             if found := self._refine(last, "newton", _WARM_STEPS):
                 return found
             self.tried.append("Newton from the last solution")
-        return self._from_clarabel(self._width())
+        return self._from_clarabel(max(self._width(), self._violation()))
 
     def origin(self) -> Solution | None:
         """u = 0, if it is feasible."""
@@ -83,6 +83,11 @@ class Search:
 
     def _distance(self) -> float:
         return peak(self.centre[self.problem.constraints.at] - self.problem.y) or 1.0
+
+    def _violation(self) -> float:
+        c = self.problem.constraints
+        slack = c.b - c.A @ self.centre
+        return peak(c.cones.project(slack)[0] - slack)
 
     def _width(self) -> float:
         """A typical slack at the centre, by preference of the curved blocks."""

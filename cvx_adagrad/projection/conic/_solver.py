@@ -1,6 +1,7 @@
 """Projections and support values of a conic form."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ class ConicAnswer(NamedTuple):
     problem: Problem
     scaling: Scaling
     route: str
+    misses: int  # solves in a row that the last solution did not lead to
 
     @property
     def x(self) -> Array:
@@ -73,6 +75,8 @@ class ConicSolver:
         nearest = self._solve(y, euclidean, None, last)
         if nearest.is_unmoved():
             return nearest
+        if self._is_remote(nearest):
+            return self._project_around(nearest.x, y, unit)
         first = self._solve(y, unit, None, nearest)
         tried: list[str] = []
         if (u := nearest_minimiser(first.problem, first.solution, tried)) is None:
@@ -81,14 +85,39 @@ class ConicSolver:
         return first._replace(solution=solution, route=f"{first.route}, then ties")
 
     @np.errstate(all="ignore")
-    def minimise(self, direction: Array, last: ConicAnswer) -> ConicAnswer:
+    def minimise(self, direction: Array, last: ConicAnswer, patient: bool) -> ConicAnswer:
         """A point with the least direction @ x. Raises UnboundedSetError if there is none."""
         cost = self._usual.scatter(direction / peak(direction))
-        return self._solve(last.x, None, cost, last)
+        return self._solve(last.x, None, cost, last, patient)
+
+    def _is_remote(self, nearest: ConicAnswer) -> bool:
+        """Whether y and the curved part of the set lie close together, far from the origin."""
+        curved = peak(nearest.solution.s[self.form.cones.linear :])
+        return curved > 0 and peak(nearest.x) > 30 * max(
+            curved, peak(nearest.x - nearest.problem.y)
+        )
+
+    def _project_around(self, centre: Array, y: Array, unit: Metric) -> ConicAnswer:
+        """Ties tell zero from non-zero against the size of x, which should be that of the set."""
+        shift = np.zeros(self.form.A.shape[1])
+        shift[self.form.at] = centre
+        moved = replace(self.form, b=self.form.b - self.form.A.dot(shift))
+        local = ConicSolver(moved).project(y - centre, unit)
+        solution = local.solution._replace(u=local.solution.u + shift)
+        problem = Problem(self._constraints(local.scaling), y, unit)
+        return local._replace(solution=solution, problem=problem)
 
     def _solve(
-        self, y: Array, metric: Metric | None, cost: Array | None, last: ConicAnswer | None
+        self,
+        y: Array,
+        metric: Metric | None,
+        cost: Array | None,
+        last: ConicAnswer | None,
+        patient: bool = True,
     ) -> ConicAnswer:
+        # Where the active set changes wholesale, a warm start only costs time. Try it now and then.
+        misses = last.misses if last else 0
+        warm = metric is not None and (misses < 2 or misses % 4 == 0)
         tried: list[str] = []
         searches: list[tuple[Search, Scaling]] = []
 
@@ -103,7 +132,9 @@ class ConicSolver:
             search = begin(scaling)
             if start is None and not y.any():  # often a member, and then maybe the apex of a cone
                 start = search.origin()
-            yield search.quickly(start), search, scaling
+            yield search.quickly(start, warm), search, scaling
+            if not patient:
+                return
             # The data may have misled the scaling: try it for the size that x seems to have.
             for length in (peak(search.centre[self.form.at]), peak(y)):
                 if length and not any(known.suits(length) for _, known in searches):
@@ -113,7 +144,8 @@ class ConicSolver:
 
         for found, search, scaling in attempts():
             if found:
-                return ConicAnswer(found.solution, search.problem, scaling, found.route)
+                misses = 0 if found.route == "newton" else misses + 1
+                return ConicAnswer(found.solution, search.problem, scaling, found.route, misses)
         raise _failure("a support point" if metric is None else "the projection", tried)
 
     def _constraints(self, scaling: Scaling) -> Constraints:
@@ -133,7 +165,7 @@ class ConicSolver:
 
 def _failure(goal: str, tried: list[str]) -> ProjectionError:
     return ProjectionError(
-        f"Could not verify {goal}. Tried: {'; '.join(dict.fromkeys(tried))}. This happens on sets "
-        "whose constraints only touch, such as two tangent balls: write such a part as an "
-        "equality, or give it some room."
+        f"Could not verify {goal}. Tried: {'; '.join(dict.fromkeys(tried))}. This happens where "
+        "constraints only touch, as two tangent balls do, or only just fail to: write such a part "
+        "as an equality, or give it some room."
     )

@@ -23,13 +23,15 @@ def unit_hessian(metric: Metric) -> tuple[Array, float]:
 class ActiveSet:
     name = "active set"
 
-    def __init__(self, polytope: Polytope) -> None:
-        self.polytope = polytope
+    def __init__(self, polytope: Polytope, takes_diagonal: bool) -> None:
+        self.polytope, self._takes_diagonal = polytope, takes_diagonal
 
     def project(self, y: Array, metric: Metric, penalty: float, memory: Memory) -> Array | None:
         polytope = self.polytope
         if polytope.holds(y):
             return y
+        if not self._takes_diagonal and isinstance(metric, Diagonal):
+            return None
         if metric.singular:
             return nearest_minimiser(self, y, metric, memory)
         program = Program(polytope, *unit_hessian(metric), y, None)
