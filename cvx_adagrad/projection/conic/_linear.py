@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from scipy.linalg.lapack import dgesv
 from scipy.sparse.linalg import splu
 
-from ..._arrays import Array, Matrix
+from ..._arrays import Array, Matrix, peak
 
 _SOFT = 1e2  # a row of at most this weight is folded into the Hessian, at no cost in accuracy
 _DENSE_SIZE = 120
@@ -70,9 +70,26 @@ def _solve_sparse(
         parts.append((hessian[hessian != 0], *hessian.nonzero()))
     entries, i, j = map(np.concatenate, zip(*parts, strict=True))
     system = sp.csc_array((entries, (i, j)), (size, size))
+    side = -np.concatenate([force, scale * gap])
     try:
-        factors = splu(system, "MMD_AT_PLUS_A", 1e-3, 1, 1, {"SymmetricMode": True})
-        answer = factors.solve(-np.concatenate([force, scale * gap]))
+        answer = _without_pivoting(system, side)
+        if answer is None:
+            answer = splu(system, "COLAMD", 1e-3, 1, 1).solve(side)
     except RuntimeError:  # exactly singular
         answer = np.full(size, np.nan)
     return answer[:n], scale * answer[n:]
+
+
+def _without_pivoting(system: sp.csc_array, side: Array) -> Array | None:
+    """Diagonal pivots keep the factors sparse. Tiny ones cost digits, which refinement restores."""
+    try:
+        factors = splu(system, "MMD_AT_PLUS_A", 0.0, 1, 1, {"SymmetricMode": True})
+    except RuntimeError:  # a pivot has cancelled
+        return None
+    answer, rest = np.zeros(len(side)), side
+    for _ in range(5):
+        answer += factors.solve(rest)
+        rest = side - system @ answer
+        if peak(rest) <= 1e-9 * peak(side):
+            return answer
+    return None

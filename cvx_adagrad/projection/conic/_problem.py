@@ -126,7 +126,11 @@ class Problem:
         """
         hidden = float(abs(at.z) @ abs(gap))
         if self.metric is not None:
-            return hidden / max(size, self.reach) / self.pull(size, gradient)
+            return (
+                hidden
+                / max(peak(at.u[self.constraints.at]), self.reach)
+                / self.pull(size, gradient)
+            )
         terms = abs(gradient) @ abs(at.u) + peak(gradient) * max(
             self.reach, self.size(0 * at.u, at.z)
         )
