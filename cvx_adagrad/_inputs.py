@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -84,6 +84,15 @@ def as_number_or_auto(value: Any, name: str, *, zero_ok: bool = False) -> float 
     if value != "auto":
         raise InputError(f"`{name}` must be 'auto' or a number, not {value!r}.")
     return None
+
+
+def as_count(value: Any, name: str) -> int:
+    """A whole number of rounds, at least 1."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InputTypeError(f"`{name}` must be a whole number, not {value!r}.")
+    if value < 1:
+        raise InputError(f"`{name}` must be at least 1, not {value}.")
+    return int(value)
 
 
 def as_choice(value: Any, choices: Collection[str], name: str) -> str:

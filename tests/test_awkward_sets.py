@@ -91,7 +91,9 @@ def test_a_nearly_degenerate_cone_gives_the_point_or_an_error(bound):
 def test_extreme_distances(distance):
     K = ca.ConvexSet(x, [cp.pnorm(x, 3) <= 1])
     expected = [min(distance, 1), 0, 0, 0]
-    assert_allclose(K.project([distance, 0, 0, 0]), expected, rtol=1e-9, atol=1e-9 * max(expected[0], 1e-25))
+    assert_allclose(
+        K.project([distance, 0, 0, 0]), expected, rtol=1e-9, atol=1e-9 * max(expected[0], 1e-25)
+    )
 
 
 def test_rounding_near_the_origin_is_tolerated():
@@ -125,3 +127,28 @@ def test_a_regulariser_on_an_auxiliary_variable():
         ca.ConvexSet(x, [t == 2 * x]), 1.0, eps=1, x0=[3, 1, 0, 0], regularizer=cp.norm1(t)
     )
     assert_allclose(opt.step(np.zeros(4)), [1, 0, 0, 0], atol=1e-12)
+
+
+DISCS = {
+    "norm": lambda: [cp.norm(x) <= 1, x <= 0.9 + x[0]],
+    "nested": lambda: [cp.exp(cp.sum_squares(x)) <= np.e],
+    "spectral": lambda: [cp.sigma_max(cp.reshape(x, (4, 1), order="C")) <= 1],
+    "1.5-norm": lambda: [cp.pnorm(x, 1.5) <= 1],
+}
+
+
+@pytest.mark.parametrize("beyond", [0, 1e-10, 1e-7])
+@pytest.mark.parametrize("name", DISCS)
+def test_minimisers_that_only_graze_the_boundary(name, beyond):
+    K = ca.ConvexSet(x, [*DISCS[name](), x[3] <= 0])
+    assert_allclose(K.project([1 + beyond, 0.5, -0.3, 0], [1, 0, 0, 0]), [1, 0, 0, 0], atol=1e-8)
+    # The same while another constraint keeps the objective positive.
+    assert_allclose(K.project([1 + beyond, 0.5, -0.3, 2], [1, 0, 0, 1]), [1, 0, 0, 0], atol=1e-8)
+
+
+@pytest.mark.parametrize("depth", [1e-4, 1e-6, 1e-8])
+@pytest.mark.parametrize("name", ["norm", "nested", "spectral"])
+def test_minimisers_that_only_just_cut_the_set(name, depth):
+    x_2 = np.sqrt(depth * (2 - depth))
+    got = ca.ConvexSet(x, DISCS[name]()).project([1 - depth, 0.5, 0, 0], [1, 0, 0, 0])
+    assert_allclose(got, [1 - depth, x_2, 0, 0], atol=1e-8)

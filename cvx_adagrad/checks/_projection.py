@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 from .._arrays import Array
 from .._inputs import as_array, as_choice, as_number, as_point
 from ..errors import InputError, InputTypeError
-from ..learners._learner import as_set
 from ..metrics import HISTORIES, Diagonal, as_metric, check_dense_size
-from ..sets import ConvexSet
+from ..sets import ConvexSet, as_set
 from ._arguments import as_integer, as_list, check_function
 from ._faults import Counterexample, Fault
 from ._judge import Judge

@@ -12,9 +12,9 @@ from .._arrays import Array, clip, peak
 from .._inputs import as_choice, as_number_or_auto
 from ..errors import CheckpointError, InputError
 from ..metrics import HISTORIES, DiagonalHistory, History, Metric
-from ..sets import ConvexSet, Projection, describe
+from ..sets import ConvexSet, Projection, as_set, describe
 from . import _checkpoint
-from ._learner import Learner, as_set, check_step, diameter
+from ._learner import Learner, check_step, diameter
 from ._sparse import SparseGradient
 
 _AUTO_EPS = 1e-4

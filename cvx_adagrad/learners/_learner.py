@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from .._arrays import Array, brief, norm, peak
 from .._display import Described
 from .._inputs import as_point
-from ..errors import InputError, InputTypeError, UnboundedSetError
+from ..errors import InputError, UnboundedSetError
 from ..metrics import Diagonal, Metric
-from ..sets import ConvexSet, Projection
+from ..sets import ConvexSet, Projection, as_set
 from ._sparse import SparseGradient
 
 _START_TOLERANCE = 1e-6  # admits a start that was stored as float32
@@ -104,6 +104,10 @@ class Learner(Described):
         """For the package's own use: whether a sparse gradient moves only its own coordinates."""
         return False
 
+    def fingerprint(self) -> list[bytes]:
+        """For the package's own use: the values of the set's and the regulariser's parameters."""
+        return self._projector.compiled.declaration.fingerprint()
+
     def update(self, g: Array | SparseGradient) -> None:
         """For the package's own use: `step` for a flat gradient that is known to be finite."""
         self._x = self._next_point(g.dense(len(self._x)) if isinstance(g, SparseGradient) else g)
@@ -130,12 +134,6 @@ class Learner(Described):
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _projector=self._projector.fresh())
         return twin
-
-
-def as_set(K: Any) -> ConvexSet:
-    if not isinstance(K, ConvexSet):
-        raise InputTypeError(f"`K` must be a ConvexSet, not {type(K).__name__}.")
-    return K
 
 
 def check_step(y: Array) -> None:

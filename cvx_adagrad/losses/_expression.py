@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays import Array, norm
+from .._inputs import as_count
 from ..errors import InputError, InputTypeError
 from ..sets import ConvexSet, describe
 from ._loss import Form, Gradient, Loss, finite, undefined
-from ._rows import Rows, as_count, as_rows
+from ._rows import Rows, as_rows
 from ._tape import Tape, substitute, value_of
 
 

@@ -9,12 +9,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._arrays import Array
-from .._inputs import as_array, as_point, check_shape
+from .._inputs import as_array, as_count, as_point, check_shape
 from ..errors import InputError, InputTypeError
 from ..learners import SparseGradient
 from ..sets import ConvexSet
 from ._loss import Gradient, Loss
-from ._rows import as_count
 
 
 class Function(Loss):

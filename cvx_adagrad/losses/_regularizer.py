@@ -28,9 +28,9 @@ class Regularizer:
         return Regularizer, (self._expression,)
 
 
-def as_regularizer(expression: cp.Expression | None) -> Regularizer | None:
+def as_regularizer(expression: cp.Expression | None, x: cp.Variable) -> Regularizer | None:
     """None also if only a solver could evaluate it, as with auxiliary variables or an indicator."""
-    if expression is not None and len(expression.variables()) == 1:
+    if expression is not None and [v.id for v in expression.variables()] == [x.id]:
         with contextlib.suppress(InputError):
             return Regularizer(expression)
     return None

@@ -1,7 +1,6 @@
 """Data with one row a round."""
 
 import math
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import scipy.sparse as sp
 
 from .._arrays import Array, Matrix
 from .._inputs import as_array
-from ..errors import InputError, InputTypeError
+from ..errors import InputError
 
 
 class Rows(NamedTuple):
@@ -57,12 +56,3 @@ def as_rows(data: Any, name: str) -> Rows:
     matrix = np.array(array, order="C").reshape(len(array), math.prod(shape))
     labels = data.index if hasattr(data, "iloc") else None
     return Rows(matrix, shape, labels, getattr(data, "columns", None))
-
-
-def as_count(value: Any, name: str) -> int:
-    """A whole number of rounds, at least 1."""
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise InputTypeError(f"`{name}` must be a whole number, not {value!r}.")
-    if value < 1:
-        raise InputError(f"`{name}` must be at least 1, not {value}.")
-    return int(value)

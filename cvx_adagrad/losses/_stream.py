@@ -7,12 +7,12 @@ import cvxpy as cp
 import scipy.sparse as sp
 
 from .._arrays import Array
+from .._inputs import as_count
 from ..errors import InputError, InputTypeError
 from ..sets import ConvexSet
 from ._function import as_feedback, takes_round
 from ._loss import Gradient, Loss
 from ._models import Linear
-from ._rows import as_count
 
 
 class Stream(NamedTuple):

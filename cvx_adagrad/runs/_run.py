@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._arrays import Array
+from .._inputs import as_count
 from ..errors import InputError, InputTypeError
 from ..learners import Learner
 from ..losses import Loss
 from ..losses._regularizer import as_regularizer
-from ..losses._rows import as_count
 from ..losses._stream import as_stream
 from ._progress import progress_bar
 from ._recorder import Recorder
@@ -69,7 +69,7 @@ def run(
     if not (callback is None or callable(callback)):
         raise InputTypeError(f"`callback` must be callable, not {type(callback).__name__}.")
     stream, every = as_stream(losses, learner.K, rounds), as_count(every, "every")
-    regularizer = as_regularizer(learner.regularizer)
+    regularizer = as_regularizer(learner.regularizer, learner.K.variable)
     recorder = Recorder(learner, every, regularizer)
     recorder.check_room(stream.rounds or 0)
     watch = _Watch(learner)
@@ -115,14 +115,13 @@ class _Watch:
     """Notices when a parameter of the set or the regulariser leaves its first value."""
 
     def __init__(self, learner: Learner) -> None:
-        self._declaration = learner.K.projector(learner.regularizer).compiled.declaration
-        self._first, self._changed = self._declaration.fingerprint(), False
+        self._learner, self._first, self._changed = learner, learner.fingerprint(), False
         self.needed = bool(self._first)
 
     def changed(self) -> bool:
         """Whether one differs now, or did at an earlier call."""
         try:
-            self._changed = self._changed or self._declaration.fingerprint() != self._first
+            self._changed = self._changed or self._learner.fingerprint() != self._first
         except InputError:  # one has lost its value
             self._changed = True
         return self._changed

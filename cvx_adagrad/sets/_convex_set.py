@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from .._arrays import Array, generic_direction, peak
 from .._display import Described
 from .._inputs import as_choice, as_number, as_point
-from ..errors import InputError, ProjectionError
+from ..errors import InputError, InputTypeError, ProjectionError
 from ..metrics import HISTORIES, Diagonal, as_metric
 from ..projection import Geometry
 from ._compiled import Compiled
@@ -195,3 +195,9 @@ class ConvexSet(Described):
         if self._solver is None:
             return None
         return NamedSolver(declaration, self._solver, self._solver_options)
+
+
+def as_set(K: Any) -> ConvexSet:
+    if not isinstance(K, ConvexSet):
+        raise InputTypeError(f"`K` must be a ConvexSet, not {type(K).__name__}.")
+    return K

@@ -277,3 +277,11 @@ def test_hindsight_of_a_long_hinge_stream(widths, monkeypatch):
     least = cp.Problem(cp.Minimize(total), list(K.constraints)).solve(cp.CLARABEL)
     best = ca.run(ca.AdaGrad(K, 0.5), Hinge(A, y)).hindsight()
     assert best.loss == pytest.approx(least, rel=1e-7)
+
+
+def test_a_regulariser_on_an_auxiliary_variable_is_not_taken_for_one_on_x():
+    v, doubled = cp.Variable(2), cp.Variable(2)
+    K = ca.ConvexSet(v, [doubled == 2 * v, cp.abs(v) <= 1])
+    opt = ca.AdaGrad(K, 0.5, regularizer=0.1 * cp.norm1(doubled))
+    with pytest.raises(ca.InputError, match="auxiliary variables"):
+        ca.run(opt, ca.losses.Linear(np.eye(2))).regret()

@@ -69,7 +69,7 @@ def _iterate(problem: Problem, start: Solution, steps: int, zoom: float) -> Solu
     hessian, v = factor * problem.hessian, start.s - factor / excess * start.z
     roots = np.zeros(len(v)) if start.roots is None else start.roots.copy()
     moved = before = best = math.inf
-    accepted, tolerated, stalls = None, _ACCEPTED, 0
+    accepted, tolerated, stalls, brake = None, _ACCEPTED, 0, 1.0
     for step in range(steps + 1):
         s, jacobian = c.cones.project(v, roots)
         here, gradient = Solution(u, s, (s - v) * (excess / factor), roots), problem.gradient(u)
@@ -86,13 +86,15 @@ def _iterate(problem: Problem, start: Solution, steps: int, zoom: float) -> Solu
             return here
         if error <= tolerated and primal <= 10 * _ROUNDING and moved <= _SETTLED:
             accepted, tolerated = here, error
+        if 0.3 * best < error < 1e-8:  # the proximal terms themselves may be the brake
+            brake = max(brake / 5, 1e-4)
         stalls, best = 0 if error < 0.9 * best else stalls + 1, min(best, error)
         if step == steps or stalls > (2 if accepted and zoom == 1 else steps // 4):
             break
 
         rows, slopes, signs = jacobian(c.dense)
-        give = min(max(1e-5 * best, 1e-11), 1e-4)
-        ridge = lax * max(max(give, 1e-8) * firmness, 1e-15)
+        give = min(max(1e-5 * best, 1e-11 * brake), 1e-4)
+        ridge = lax * max(max(give, 1e-8 * brake) * firmness, 1e-15)
         weights = signs * (1 - slopes) / (slopes + give * (1 - slopes))
         if isinstance(excess, np.ndarray):
             weights *= rows**2 @ excess  # each row has unit length, within one block

@@ -9,6 +9,7 @@ from ..._arrays import Array, Matrix, peak
 from ...errors import EmptySetError
 from ...metrics import Diagonal
 from ..cones import CurvedCone, Product
+from ._grazing import from_inside, may_graze
 from ._newton import balance
 from ._problem import Constraints, Problem, Solution
 from ._search import Found, Search
@@ -19,6 +20,19 @@ _ELIMINATED = 1_500  # columns up to which the equalities are eliminated, by a d
 
 def nearest_minimiser(problem: Problem, solution: Solution, tried: list[str]) -> Array | None:
     """The u whose x is the minimiser nearest y, given any solution; None if none is verified."""
+    if problem.constraints.cones.curved:
+        if not may_graze(problem, solution):
+            u = _second_stage(problem, solution, tried, wary=True)
+            if u is not None:
+                return u
+        solution = from_inside(problem, solution) or solution
+    return _second_stage(problem, solution, tried, wary=False)
+
+
+def _second_stage(
+    problem: Problem, solution: Solution, tried: list[str], wary: bool
+) -> Array | None:
+    """If `wary`, give up at any sign that the minimisers only touch a cone."""
     u, y = solution.u, problem.y
 
     def search(constraints: Constraints, target: Array) -> Search:
@@ -26,7 +40,12 @@ def nearest_minimiser(problem: Problem, solution: Solution, tried: list[str]) ->
 
     def solve(constraints: Constraints, member: Solution, target: Array) -> Found | None:
         attempts = search(constraints, target)
-        return attempts.quickly(member) or attempts.patiently()
+        found = attempts.quickly(member)
+        if wary:
+            return (
+                found if found and peak(found.solution.z) <= 1e3 * attempts.problem.reach else None
+            )
+        return found or attempts.patiently()
 
     # A multiplier taken for zero only makes this stage fail, whereas noise taken for a multiplier
     # would cut off minimisers. So the stricter reading comes last.
@@ -48,6 +67,8 @@ def nearest_minimiser(problem: Problem, solution: Solution, tried: list[str]) ->
                 return reduced.point(found.solution.u)
         if found := solve(ties, start, y):
             return found.solution.u
+        if wary:
+            break
     return None
 
 
