@@ -38,7 +38,7 @@ def main():
     args = parser.parse_args()
     routes, faults, worst, start = collections.Counter(), 0, 0.0, time.process_time()
     for seed in range(args.seed, args.seed + args.rounds // ROUNDS_PER_RUN):
-        label = "while declaring"
+        label, opt = "while declaring", None
         try:
             opt, G, violation, label = draw(seed)
             for g in G:
@@ -49,7 +49,7 @@ def main():
                     raise ArithmeticError(f"infeasible by {miss:.1e}")
         except (ca.CvxAdaGradError, ArithmeticError) as error:
             faults += 1
-            print(f"seed {seed} ({label}), round {opt.t}: {str(error)[:60]}", flush=True)
+            print(f"seed {seed} ({label}), round {opt and opt.t}: {str(error)[:60]}", flush=True)
     for route, count in routes.most_common():
         print(f"{count:8,}  {route}")
     print(

@@ -92,7 +92,7 @@ def test_extreme_distances(distance):
     K = ca.ConvexSet(x, [cp.pnorm(x, 3) <= 1])
     expected = [min(distance, 1), 0, 0, 0]
     assert_allclose(
-        K.project([distance, 0, 0, 0]), expected, rtol=1e-9, atol=1e-9 * max(expected[0], 1e-25)
+        K.project([distance, 0, 0, 0]), expected, rtol=1e-9, atol=1e-9 * max(expected[0], 1e-11)
     )
 
 
@@ -152,3 +152,9 @@ def test_minimisers_that_only_just_cut_the_set(name, depth):
     x_2 = np.sqrt(depth * (2 - depth))
     got = ca.ConvexSet(x, DISCS[name]()).project([1 - depth, 0.5, 0, 0], [1, 0, 0, 0])
     assert_allclose(got, [1 - depth, x_2, 0, 0], atol=1e-8)
+
+
+@pytest.mark.parametrize("size", [0, 1e-12])
+def test_a_member_near_the_origin_whose_auxiliary_variables_are_large(size):
+    K = ca.ConvexSet(x, [cp.pnorm(x - 0.3, 3) <= 1, cp.log_sum_exp(3 * x) <= 2, cp.tv(x) <= 1])
+    assert_allclose(K.project(np.full(4, size)), size, atol=1e-15)

@@ -28,7 +28,7 @@ def may_graze(problem: Problem, solution: Solution) -> bool:
 
 
 def from_inside(problem: Problem, rough: Solution) -> Solution | None:
-    """A sharper minimiser, with multipliers that expose the face it grazes; None if there is none."""
+    """A sharper minimiser, with multipliers that expose the face it grazes, if it grazes one."""
     c, inward = problem.constraints, np.zeros(len(rough.s))
     for cone, rows in c.cones.curved_rows():
         inward[rows] = cone.loosening()
@@ -50,6 +50,6 @@ def from_inside(problem: Problem, rough: Solution) -> Solution | None:
     assert problem.metric is not None
     agrees = peak(problem.metric.range_part((u - rough.u)[c.at])) <= 1e-7 * problem.size(u, z)
     # Minimisers that cut the set, however slightly, show as a multiplier of the wrong sign.
-    residuals = problem.residuals(u, Solution(u, s, z))
+    residuals = problem.residuals(Solution(u, s, z))
     optimal = residuals.dual <= 1e-12 and max(residuals) <= 1e-11
     return Solution(u, s, solutions[-1].z) if agrees and optimal else None

@@ -15,7 +15,10 @@ from ..cones import Product
 from ._linear import solve_saddle
 from ._problem import Problem, Solution
 
-_ACCEPTED = 1e-11  # the largest residual of a verified point
+Reserves = list[tuple[float, Solution]]
+
+_ACCEPTED = 1e-11  # the largest residual that ends the search
+_RESERVE = 1e-10  # and the largest that is returned if the search finds nothing better
 _ROUNDING = 2e-14
 _SETTLED = 1e-10  # a step in x this small leaves nothing to gain
 
@@ -26,16 +29,19 @@ def balance(problem: Problem, at: Solution) -> float:
     return factor if problem.metric is None else min(factor, 1 / problem.softness)
 
 
-def refine(problem: Problem, start: Solution, steps: int) -> Solution | None:
-    """A verified solution near `start`, or None."""
-    solution, c = _iterate(problem, start, steps, 1.0), problem.constraints
+def refine(problem: Problem, start: Solution, steps: int, reserves: Reserves) -> Solution | None:
+    """A solution near `start` whose residuals are at or near rounding, or None.
+
+    Iterates that stalled just short of that are added to `reserves`, with their residuals.
+    """
+    solution, c = _iterate(problem, start, steps, 1.0, reserves), problem.constraints
     if solution is None or problem.metric is None or len(start.u) == len(problem.hessian):
         return solution
     # Just outside a curved set, the multipliers are tiny and hardly steer the auxiliary variables,
     # which can leave x 1e-9 short. Magnify them.
     pull = peak(problem.gradient(solution.u)) / problem.reach
     if c.cones.curved and solution.z.any() and 1e-14 < pull < 1e-6:
-        return _iterate(problem, solution, 20, 1e5) or solution
+        return _iterate(problem, solution, 20, 1e5, []) or solution
     return solution
 
 
@@ -52,7 +58,9 @@ def _excess(cones: Product, at: Solution, factor: float) -> Array | float:
     return excess
 
 
-def _iterate(problem: Problem, start: Solution, steps: int, zoom: float) -> Solution | None:
+def _iterate(
+    problem: Problem, start: Solution, steps: int, zoom: float, reserves: Reserves
+) -> Solution | None:
     """Small residuals alone leave an error of up to cond(H) times as much. So go on until that
     bound is met, or x has stopped moving, or only rounding moves it.
     """
@@ -75,8 +83,9 @@ def _iterate(problem: Problem, start: Solution, steps: int, zoom: float) -> Solu
         here, gradient = Solution(u, s, (s - v) * (excess / factor), roots), problem.gradient(u)
         gap, force = c.A @ u + s - c.b, gradient + c.transpose @ here.z
         size = problem.size(u, here.z)
-        primal, dual = problem.errors(size, gradient, here.z, gap, force)
-        error = max(primal, dual, 1e-3 * problem.duality_gap(size, gradient, here, gap, force))
+        primal, dual = problem.errors(size, gradient, here, gap, force)
+        hidden = problem.duality_gap(size, gradient, here, gap, force)
+        error = max(primal, dual, 1e-3 * hidden)
         if not primal + dual < 1e8:
             break
         settled = moved * zoom <= _SETTLED
@@ -86,6 +95,8 @@ def _iterate(problem: Problem, start: Solution, steps: int, zoom: float) -> Solu
             return here
         if error <= tolerated and primal <= 10 * _ROUNDING and moved <= _SETTLED:
             accepted, tolerated = here, error
+        if max(error, hidden / 10, moved / 10) <= _RESERVE:
+            reserves.append((error, here))
         if 0.3 * best < error < 1e-8:  # the proximal terms themselves may be the brake
             brake = max(brake / 5, 1e-4)
         stalls, best = 0 if error < 0.9 * best else stalls + 1, min(best, error)

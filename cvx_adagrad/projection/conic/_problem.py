@@ -75,8 +75,9 @@ class Problem:
         # objective up to 1 / softness, which brings the smallest eigenvalue to 1e-4.
         self.softness = 1.0 if metric is None else min(1.0, 1e4 * metric.smallest)
         offsets = constraints.offsets
-        least = float(offsets[offsets > 0].min()) if offsets.any() else 0.0
-        self.reach = max(peak(y), 1e-30 * least) if y.any() else 1e-3 * (least or 1.0)
+        # The size of the data is that of y, unless y is lost in the rounding of the set's.
+        floor = 1e-10 * _least(offsets[constraints.cones.linear :])
+        self.reach = max(peak(y), floor) if y.any() else 1e-3 * (_least(offsets) or 1.0)
         self._least_size = min(1e-4 * self.reach, 1e2 * peak(offsets) or math.inf)
 
     def gradient(self, u: Array) -> Array:
@@ -106,15 +107,17 @@ class Problem:
         return max(peak(u[c.at]), self._least_size, 1e-2 * peak(c.offsets[z != 0]))
 
     def errors(
-        self, size: float, gradient: Array, z: Array, gap: Array, force: Array
+        self, size: float, gradient: Array, at: Solution, gap: Array, force: Array
     ) -> tuple[float, float]:
         """The relative sizes of gap = A u + s - b and of force = gradient + A' z.
 
         A diverging method inflates z and the auxiliary variables, so they may excuse only little.
         """
-        pull = self.pull(size, gradient)
-        pull += min(1e-2 * peak(z), 1e3 * pull)
-        return peak(gap / (size + self.constraints.offsets)), peak(force) / pull
+        c, pull = self.constraints, self.pull(size, gradient)
+        terms = size + c.offsets
+        if peak(at.u) > 30 * size:
+            terms += np.minimum(c.cones.block_peaks(abs(c.A) @ abs(at.u)), peak(c.offsets))
+        return peak(gap / terms), peak(force) / (pull + min(1e-2 * peak(at.z), 1e3 * pull))
 
     def duality_gap(
         self, size: float, gradient: Array, at: Solution, gap: Array, force: Array
@@ -140,12 +143,18 @@ class Problem:
         """The size of the terms in the objective's gradient."""
         return peak(gradient) + (0.0 if self.metric is None else max(size, self.reach))
 
-    def residuals(self, u: Array, solution: Solution) -> Residuals:
-        """The residuals of any point u, recomputed with the multipliers of a solution."""
-        c, z, gradient = self.constraints, solution.z, self.gradient(u)
-        slack, force = c.b - c.A @ u, gradient + c.transpose @ z
-        size = self.size(u, z)
-        primal, dual = self.errors(size, gradient, z, c.cones.project(slack)[0] - slack, force)
-        pushed = slack - z * min(1.0, size / (peak(z) or 1.0))
-        mismatch = self.errors(size, gradient, z, c.cones.project(pushed)[0] - slack, force)[0]
+    def residuals(self, at: Solution) -> Residuals:
+        """The residuals of the point u and the multiplier z, recomputed from the data."""
+        c, gradient, size = self.constraints, self.gradient(at.u), self.size(at.u, at.z)
+        slack, force = c.b - c.A @ at.u, gradient + c.transpose @ at.z
+        pushed = slack - at.z * min(1.0, size / (peak(at.z) or 1.0))
+        (primal, dual), (mismatch, _) = (
+            self.errors(size, gradient, at, c.cones.project(v)[0] - slack, force)
+            for v in (slack, pushed)
+        )
         return Residuals(primal, dual, mismatch)
+
+
+def _least(offsets: Array) -> float:
+    """The smallest that is not zero, if there is one."""
+    return float(offsets[offsets > 0].min()) if offsets.any() else 0.0

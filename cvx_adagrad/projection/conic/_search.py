@@ -7,7 +7,7 @@ import numpy as np
 from ..._arrays import peak
 from ._interior import estimate
 from ._lagrangian import approach
-from ._newton import refine
+from ._newton import Reserves, refine
 from ._problem import Problem, Solution
 
 _WARM_STEPS, _COLD_STEPS = 12, 30
@@ -26,6 +26,7 @@ class Search:
         self.centre = np.zeros(problem.constraints.A.shape[1])  # the best unverified point
         self.error = np.inf
         self._closest: Solution | None = None
+        self._reserves: Reserves = []
 
     def quickly(self, last: Solution | None, warm: bool = True) -> Found | None:
         """From the solution of a nearby problem, if there is one, and then from Clarabel's."""
@@ -52,14 +53,20 @@ class Search:
             or self._from_clarabel(self._distance())
             or self._from_clarabel(1e-3 * self._width())
             or self._from_multipliers()
+            or self._from_reserves()
         )
+
+    def _from_reserves(self) -> Found | None:
+        if not self._reserves:
+            return None
+        return Found(min(self._reserves, key=lambda reserve: reserve[0])[1], "newton, stalled")
 
     def _from_clarabel(self, unit: float) -> Found | None:
         start, status = estimate(self.problem, self.centre, unit)
         if start is not None:
             if found := self._refine(start, "clarabel+newton", _COLD_STEPS):
                 return found
-            if (error := max(self.problem.residuals(start.u, start))) < self.error:
+            if (error := max(self.problem.residuals(start))) < self.error:
                 self._closest, self.error, self.centre = start, error, start.u
         self.tried.append(f"Clarabel ({status}), then Newton")
         return None
@@ -78,7 +85,7 @@ class Search:
         return None
 
     def _refine(self, start: Solution, route: str, steps: int) -> Found | None:
-        solution = refine(self.problem, start, steps)
+        solution = refine(self.problem, start, steps, self._reserves)
         return None if solution is None else Found(solution, route)
 
     def _distance(self) -> float:

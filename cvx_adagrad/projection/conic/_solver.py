@@ -39,7 +39,7 @@ class ConicAnswer(NamedTuple):
         """Those of any point x, with this answer's auxiliary variables and multipliers."""
         u = self.solution.u.copy()
         u[self.problem.constraints.at] = x
-        return self.problem.residuals(u, self.solution)
+        return self.problem.residuals(self.solution._replace(u=u))
 
 
 class ConicSolver:
