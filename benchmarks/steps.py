@@ -46,10 +46,10 @@ def step_error(loop, K, g):
     return abs(after - exact).max() / abs(exact).max()
 
 
-def cell(name, d, metric, seed):
+def cell(name, d, metric, seed, stride):
     rng, x = np.random.default_rng([seed, d]), cp.Variable(d)
     G = gradients(rng, warm_up(d) + 203, d)
-    loops = warmed_up(x, SETS[name](x, rng), step_size(d), metric, G[:-203])
+    loops = warmed_up(x, SETS[name](x, rng), stride * step_size(d), metric, G[:-203])
     errors = [max(step_error(loop, loops[0].K, g) for g in G[-203:-200]) for loop in loops]
     return time_per_call([loop.step for loop in loops], list(G[-200:])), errors
 
@@ -60,6 +60,7 @@ def main():
     parser.add_argument("--sets", nargs="+", default=list(SETS), choices=SETS)
     parser.add_argument("--metrics", nargs="+", default=["diagonal", "full"])
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--stride", type=float, default=1.0, help="times the usual step size")
     args = parser.parse_args()
     header(
         "set", "d", "metric", "ours, us", "vs Recipe", "vs Expert",
@@ -69,7 +70,7 @@ def main():
     for metric in args.metrics:
         for name in args.sets:
             for d in args.sizes:
-                (ours, *rivals), errors = cell(name, d, metric, args.seed)
+                (ours, *rivals), errors = cell(name, d, metric, args.seed, args.stride)
                 gains.append([rival / ours for rival in rivals])
                 errors = [f"{error:.0e}" for error in errors]
                 row(name, d, metric, microseconds(ours), *map(ratio, gains[-1]), *errors)

@@ -87,12 +87,12 @@ def test_a_nearly_degenerate_cone_gives_the_point_or_an_error(bound):
         assert_allclose(p, [np.log(np.expm1(bound)), -100], atol=1e-6)
 
 
-@pytest.mark.parametrize("distance", [1e-200, 1e12, 1e17])
+@pytest.mark.parametrize("distance", [1e-200, 1e-20, 1e12, 1e17])
 def test_extreme_distances(distance):
     K = ca.ConvexSet(x, [cp.pnorm(x, 3) <= 1])
     expected = [min(distance, 1), 0, 0, 0]
     assert_allclose(
-        K.project([distance, 0, 0, 0]), expected, rtol=1e-9, atol=1e-9 * max(expected[0], 1e-11)
+        K.project([distance, 0, 0, 0]), expected, rtol=1e-9, atol=1e-9 * max(expected[0], 1e-300)
     )
 
 

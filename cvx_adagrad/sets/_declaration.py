@@ -161,7 +161,7 @@ def _check_parameters(label: str, part: Any) -> None:
     while nodes:
         node = nodes.pop()
         nodes += [arg for arg in node.args if isinstance(arg, cp.Expression)]
-        held = [item for item in node.get_data() or () if isinstance(item, cp.Expression)]
+        held = [item for item in vars(node).values() if isinstance(item, cp.Expression)]
         for parameter in (p for item in held for p in item.parameters() if id(p) not in listed):
             raise InputError(
                 f"CVXPY would freeze the parameter {parameter.name()} in {label}, inside "

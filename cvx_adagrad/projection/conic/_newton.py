@@ -86,7 +86,7 @@ def _iterate(
         primal, dual = problem.errors(size, gradient, here, gap, force)
         hidden = problem.duality_gap(size, gradient, here, gap, force)
         error = max(primal, dual, 1e-3 * hidden)
-        if not primal + dual < 1e8:
+        if not primal + dual < 1e8 * max(best, 1.0):
             break
         settled = moved * zoom <= _SETTLED
         if error <= _ROUNDING and (
@@ -111,7 +111,7 @@ def _iterate(
             weights *= rows**2 @ excess  # each row has unit length, within one block
         du, w = solve_saddle(hessian, ridge, rows @ c.A, weights, factor * force, rows @ gap)
         reach = max(size, problem.reach)
-        if not peak(du) + peak(w) < 1e12 * reach:
+        if not peak(du) + peak(w) < 1e12 * max(reach, peak(u), peak(s)):
             break
         u, v = u + du, v - (c.A @ du + gap) - (1 - give) * (w @ rows) / excess
         before, moved = moved, 0.0 if metric is None else peak(metric.range_part(du[c.at])) / reach

@@ -75,9 +75,8 @@ class Problem:
         # objective up to 1 / softness, which brings the smallest eigenvalue to 1e-4.
         self.softness = 1.0 if metric is None else min(1.0, 1e4 * metric.smallest)
         offsets = constraints.offsets
-        # The size of the data is that of y, unless y is lost in the rounding of the set's.
-        floor = 1e-10 * _least(offsets[constraints.cones.linear :])
-        self.reach = max(peak(y), floor) if y.any() else 1e-3 * (_least(offsets) or 1.0)
+        least = float(offsets[offsets > 0].min()) if offsets.any() else 1.0
+        self.reach = peak(y) or 1e-3 * least  # the size of the data
         self._least_size = min(1e-4 * self.reach, 1e2 * peak(offsets) or math.inf)
 
     def gradient(self, u: Array) -> Array:
@@ -153,8 +152,3 @@ class Problem:
             for v in (slack, pushed)
         )
         return Residuals(primal, dual, mismatch)
-
-
-def _least(offsets: Array) -> float:
-    """The smallest that is not zero, if there is one."""
-    return float(offsets[offsets > 0].min()) if offsets.any() else 0.0
