@@ -11,8 +11,6 @@ from ._pivoting import pivot
 from ._polytope import Polytope
 from ._program import Iterate, Program
 
-# Past these sizes a few block pivots beat DAQP's one-at-a-time updates.
-_PIVOT_FIRST = {1: 400, 2: 70}
 _INFINITY = 1e30  # DAQP's
 _SETTINGS = {
     "primal_tol": 1e-14,
@@ -65,8 +63,11 @@ class Workspace:
         return solution
 
     def _by_pivoting(self, program: Program) -> Iterate | None:
-        # With nearly as many rows as variables, it would cycle.
-        if self.shape[1] <= max(_PIVOT_FIRST[program.hessian.ndim], 2.5 * self.shape[0]):
+        # Only on larger problems do a few block pivots beat DAQP's one-at-a-time updates. With
+        # nearly as many rows as variables, they would cycle.
+        count, size = self.shape
+        large = size > 70 if program.hessian.ndim == 2 else size * (count + 6) > 3_000
+        if not large or size <= 2.5 * count:
             return None
         with np.errstate(all="ignore"):
             return pivot(program, self.last or Iterate(program.origin, np.zeros(self.shape[0])), 12)
