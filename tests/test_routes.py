@@ -181,6 +181,17 @@ def test_a_large_sparse_polytope_meets_a_constructed_answer(pattern, spread):
     assert_allclose(result.x, p, atol=1e-9)
 
 
+@pytest.mark.parametrize("spread", [0.1, 10])
+def test_a_wide_dense_polytope_in_a_diagonal_metric(spread):
+    rng, v = np.random.default_rng(5), cp.Variable(200)
+    A, weights = rng.normal(size=(40, 200)), rng.uniform(0.01, 1, 200)
+    K = ca.ConvexSet(v, [v >= 0, v <= 4, cp.mean(v) == 1, A @ v <= A.sum(axis=1) + 1])
+    y = 1 + spread * rng.normal(size=200)
+    result = K.explain(y, weights)
+    assert result.route == "dual newton"
+    assert_allclose(result.x, generally(K, y, weights), atol=1e-10)
+
+
 def test_a_long_simplex_meets_a_constructed_answer():
     rng, v = np.random.default_rng(4), cp.Variable(20_000)
     p, weights = rng.random(v.size) * (rng.random(v.size) < 0.3), rng.uniform(0.1, 1, v.size)

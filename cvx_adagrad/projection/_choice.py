@@ -24,6 +24,7 @@ from .shapes import Linear, Squares, entropy_part, l1_part, linear_part, without
 
 _DENSE_ENTRIES = 4_000_000  # in the rows of a polytope or the factor of a quadratic
 _LIFTED_SIZE = 150  # variables, auxiliary ones included, up to which dense solves win
+_WIDE_ENTRIES = 5_000  # rows times variables, from which long steps make active sets slow
 _SPARSE_ENTRIES = 40_000  # rows times variables, from which sparse rows are worth keeping so
 
 
@@ -55,6 +56,8 @@ def _for_polyhedron(linear: Linear) -> list[Route]:
     sparse = count * size > _SPARSE_ENTRIES and len(rows.value) < 0.1 * count * size
     if count > 1 and (sparse or polytope is None):
         routes.append(DualNewton(_polytope(linear, sparse=True)))
+    elif polytope and count * size > _WIDE_ENTRIES and 1 < count < size / 2:
+        routes.append(DualNewton(polytope))
     if polytope:
         routes.append(ActiveSet(polytope, takes_diagonal=not sparse))
     return routes

@@ -1,7 +1,8 @@
-"""Large sparse polyhedra in a diagonal metric, by Newton's method on the rows' multipliers."""
+"""Large polyhedra in a diagonal metric, by Newton's method on the rows' multipliers."""
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg.lapack import dposv
 from scipy.sparse.linalg import LinearOperator, cg, splu
 
 from ..._arrays import Array, Mask, Matrix, clip, peak
@@ -19,13 +20,13 @@ class DualNewton:
 
     So all optimality conditions but the rows' own hold by construction. The dual function is
     concave, and projected Newton steps (Bertsekas, 1982) with a line search climb it from any
-    start. Nothing dense is formed.
+    start. With sparse rows, nothing dense is formed.
     """
 
     name = "dual newton"
 
     def __init__(self, polytope: Polytope) -> None:
-        self.polytope, self._squares = polytope, polytope.rows.power(2)
+        self.polytope, self._squares = polytope, polytope.rows**2
 
     def project(self, y: Array, metric: Metric, penalty: float, memory: Memory) -> Array | None:
         if self.polytope.holds(y):
@@ -57,14 +58,20 @@ class DualNewton:
         """Rows that have come loose give up their multiplier; the others are solved for."""
         active, ease = point.active.nonzero()[0], point.ease * point.free
         step = -point.multipliers
-        if len(active):
-            ridge = damping * point.stiffness[active]
+        if not len(active):
+            return step
+        rows, gap = self.polytope.rows[active], point.residual[active]
+        ridge = damping * point.stiffness[active]
+        if not sp.issparse(rows):
+            step[active] = _densely(rows, ease, ridge, gap)
+            return step
+        solved = None
+        if not memory.get("direct"):
             diagonal = (self._squares @ ease)[active] + ridge
-            system = (self.polytope.rows[active], ease, ridge, point.residual[active])
-            solved = None if memory.get("direct") else _iteratively(*system, diagonal, error)
-            # Rows that defeat conjugate gradients form chains or networks, which factor sparsely.
-            memory["direct"] = solved is None
-            step[active] = _directly(*system) if solved is None else solved
+            solved = _iteratively(rows, ease, ridge, gap, diagonal, error)
+        # Rows that defeat conjugate gradients form chains or networks, which factor sparsely.
+        memory["direct"] = solved is None
+        step[active] = _directly(rows, ease, ridge, gap) if solved is None else solved
         return step
 
 
@@ -133,3 +140,11 @@ def _iteratively(
 def _directly(rows: Matrix, ease: Array, ridge: Array, gap: Array) -> Array:
     system = rows @ sp.diags_array(ease) @ rows.T + sp.diags_array(ridge)
     return splu(system.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve(gap)
+
+
+def _densely(rows: Array, ease: Array, ridge: Array, gap: Array) -> Array:
+    free = ease.nonzero()[0]
+    rows = rows.take(free, axis=1)
+    system = (rows * ease[free]).dot(rows.T)
+    system.flat[:: len(gap) + 1] += ridge
+    return dposv(system, gap)[1]
