@@ -6,7 +6,9 @@ import daqp
 import numpy as np
 
 from ..._arrays import Array, norm
+from ...metrics import Diagonal
 from .._route import Memory
+from ._dual_newton import DualNewton
 from ._pivoting import pivot
 from ._polytope import Polytope
 from ._program import Iterate, Program
@@ -36,6 +38,7 @@ class Workspace:
         self._model: daqp.Model | None = None
         self._loaded: Polytope | None = None
         self._hessian: Array | None = None
+        self._long_steps = 0  # solves for which pivoting from the last solution is not tried
         self._unit = 1.0
         self._matrix = np.empty((0, 0))
 
@@ -70,7 +73,12 @@ class Workspace:
         if not large or size <= 2.5 * count:
             return None
         with np.errstate(all="ignore"):
-            return pivot(program, self.last or Iterate(program.origin, np.zeros(self.shape[0])), 12)
+            start = self.last or Iterate(program.origin, np.zeros(count))
+            solution = None if self._long_steps else pivot(program, start, 12)
+            if solution is None and count > 1 and program.hessian.ndim == 2:
+                solution = pivot(program, _nearer(program, start), 8)
+                self._long_steps = self._long_steps - 1 if self._long_steps else 8
+            return solution
 
     def _by_daqp(self, program: Program) -> Iterate | None:
         size = norm(program.origin) or (0.0 if self.last is None else norm(self.last.x))
@@ -113,3 +121,16 @@ class Workspace:
             self._matrix = np.zeros((len(diagonal), len(diagonal)))
         self._matrix.ravel()[:: len(diagonal) + 1] = diagonal
         return self._matrix
+
+
+def _nearer(program: Program, start: Iterate) -> Iterate:
+    """Projected gradient steps in the Hessian's diagonal, which find most of the active set."""
+    route, metric = DualNewton(program.polytope), Diagonal(program.diagonal)
+    memory: Memory = {}
+    for _ in range(2):
+        gradient = program.force(start.x, start.multipliers[:0])
+        x = route.project(start.x - gradient / program.diagonal, metric, 0.0, memory)
+        if x is None or route.name not in memory:
+            break
+        start = Iterate(x, memory[route.name] * metric.largest)
+    return start
