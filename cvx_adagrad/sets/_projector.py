@@ -12,7 +12,7 @@ from ..projection import Memory
 from ._compiled import Compiled, Snapshot
 from ._named_solver import NamedSolver
 from ._projection import Projection
-from ._ridge import Ridge, split_ridge
+from ._ridge import split_ridge
 
 _GROSS = 1e-3  # a named solver's answer is refused if it misses by this share of the data
 
@@ -26,13 +26,7 @@ class Projector:
     def __init__(self, compiled: Compiled, named: NamedSolver | None) -> None:
         self.compiled, self._named = compiled, named
         self._memory: Memory = {}
-        self._ridge: tuple[Ridge, Compiled] | None = None
-        if (
-            named is None
-            and self.regularizer is not None
-            and (split := split_ridge(compiled.declaration))
-        ):
-            self._ridge = split[0], Compiled(split[1])
+        self._ridge = None if named else split_ridge(compiled.declaration)
         self._last: tuple[Array, str, Snapshot, Array, Metric, float] | None = None
 
     def project(self, y: Array, metric: Metric, penalty: float = 0.0) -> Array:
@@ -87,15 +81,13 @@ class Projector:
         if metric.singular:
             geometry.check_singular_metric()
         x = named.project(y, metric, penalty, peak(geometry.nearest_origin))
-        if metric.singular:  # any minimiser is a fixed point of the projected gradient step
-            stepped = x - metric.apply(x - y) / metric.largest
-            exact, _ = geometry.project(stepped, euclidean, self._memory)
-        else:
-            exact, _ = geometry.project(y, metric, self._memory, penalty)
-        miss = peak(exact - x) / (max(peak(exact), min(peak(y), geometry.least_length)) or 1.0)
+        # Any minimiser is a fixed point of the projected gradient step, whatever the status says.
+        stepped = x - metric.apply(x - y) / metric.largest
+        again, _ = geometry.project(stepped, euclidean, self._memory, penalty / metric.largest)
+        miss = peak(again - x) / (max(peak(again), min(peak(y), geometry.least_length)) or 1.0)
         if not miss <= _GROSS:
             raise ProjectionError(
-                f"{named.name} reported success, but its point misses the verified one "
+                f"{named.name} reported success, but its point misses the optimality conditions "
                 f"by {miss:.1e} of the data. Tighten `solver_options`, or leave `solver` out."
             )
         return x, named.name

@@ -37,10 +37,11 @@ class Ridge(NamedTuple):
         return y - move, total
 
 
-def split_ridge(declaration: Declaration) -> tuple[Ridge, Declaration] | None:
-    """The regulariser's ridge terms, if it has any, and the declaration without them."""
+def split_ridge(declaration: Declaration) -> tuple[Ridge, Compiled] | None:
+    """The regulariser's ridge terms, if it has any, and the set without them."""
     variable, regularizer = declaration.variable, declaration.regularizer
-    assert regularizer is not None
+    if regularizer is None:
+        return None
     ridges, rest = [], []
     for term in regularizer.args if isinstance(regularizer, AddExpression) else [regularizer]:
         alone = [id(v) for v in term.variables()] == [id(variable)] and not term.parameters()
@@ -56,4 +57,4 @@ def split_ridge(declaration: Declaration) -> tuple[Ridge, Declaration] | None:
     if not ridges or (rest and not any(v is variable for term in rest for v in term.variables())):
         return None
     remainder = Declaration(variable, declaration.constraints, cp.sum(rest) if rest else None)
-    return Ridge(*np.sum(ridges, axis=0)), remainder
+    return Ridge(*np.sum(ridges, axis=0)), Compiled(remainder)

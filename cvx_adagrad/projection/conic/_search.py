@@ -7,8 +7,9 @@ import numpy as np
 from ..._arrays import peak
 from ._interior import estimate
 from ._lagrangian import approach
-from ._newton import Reserves, refine
+from ._newton import refine
 from ._problem import Problem, Solution
+from ._progress import Reserves
 
 _WARM_STEPS, _COLD_STEPS = 12, 30
 

@@ -1,5 +1,6 @@
 """Projections and support values of a conic form."""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._arrays import EPS, Array, peak
-from ...errors import ProjectionError
+from ...errors import EmptySetError, ProjectionError
 from ...metrics import Diagonal, Metric
 from .._form import ConicForm
 from ._problem import Constraints, Problem, Residuals, Solution
@@ -76,7 +77,9 @@ class ConicSolver:
         if nearest.is_unmoved():
             return nearest
         if self._is_remote(nearest):
-            return self._project_around(nearest.x, y, unit)
+            # Dependent equalities may not survive the shift: their rounding stays that of y.
+            with contextlib.suppress(EmptySetError, ProjectionError):
+                return self._project_around(nearest.x, y, unit)
         first = self._solve(y, unit, None, nearest)
         tried: list[str] = []
         if (u := nearest_minimiser(first.problem, first.solution, tried)) is None:
@@ -93,9 +96,8 @@ class ConicSolver:
     def _is_remote(self, nearest: ConicAnswer) -> bool:
         """Whether y and the curved part of the set lie close together, far from the origin."""
         curved = peak(nearest.solution.s[self.form.cones.linear :])
-        return curved > 0 and peak(nearest.x) > 30 * max(
-            curved, peak(nearest.x - nearest.problem.y)
-        )
+        distance = peak(nearest.x - nearest.problem.y)
+        return curved > 0 and peak(nearest.x) > 30 * max(curved, distance)
 
     def _project_around(self, centre: Array, y: Array, unit: Metric) -> ConicAnswer:
         """Ties tell zero from non-zero against the size of x, which should be that of the set."""
