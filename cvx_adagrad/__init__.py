@@ -17,6 +17,8 @@ from .projection import Residuals
 from .runs import Hindsight, Sweep, Trace, plots, run, sweep
 from .sets import ConvexSet, Projection
 
+__version__ = "0.1.0"
+
 __all__ = [
     "AdaGrad",
     "CheckpointError",

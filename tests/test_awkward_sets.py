@@ -97,8 +97,8 @@ def test_extreme_distances(distance):
 
 
 def test_rounding_near_the_origin_is_tolerated():
-    assert ca.ConvexSet(x, [x >= 0, x <= 1]).contains([-1e-17, 0, 0, 0])
-    assert not ca.ConvexSet(x, [x >= 0, x <= 1]).contains([-1e-6, 0, 0, 0])
+    assert [-1e-17, 0, 0, 0] in ca.ConvexSet(x, [x >= 0, x <= 1])
+    assert [-1e-6, 0, 0, 0] not in ca.ConvexSet(x, [x >= 0, x <= 1])
     assert not ca.AdaGrad(ca.ConvexSet(x, [x >= 0]), 1.0, x0=[-1e-12, 0, 0, 0]).x.any()
     point = ca.ConvexSet(x, [x == 1 / 3])
     assert ca.AdaGrad(point, 1.0, x0=np.full(4, 1 / 3, np.float32)).x[0] == 1 / 3

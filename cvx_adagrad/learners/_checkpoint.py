@@ -36,6 +36,7 @@ def write(state: State, path: str | os.PathLike[str]) -> None:
     elif history is not None:
         arrays |= {"roots": history.roots, "basis": history.basis, "updates": history.updates}
     target = Path(path).resolve()
+    target.parent.stat()  # so that a missing folder is named, rather than the partial file
     partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:

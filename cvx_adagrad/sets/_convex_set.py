@@ -135,6 +135,9 @@ class ConvexSet(Described):
         width = peak(ends[0] - ends[1])
         return gap <= tol * width or width <= 1e-12 * size
 
+    def __contains__(self, p: ArrayLike) -> bool:
+        return self.contains(p)
+
     def support(self, direction: ArrayLike) -> float:
         """The supremum of <direction, x> over the set, which may be ``inf``."""
         return self.geometry.support(as_point(direction, self._shape, "direction"))
