@@ -11,7 +11,8 @@ from .._route import Memory
 from ._polytope import Polytope
 from ._ties import nearest_minimiser
 
-_STEPS = 150
+# Where the rows factor cheaply, so does the general route's system, and it pays to hand over early.
+_STEPS_IF_DIRECT, _STEPS = 100, 2_000
 _CG_STEPS = 300
 
 
@@ -27,6 +28,8 @@ class DualNewton:
 
     def __init__(self, polytope: Polytope) -> None:
         self.polytope, self._squares = polytope, polytope.rows**2
+        self._sparse = sp.issparse(polytope.rows)
+        self._widths = abs(polytope.rows).sum(axis=1)  # a row's rounding grows with its terms
 
     def project(self, y: Array, metric: Metric, penalty: float, memory: Memory) -> Array | None:
         if self.polytope.holds(y):
@@ -41,11 +44,15 @@ class DualNewton:
         points = [_Point(self.polytope, y, ease, stiffness, m) for m in starts]
         point = max(points, key=lambda start: start.gain_over(points[0]))
         damping, before = 1e-3, np.inf
-        for _ in range(_STEPS):
-            error = peak(point.residual) / (max(peak(point.x), 1e-2 * peak(y)) or 1.0)
-            if error <= 2e-14 or (error <= 1e-12 and 2 * error > before):
+        for steps in range(_STEPS):
+            error = peak(point.residual / self._widths) / (
+                max(peak(point.x), 1e-2 * peak(y)) or 1.0
+            )
+            if error <= 5e-15 or (error <= 5e-13 and 2 * error > before):
                 memory[self.name] = point.multipliers
                 return point.x
+            if steps >= _STEPS_IF_DIRECT and (memory.get("direct") or not self._sparse):
+                break
             step = self._newton_step(point, damping * min(max(error, 1e-5), 1.0), error, memory)
             following, length = point.search(step)
             if following is None:
@@ -62,16 +69,18 @@ class DualNewton:
             return step
         rows, gap = self.polytope.rows[active], point.residual[active]
         ridge = damping * point.stiffness[active]
-        if not sp.issparse(rows):
+        if not self._sparse:
             step[active] = _densely(rows, ease, ridge, gap)
             return step
-        solved = None
-        if not memory.get("direct"):
+        # Rows that defeat conjugate gradients mostly form chains or networks, which factor
+        # sparsely. One factorisation tells whether they do.
+        direct = memory.get("direct")
+        if not direct:
             diagonal = (self._squares @ ease)[active] + ridge
-            solved = _iteratively(rows, ease, ridge, gap, diagonal, error)
-        # Rows that defeat conjugate gradients form chains or networks, which factor sparsely.
-        memory["direct"] = solved is None
-        step[active] = _directly(rows, ease, ridge, gap) if solved is None else solved
+            step[active], finished = _iteratively(rows, ease, ridge, gap, diagonal, error)
+            direct = direct is None and not finished
+        if direct:
+            step[active], memory["direct"] = _directly(rows, ease, ridge, gap)
         return step
 
 
@@ -127,19 +136,21 @@ class _Point:
 
 def _iteratively(
     rows: Matrix, ease: Array, ridge: Array, gap: Array, diagonal: Array, error: float
-) -> Array | None:
+) -> tuple[Array, bool]:
     """Solve (rows diag(ease) rows' + diag(ridge)) step = gap, no more finely than is of use."""
     columns, shape = rows.T, (len(gap), len(gap))
     system = LinearOperator(shape, lambda v: rows @ (ease * (columns @ v)) + ridge * v, dtype=float)
     scaling = LinearOperator(shape, lambda v: v / diagonal, dtype=float)
     tolerance, unit = min(max(error, 1e-15 / error), 1e-2), peak(gap) or 1.0
     step, unfinished = cg(system, gap / unit, rtol=tolerance, maxiter=_CG_STEPS, M=scaling)
-    return None if unfinished else step * unit
+    return step * unit, not unfinished
 
 
-def _directly(rows: Matrix, ease: Array, ridge: Array, gap: Array) -> Array:
-    system = rows @ sp.diags_array(ease) @ rows.T + sp.diags_array(ridge)
-    return splu(system.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve(gap)
+def _directly(rows: Matrix, ease: Array, ridge: Array, gap: Array) -> tuple[Array, bool]:
+    """The step, and whether the factors stayed sparse."""
+    system = (rows @ sp.diags_array(ease) @ rows.T + sp.diags_array(ridge)).tocsc()
+    factors = splu(system, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+    return factors.solve(gap), factors.nnz <= 20 * system.nnz
 
 
 def _densely(rows: Array, ease: Array, ridge: Array, gap: Array) -> Array:

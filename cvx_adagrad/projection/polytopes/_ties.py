@@ -9,7 +9,8 @@ from ...metrics import Diagonal, Metric, Spectral
 from .._route import Memory, Route
 
 _NULL_WEIGHT = 1e-4  # of the smallest eigenvalue: each pass gains about four digits
-_WEAKEST = 1e-3  # below this share of the largest, the null weight would drown in rounding
+# With an eigenvalue below this share of the largest, the null weight would drown in rounding.
+_WEAKEST = {Diagonal: 1e-7, Spectral: 1e-3}
 _PASSES = 10
 
 
@@ -25,7 +26,7 @@ def nearest_minimiser(
     Give the null space a small weight. A projection in that metric is then always the nearest point
     of its own slice {range part = constant}, and it remains to find the right slice.
     """
-    if metric.largest == 0 or metric.smallest < _WEAKEST * metric.largest:
+    if metric.largest == 0 or metric.smallest < _WEAKEST[type(metric)] * metric.largest:
         return None
     floor, definite = _NULL_WEIGHT * metric.smallest, metric
     if isinstance(metric, Diagonal):
