@@ -72,6 +72,16 @@ SPELLINGS = {
         [*S, x <= 0.35, cp.sum(cp.rel_entr(x, w / 8)) <= 0.2],
         [w @ cp.kl_div(2 * x, w) <= 1],
     ],
+    "active set, log-sum-exp": [
+        [cp.log_sum_exp(x) <= 2, x >= -1],
+        [*S, cp.log_sum_exp(L @ x - c) <= 1.7],
+        [w @ cp.exp(2 * x[::-1] + c) <= 9, x >= -1],
+    ],
+    "active set, p-norm": [
+        [cp.pnorm(x, 2.5) <= 1],
+        [*S, cp.pnorm(L @ (x - 0.2), 4) <= 0.3],
+        [w @ cp.power(x + 0.3, 3) <= 2],
+    ],
     # The rest look like one of the above, and are not.
     "active set, lifted": [
         [cp.norm1(x) <= 1 + x[0] / 2],
@@ -90,7 +100,10 @@ SPELLINGS = {
     None: [
         [cp.norm(x) <= 1 + x[0] / 2],
         [cp.norm(x[:2]) + cp.norm(x[2:]) <= 1],
-        [cp.pnorm(x, 2.5) <= 1],
+        [cp.pnorm(x, 1.5) <= 1],
+        [cp.pnorm(x, 3) <= 1 + x[0] / 2],
+        [cp.sum(x[:2] ** 4) + cp.sum(cp.power(x[2:], 3)) <= 1],
+        [cp.sum(cp.exp(x)) <= 6 + x[0], x >= -1],
         [cp.quad_over_lin(x, 1 + x[0] / 2) <= 1],
         [cp.square(cp.sum_squares(x)) + cp.sum_squares(x - c) <= 1],
         [*S, cp.sum(cp.entr(x[1:])) >= 1],

@@ -15,12 +15,13 @@ from .polytopes import (
     L1,
     ActiveSet,
     DualNewton,
+    Entropy,
     Orthants,
     Polytope,
     Quadratic,
     Sequential,
 )
-from .shapes import Linear, Squares, entropy_part, l1_part, linear_part, without_squares
+from .shapes import Linear, Squares, l1_part, linear_part, smooth_sum, without_squares
 
 _DENSE_ENTRIES = 4_000_000  # in the rows of a polytope or the factor of a quadratic
 _LIFTED_SIZE = 150  # variables, auxiliary ones included, up to which dense solves win
@@ -35,9 +36,11 @@ def specialised_routes(form: ConicForm, linear: Linear) -> list[Route]:
         return _for_polyhedron(linear)
     if l1 := l1_part(form):
         return _for_l1(linear, l1)
-    if entropy := entropy_part(form):
-        polytope = _dense(linear._replace(lower=np.maximum(linear.lower, 0.0)))
-        return [Sequential(polytope, [entropy], form.visible, form.cost)] if polytope else []
+    if curve := smooth_sum(form):
+        if isinstance(curve, Entropy):
+            linear = linear._replace(lower=np.maximum(linear.lower, 0.0))
+        polytope = _dense(linear)
+        return [Sequential(polytope, [curve], form.visible, form.cost)] if polytope else []
     if parts := without_squares(form):
         return _for_squares(*parts, linear)
     return []

@@ -75,7 +75,7 @@ class RegularAtoms(ExactAtoms):
         cone = cp.PowCone3D(
             shares, bound * np.ones(argument.size), cp.vec(argument, order="F"), 1 / float(p)
         )
-        self.further += [cone, cp.sum(shares) == bound]
+        self.further += [cone, cp.sum(shares) <= bound]
         return bound
 
     def _divergence(self, node: Any, x: cp.Expression, prior: cp.Expression) -> Any:

@@ -43,6 +43,8 @@ class Sequential:
         if not self._lifted and self.polytope.holds(y) and self._within_curves(y):
             return y
         if metric.singular:
+            if not all(curve.takes_ties for curve in self.curves):
+                return None
             return nearest_minimiser(self, y, metric, memory, self._is_unique)
         hessian, weakest = unit_hessian(metric)
         if not self._lifted:
