@@ -14,9 +14,9 @@ from ...errors import EmptySetError
 from ._problem import Problem, Solution
 from ._search import Search
 
-_SHRINKAGE = (
-    1e-5  # its cube is the error of extrapolation, and rounding is magnified by its inverse
-)
+# The error of extrapolation is the shrinkage cubed, times more where the slice is thin, and rounding
+# is magnified by its inverse.
+_SHRINKAGES = (1e-5, 3e-7, 1e-8)
 
 
 def may_graze(problem: Problem, solution: Solution) -> bool:
@@ -29,15 +29,23 @@ def may_graze(problem: Problem, solution: Solution) -> bool:
 
 def from_inside(problem: Problem, rough: Solution) -> Solution | None:
     """A sharper minimiser, with multipliers that expose the face it grazes, if it grazes one."""
+    attempts = (_extrapolated(problem, rough, shrinkage) for shrinkage in _SHRINKAGES)
+    return next(filter(None, attempts), None)
+
+
+def _extrapolated(problem: Problem, rough: Solution, shrinkage: float) -> Solution | None:
     c, inward = problem.constraints, np.zeros(len(rough.s))
     for cone, rows in c.cones.curved_rows():
         inward[rows] = cone.loosening()
-    inward *= _SHRINKAGE * c.cones.block_peaks(rough.s)
+    inward *= shrinkage * c.cones.block_peaks(rough.s)
     solutions: list[Solution] = []
     with contextlib.suppress(EmptySetError):
         for k in (3, 2, 1):
             smaller = Problem(c.with_offsets(c.b - k * inward), problem.y, problem.metric)
-            if not (found := Search(smaller, []).quickly(solutions[-1] if solutions else rough)):
+            # The first starts cold: Clarabel lands deep inside the face, where that is best defined.
+            search = Search(smaller, [])
+            start = solutions[-1] if solutions else rough
+            if not (found := search.quickly(start, warm=bool(solutions)) or search.patiently()):
                 break
             solutions.append(found.solution)
     if len(solutions) < 3:
@@ -52,4 +60,8 @@ def from_inside(problem: Problem, rough: Solution) -> Solution | None:
     # Minimisers that cut the set, however slightly, show as a multiplier of the wrong sign.
     residuals = problem.residuals(Solution(u, s, z))
     optimal = residuals.dual <= 1e-12 and max(residuals) <= 1e-11
-    return Solution(u, s, solutions[-1].z) if agrees and optimal else None
+    # The multipliers' first-order term points along the exposing direction more truly than they do.
+    far, middle, near = (each.z for each in solutions)
+    exposing = z - 1.5 * far + 4 * middle - 2.5 * near
+    exposing += c.cones.project(-exposing)[0]
+    return Solution(u, s, exposing) if agrees and optimal else None

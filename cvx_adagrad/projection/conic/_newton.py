@@ -27,10 +27,12 @@ def refine(problem: Problem, start: Solution, steps: int, reserves: Reserves) ->
     Iterates that stalled just short of that are added to `reserves`, with their residuals.
     """
     solution, c = _iterate(problem, start, steps, 1.0, reserves), problem.constraints
-    if solution is None or problem.metric is None or len(start.u) == len(problem.hessian):
+    if solution is None or problem.metric is None:
         return solution
-    # Just outside a curved set, the multipliers are tiny and hardly steer the auxiliary variables,
-    # which can leave x 1e-9 short. Magnify them.
+    if len(start.u) == len(problem.hessian) and not problem.metric.singular:
+        return solution
+    # Just outside a curved set, the multipliers are tiny and hardly steer the variables that the
+    # objective does not see, which can leave x 1e-9 short. Magnify them.
     pull = peak(problem.gradient(solution.u)) / problem.reach
     if c.cones.curved and solution.z.any() and 1e-14 < pull < 1e-6:
         return _iterate(problem, solution, 20, 1e5, []) or solution

@@ -6,23 +6,21 @@ from ..._arrays import Array, Matrix
 from ..cones import Product
 from ._problem import Constraints, Solution
 
-_RANK = 1e-9  # smaller singular values of rows of unit size are errors of the first stage
-
 
 class Slice:
     """Constraints with their equalities eliminated: u = origin + basis @ w, and w = 0 is a member.
 
     The equalities of a tie are dependent, which costs a solver accuracy. In w there are none, and
     its first coordinates are orthonormal ones for x. Mostly there are none of those either, as the
-    minimiser is unique.
+    minimiser is unique. Singular values below `blur` are errors of the first stage.
     """
 
-    def __init__(self, constraints: Constraints, origin: Solution) -> None:
+    def __init__(self, constraints: Constraints, origin: Solution, blur: float) -> None:
         A, cones = constraints.by_columns.tocsr(), constraints.cones
         self._origin, self._at = origin.u, constraints.at
-        free = _null_space(A[: cones.equalities])
+        free = _null_space(A[: cones.equalities], blur)
         left, values, right = np.linalg.svd(free[self._at], len(free.T) > len(self._at))
-        rank = int(np.count_nonzero(values > _RANK))
+        rank = int(np.count_nonzero(values > blur))
         self._axes, self._basis = left[:, :rank], free @ right.T
         self._basis[:, :rank] /= values[:rank]
         self.is_point = rank == 0
@@ -30,7 +28,7 @@ class Slice:
             return
         rows = A @ self._basis
         peaks = cones.block_peaks(abs(rows).max(axis=1))
-        live = (peaks > _RANK) & (np.arange(cones.size) >= cones.equalities)
+        live = (peaks > blur) & (np.arange(cones.size) >= cones.equalities)
         curved = [cone.select(live[block[:, 0]]) for cone, block in cones.curved_rows()]
         cones = Product(0, int(live[: cones.linear].sum()), curved)
         b = origin.s[live] / peaks[live]
@@ -44,14 +42,14 @@ class Slice:
         return self._origin + self._basis @ w
 
 
-def _null_space(rows: Matrix) -> Array:
+def _null_space(rows: Matrix, blur: float) -> Array:
     """Orthonormal columns. Rows with one entry, often most, need no decomposition."""
     single, size = np.diff(rows.indptr) == 1, rows.shape[1]
     pinned = rows[single]
-    free = np.setdiff1d(np.arange(size), pinned.indices[abs(pinned.data) > _RANK])
+    free = np.setdiff1d(np.arange(size), pinned.indices[abs(pinned.data) > blur])
     rest = rows[~single].toarray()[:, free]
     _, values, right = np.linalg.svd(rest, len(rest) < len(free))
-    kernel = right[np.count_nonzero(values > _RANK) :]
+    kernel = right[np.count_nonzero(values > blur) :]
     basis = np.zeros((size, len(kernel)))
     basis[free] = kernel.T
     return basis

@@ -25,14 +25,18 @@ def nearest_minimiser(problem: Problem, solution: Solution, tried: list[str]) ->
             u = _second_stage(problem, solution, tried, wary=True)
             if u is not None:
                 return u
-        solution = from_inside(problem, solution) or solution
+        if sharper := from_inside(problem, solution):
+            return _second_stage(problem, sharper, tried, wary=False, blur=1e-6)
     return _second_stage(problem, solution, tried, wary=False)
 
 
 def _second_stage(
-    problem: Problem, solution: Solution, tried: list[str], wary: bool
+    problem: Problem, solution: Solution, tried: list[str], wary: bool, blur: float = 1e-9
 ) -> Array | None:
-    """If `wary`, give up at any sign that the minimisers only touch a cone."""
+    """If `wary`, give up at any sign that the minimisers only touch a cone.
+
+    `blur` is the error to allow for in the directions of the faces.
+    """
     u, y = solution.u, problem.y
 
     def search(constraints: Constraints, target: Array) -> Search:
@@ -60,7 +64,7 @@ def _second_stage(
                     return found.solution.u
         ties = ties.with_offsets(ties.b + start.s - slack)
         if len(u) <= _ELIMINATED:
-            reduced = Slice(ties, start)
+            reduced = Slice(ties, start, blur)
             if reduced.is_point:
                 return u
             if found := solve(reduced.constraints, reduced.origin, reduced.coordinates(y)):
