@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from families import FAMILIES, singular_problem
 from numpy.testing import assert_allclose
 
 import cvx_adagrad as ca
@@ -158,3 +159,21 @@ def test_minimisers_that_only_just_cut_the_set(name, depth):
 def test_a_member_near_the_origin_whose_auxiliary_variables_are_large(size):
     K = ca.ConvexSet(x, [cp.pnorm(x - 0.3, 3) <= 1, cp.log_sum_exp(3 * x) <= 2, cp.tv(x) <= 1])
     assert_allclose(K.project(np.full(4, size)), size, atol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [("correlation_matrices", seed) for seed in (3, 116, 182)]
+    + [("spectraplex", seed) for seed in (33, 55, 223)],
+)
+def test_weights_that_pin_a_singular_submatrix(name, seed):
+    rng = np.random.default_rng(seed)
+    case = FAMILIES[name](rng, 1)
+    K = ca.ConvexSet(case.x, case.constraints)
+    assert_allclose(K.project(*singular_problem(rng, case, "diagonal")), case.p, atol=1e-8)
+
+
+def test_a_repeated_equality_may_disagree_by_its_rounding():
+    a, p = np.array([1.0, 2, -3, 4]), np.array([0.1, 0.2, 0.3, 0.1001])
+    K = ca.ConvexSet(x, [a @ x == a @ p, (7 * a) @ x == (7 * a) @ p + 1e-15])
+    assert_allclose(K.project(p + a), p, atol=1e-14)

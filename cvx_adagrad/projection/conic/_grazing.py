@@ -27,6 +27,12 @@ def may_graze(problem: Problem, solution: Solution) -> bool:
     return bool(((pushes > 1e-14) & (pushes < 1e-6 * problem.metric.smallest)).any())
 
 
+def is_balanced(problem: Problem, solution: Solution) -> bool:
+    """Whether the forces cancel finely enough, beside the multipliers, to trust their face."""
+    push = peak(solution.z) / problem.size(solution.u, solution.z)
+    return problem.residuals(solution).dual <= max(1e-7 * push, 2e-14)
+
+
 def from_inside(problem: Problem, rough: Solution) -> Solution | None:
     """A sharper minimiser, with multipliers that expose the face it grazes, if it grazes one."""
     attempts = (_extrapolated(problem, rough, shrinkage) for shrinkage in _SHRINKAGES)
@@ -48,7 +54,7 @@ def _extrapolated(problem: Problem, rough: Solution, shrinkage: float) -> Soluti
             if not (found := search.quickly(start, warm=bool(solutions)) or search.patiently()):
                 break
             solutions.append(found.solution)
-    if len(solutions) < 3:
+    if len(solutions) < 3 or not all(is_balanced(problem, each) for each in solutions):
         return None
     u, s, z = (
         far - 3 * middle + 3 * near

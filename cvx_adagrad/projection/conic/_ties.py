@@ -9,7 +9,7 @@ from ..._arrays import Array, Matrix, peak
 from ...errors import EmptySetError
 from ...metrics import Diagonal
 from ..cones import CurvedCone, Product
-from ._grazing import from_inside, may_graze
+from ._grazing import from_inside, is_balanced, may_graze
 from ._newton import balance
 from ._problem import Constraints, Problem, Solution
 from ._search import Found, Search
@@ -21,12 +21,14 @@ _ELIMINATED = 1_500  # columns up to which the equalities are eliminated, by a d
 def nearest_minimiser(problem: Problem, solution: Solution, tried: list[str]) -> Array | None:
     """The u whose x is the minimiser nearest y, given any solution; None if none is verified."""
     if problem.constraints.cones.curved:
-        if not may_graze(problem, solution):
+        if not (doubtful := may_graze(problem, solution)):
             u = _second_stage(problem, solution, tried, wary=True)
             if u is not None:
                 return u
         if sharper := from_inside(problem, solution):
             return _second_stage(problem, sharper, tried, wary=False, blur=1e-6)
+        if doubtful and not is_balanced(problem, solution):
+            return None
     return _second_stage(problem, solution, tried, wary=False)
 
 

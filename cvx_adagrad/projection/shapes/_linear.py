@@ -47,12 +47,15 @@ def linear_part(form: ConicForm) -> Linear:
     np.minimum.at(most, twin, np.where(equal[chosen] | (scale > 0), ends, np.inf))
     kept = np.fromiter(first.values(), np.intp)
     least, most = least[kept], most[kept]
-    return Linear(lower, _ordered(lower, upper), rows.take_rows(kept), least, _ordered(least, most))
+    # A row's ends are sums that the user computed, whose rounding can be far above their own size.
+    noise = 1e-11 * abs(least) + (1e-14 * np.median(abs(ends)) if (least > most).any() else 0.0)
+    upper, most = _ordered(lower, upper, 8 * EPS * abs(lower)), _ordered(least, most, noise)
+    return Linear(lower, upper, rows.take_rows(kept), least, most)
 
 
-def _ordered(lower: Array, upper: Array) -> Array:
+def _ordered(lower: Array, upper: Array, noise: Array) -> Array:
     """The upper ends, raised where only rounding put them below the lower ones."""
-    if np.count_nonzero(lower - upper > 8 * EPS * abs(lower)):
+    if np.count_nonzero(lower - upper > noise):
         raise EmptySetError
     return np.maximum(lower, upper)
 
