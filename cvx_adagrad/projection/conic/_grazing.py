@@ -14,8 +14,8 @@ from ...errors import EmptySetError
 from ._problem import Problem, Solution
 from ._search import Search
 
-# The error of extrapolation is the shrinkage cubed, times more where the slice is thin, and rounding
-# is magnified by its inverse.
+# The error of extrapolation is the shrinkage cubed, times more where the slice is thin; and
+# rounding is magnified by its inverse.
 _SHRINKAGES = (1e-5, 3e-7, 1e-8)
 
 
@@ -48,7 +48,7 @@ def _extrapolated(problem: Problem, rough: Solution, shrinkage: float) -> Soluti
     with contextlib.suppress(EmptySetError):
         for k in (3, 2, 1):
             smaller = Problem(c.with_offsets(c.b - k * inward), problem.y, problem.metric)
-            # The first starts cold: Clarabel lands deep inside the face, where that is best defined.
+            # The first starts cold: Clarabel lands deep inside the face, which defines it best.
             search = Search(smaller, [])
             start = solutions[-1] if solutions else rough
             if not (found := search.quickly(start, warm=bool(solutions)) or search.patiently()):
