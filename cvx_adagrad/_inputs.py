@@ -86,12 +86,12 @@ def as_number_or_auto(value: Any, name: str, *, zero_ok: bool = False) -> float 
     return None
 
 
-def as_count(value: Any, name: str) -> int:
-    """A whole number of rounds, at least 1."""
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    wanted = f"`{name}` must be a whole number, at least {least}, not {value!r}."
     if isinstance(value, bool) or not isinstance(value, Integral):
-        raise InputTypeError(f"`{name}` must be a whole number, not {value!r}.")
-    if value < 1:
-        raise InputError(f"`{name}` must be at least 1, not {value}.")
+        raise InputTypeError(wanted)
+    if int(value) < least:
+        raise InputError(wanted)
     return int(value)
 
 

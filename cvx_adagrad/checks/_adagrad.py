@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays import Array, peak
-from .._inputs import as_number, as_point
+from .._inputs import as_count, as_number, as_point
 from ..errors import InputError, SizeLimitError, UnboundedSetError
 from ..learners import AdaGrad
 from ..metrics import Metric
 from ..sets import ConvexSet
 from ._adagrad_report import AdaGradReport
-from ._arguments import as_integer, as_list, check_function
+from ._arguments import as_list, check_function
 from ._calls import Outcome, call, coarser, working_precision
 from ._numbers import significant
 from ._reference import Reference
@@ -64,7 +64,7 @@ def check_adagrad(
     check_function(step, "step", ("g",))
     ours = AdaGrad(K, eta, metric, eps, x0)
     reference, start = Reference(K.geometry, as_number(tol, "tol", zero_ok=True)), ours.x.ravel()
-    rng = np.random.default_rng(as_integer(seed, "seed", 0))
+    rng = np.random.default_rng(as_count(seed, "seed", 0))
     if gradients is None:
         stream = _stream(len(start), 1.0 if isinstance(ours.eps, str) else ours.eps or 1.0, rng)
     else:

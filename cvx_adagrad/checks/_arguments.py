@@ -2,10 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from numbers import Integral
 from typing import Any
 
-from ..errors import InputError, InputTypeError
+from ..errors import InputTypeError
 
 
 def check_function(fn: Any, name: str, arguments: tuple[str, ...], advice: str = "") -> None:
@@ -22,15 +21,6 @@ def check_function(fn: Any, name: str, arguments: tuple[str, ...], advice: str =
         raise InputTypeError(
             f"`{name}` is called as {name}({', '.join(arguments)}), which fails: {error}.{advice}"
         ) from error
-
-
-def as_integer(value: Any, name: str, least: int) -> int:
-    wanted = f"`{name}` must be an integer >= {least}, not {value!r}."
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise InputTypeError(wanted)
-    if int(value) < least:
-        raise InputError(wanted)
-    return int(value)
 
 
 def as_list(values: Any, name: str, read: Callable[[Any, str], Any]) -> list[Any]:

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays import Array
-from .._inputs import as_array, as_choice, as_number, as_point
+from .._inputs import as_array, as_choice, as_count, as_number, as_point
 from ..errors import InputError, InputTypeError
 from ..metrics import HISTORIES, Diagonal, as_metric, check_dense_size
 from ..sets import ConvexSet, as_set
-from ._arguments import as_integer, as_list, check_function
+from ._arguments import as_list, check_function
 from ._faults import Counterexample, Fault
 from ._judge import Judge
 from ._metrics import Metrics
@@ -74,8 +74,8 @@ def check_projection(
     _check_metric_options(K, metric, singular)
     advice = " It gets H if, and only if, `metric` is 'diagonal' or 'full'."
     check_function(fn, "fn", ("y", "H") if metric else ("y",), advice)
-    tol, trials = as_number(tol, "tol", zero_ok=True), as_integer(trials, "trials", 1)
-    rng = np.random.default_rng(as_integer(seed, "seed", 0))
+    tol, trials = as_number(tol, "tol", zero_ok=True), as_count(trials, "trials", 1)
+    rng = np.random.default_rng(as_count(seed, "seed", 0))
     own_points = as_list(points, "points", lambda y, name: as_point(y, shape, name).copy())
     own_metrics = as_list(metrics, "metrics", lambda H, name: _as_given_metric(H, name, K, metric))
 

@@ -60,7 +60,7 @@ def updates(
     metrics = _metrics(causes, gradients, kind, eps)
     for g, (before, now) in zip(gradients, itertools.pairwise(metrics), strict=True):
         if Cause.LAG in causes:
-            yield _solve_anywhere(before, g), _for_projection(causes, before, len(g))
+            yield before.solve_anywhere(g), _for_projection(causes, before, len(g))
         else:
             H = before if Cause.PROJECTION_LAG in causes else now
             yield now.solve(g), _for_projection(causes, H, len(g))
@@ -84,21 +84,9 @@ def _metrics(causes: Causes, gradients: Sequence[Array], kind: str, eps: float) 
             yield Spectral(history.basis, with_eps(history.roots, eps), floor)
 
 
-def _solve_anywhere(H: Metric, g: Array) -> Array:
-    """pinv(H) g, for a g that H has not seen."""
-    if isinstance(H, Spectral) and H.thin and H.floor:
-        return H.solve(g) + (g - H.basis @ g @ H.basis) / H.floor
-    return H.solve(g)
-
-
 def _for_projection(causes: Causes, H: Metric, size: int) -> Metric | None:
     if Cause.NO_PROJECTION in causes:
         return None
     if Cause.EUCLIDEAN in causes or H.largest == 0:
         return Diagonal(np.ones(size))
-    if Cause.SQUARED not in causes:
-        return H
-    H = H.normalised()
-    if isinstance(H, Diagonal):
-        return Diagonal(H.weights**2)
-    return Spectral(H.basis, H.spectrum**2, H.floor**2)
+    return H.normalised().squared() if Cause.SQUARED in causes else H

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from .._arrays import Array
 from .._inputs import as_number
-from ..metrics import Diagonal, FullHistory, Metric, Spectral
+from ..metrics import Diagonal, FullHistory, Metric
 from ..sets import ConvexSet
 from ._learner import Learner
 
@@ -63,14 +63,10 @@ class OnlineNewtonStep(Learner):
 
     def _next_point(self, g: Array) -> Array:
         history = self._history.including(g)
-        A = _squared(history.metric)
+        A = history.metric.squared()
         x = self._descend(self._eta * A.solve(g), A)
         self._history = history
         return x
 
     def _current_metric(self) -> Metric:
-        return _squared(self._history.metric)
-
-
-def _squared(root: Spectral) -> Spectral:
-    return Spectral(root.basis, root.spectrum**2, root.floor**2)
+        return self._history.metric.squared()

@@ -40,12 +40,17 @@ class Diagonal:
             return np.divide(v, self.weights, out=np.zeros(len(v)), where=self.weights > 0)
         return v / self.weights
 
+    solve_anywhere = solve
+
     def range_part(self, v: Array) -> Array:
         return np.where(self.weights > 0, v, 0.0)
 
     def normalised(self) -> "Diagonal":
         """The multiple of H whose largest eigenvalue is 1."""
         return Diagonal(self.weights / self.largest)
+
+    def squared(self) -> "Diagonal":
+        return Diagonal(self.weights**2)
 
     def array(self) -> Array:
         """The weights, as a vector."""
@@ -96,6 +101,12 @@ class Spectral:
         """
         return (self.basis.dot(v) / self.spectrum).dot(self.basis)
 
+    def solve_anywhere(self, v: Array) -> Array:
+        """pinv(H) v, for any v."""
+        if self.thin and self.floor:
+            return self.solve(v) + (v - self.basis.dot(v).dot(self.basis)) / self.floor
+        return self.solve(v)
+
     def range_part(self, v: Array) -> Array:
         return self.basis.dot(v).dot(self.basis) if self.singular else v
 
@@ -104,6 +115,9 @@ class Spectral:
         scale = self.largest
         matrix = None if self._matrix is None else self._matrix / scale
         return Spectral(self.basis, self.spectrum / scale, self.floor / scale, matrix)
+
+    def squared(self) -> "Spectral":
+        return Spectral(self.basis, self.spectrum**2, self.floor**2)
 
     def array(self) -> Array:
         """H as a dense matrix."""

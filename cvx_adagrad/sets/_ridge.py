@@ -31,10 +31,7 @@ class Ridge(NamedTuple):
         if np.count_nonzero(extra != extra[0]):
             return None
         total = Spectral(metric.basis, metric.spectrum + extra[0], metric.floor + extra[0])
-        move = total.solve(pull)
-        if total.thin:
-            move += (pull - total.basis.dot(pull).dot(total.basis)) / total.floor
-        return y - move, total
+        return y - total.solve_anywhere(pull), total
 
 
 def split_ridge(declaration: Declaration) -> tuple[Ridge, Compiled] | None:
