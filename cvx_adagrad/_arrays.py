@@ -3,6 +3,7 @@
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 from scipy.linalg.blas import dnrm2
 
@@ -30,6 +31,11 @@ def peak(v: Array) -> float:
 def clip(v: Array, lower: Array | float, upper: Array | float) -> Array:
     """``np.clip`` without its dispatch, which costs more than the work on short vectors."""
     return np.minimum(np.maximum(v, lower), upper)
+
+
+def densified(value: Any) -> NDArray[Any]:
+    """A value from CVXPY, which may be sparse, as an array. It may share memory with `value`."""
+    return value.toarray() if sp.issparse(value) else np.asarray(value)
 
 
 def brief(v: Array) -> str:

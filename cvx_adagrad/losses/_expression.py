@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from .._arrays import Array, norm
 from .._inputs import as_count
 from ..errors import InputError, InputTypeError
-from ..sets import ConvexSet, describe
+from ..sets import ConvexSet, check_convex_scalar, describe
 from ._loss import Form, Gradient, Loss, finite, undefined
 from ._rows import Rows, as_rows
 from ._tape import Tape, substitute, value_of
@@ -150,17 +150,7 @@ def _constant(parameter: cp.Parameter, value: Array) -> cp.Expression:
 
 
 def _check_expression(expression: Any) -> None:
-    if not isinstance(expression, cp.Expression):
-        raise InputTypeError(
-            f"`expression` must be a CVXPY expression, not {type(expression).__name__}."
-        )
-    if expression.size != 1:
-        raise InputError(f"`expression` must be a scalar, but has shape {expression.shape}.")
-    if not expression.is_convex():
-        raise InputError(
-            f"`expression` is not convex by the DCP rules: {describe(expression)}. A parameter "
-            "that weighs a convex term needs `nonneg=True`."
-        )
+    check_convex_scalar(expression, "expression")
     if len(expression.variables()) != 1:
         names = ", ".join(v.name() for v in expression.variables()) or "none"
         raise InputError(f"`expression` must hold the set's variable alone, but holds {names}.")

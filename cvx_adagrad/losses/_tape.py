@@ -16,7 +16,7 @@ import scipy.sparse as sp
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.atom import Atom
 
-from .._arrays import Array
+from .._arrays import Array, densified
 from ..errors import InputError
 from ..sets import describe
 from ._general_rules import Transpose, by_multipliers
@@ -130,7 +130,7 @@ def substitute(node: Any, leaves: Mapping[int, Any]) -> Any:
 
 
 def _dense(value: Any, shape: tuple[int, ...]) -> Array:
-    return np.asarray(value.toarray() if sp.issparse(value) else value, float).reshape(shape)
+    return np.asarray(densified(value), float).reshape(shape)
 
 
 def _unbroadcast(part: Array, shape: tuple[int, ...]) -> Array:

@@ -80,11 +80,15 @@ class Geometry:
         self, y: Array, metric: Metric, penalty: float = 0.0, last: ConicAnswer | None = None
     ) -> ConicAnswer:
         """The general route's whole answer, with multipliers."""
-        if metric.largest == 0:  # every point is a minimiser
-            metric = Diagonal(np.ones(self.size))
+        return self.solver.project(y, self.solvable(metric), penalty, last)
+
+    def solvable(self, metric: Metric) -> Metric:
+        """The metric to hand a solver. Under H = 0 every point ties, so it is the Euclidean one."""
+        if metric.largest == 0:
+            return Diagonal(np.ones(self.size))
         if metric.singular:
             self.check_singular_metric()
-        return self.solver.project(y, metric, penalty, last)
+        return metric
 
     def check_singular_metric(self) -> None:
         if self.form.cones.curved and not self.bounded:

@@ -102,7 +102,7 @@ def _shaped(value: Any, constraint: cp.Constraint) -> Any:
 class _ParameterMap:
     """DPP's affine map from the parameters to the stored values of A and b.
 
-    `get_problem_data` applies the same map, but spends twenty times as long on sparse formats.
+    `get_problem_data` applies the same map, but spends half a millisecond on sparse formats.
     """
 
     def __init__(self, data: dict[str, Any], parameters: list[cp.Parameter]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from cvxpy.lin_ops.lin_utils import ID_COUNTER
 
+from .._arrays import densified
 from ..errors import EmptySetError, InputError, InputTypeError
 from ._exact_atoms import ExactAtoms
 
@@ -25,7 +26,9 @@ class Declaration:
         if variable.size == 0:
             raise InputError("`variable` has no entries.")
         self.variable, self.constraints = variable, _as_constraints(constraints)
-        self.regularizer = None if regularizer is None else _as_regularizer(regularizer)
+        self.regularizer = regularizer
+        if regularizer is not None:
+            check_convex_scalar(regularizer, "regularizer")
         parts = list(self.parts())
         for label, part in parts:
             _check_leaves(label, part)
@@ -101,7 +104,7 @@ def value_of(parameter: cp.Parameter) -> np.ndarray:
     value = parameter.value_sparse if parameter.attributes["sparsity"] else parameter.value
     if value is None:
         raise InputError(f"The parameter {parameter.name()} has no value. Set its `.value` first.")
-    return value.toarray() if sp.issparse(value) else np.asarray(value)
+    return densified(value)
 
 
 def _as_constraints(constraints: Any) -> tuple[cp.Constraint, ...]:
@@ -133,16 +136,18 @@ def _as_constraints(constraints: Any) -> tuple[cp.Constraint, ...]:
     return tuple(checked)
 
 
-def _as_regularizer(regularizer: Any) -> cp.Expression:
-    if not isinstance(regularizer, cp.Expression):
+def check_convex_scalar(expression: Any, name: str) -> None:
+    if not isinstance(expression, cp.Expression):
         raise InputTypeError(
-            f"`regularizer` must be a CVXPY expression, not {type(regularizer).__name__}."
+            f"`{name}` must be a CVXPY expression, not {type(expression).__name__}."
         )
-    if regularizer.size != 1:
-        raise InputError(f"`regularizer` must be a scalar, but has shape {regularizer.shape}.")
-    if not regularizer.is_convex():
-        raise InputError(f"`regularizer` is not convex by the DCP rules: {describe(regularizer)}")
-    return regularizer
+    if expression.size != 1:
+        raise InputError(f"`{name}` must be a scalar, but has shape {expression.shape}.")
+    if not expression.is_convex():
+        raise InputError(
+            f"`{name}` is not convex by the DCP rules: {describe(expression)}. A parameter "
+            "that weighs a convex term needs `nonneg=True`."
+        )
 
 
 def _check_leaves(label: str, part: Any) -> None:

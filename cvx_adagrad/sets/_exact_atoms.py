@@ -11,7 +11,7 @@ from cvxpy.atoms.pnorm import Pnorm, PnormApprox
 from cvxpy.atoms.quad_form import QuadForm
 
 from .. import _limits
-from .._arrays import EPS, Matrix
+from .._arrays import EPS, Matrix, densified
 
 _ROUNDING = 1e-14  # as between 1 / 3 and the fraction that it stands for
 _DROPPED = 1e-8  # CVXPY drops the pivots of a quadratic form below 2e-10 of the largest
@@ -59,9 +59,8 @@ class RegularAtoms(ExactAtoms):
             )
         if isinstance(node, Power) and (node.p_used or 0) > 1 and node.p_used != 2:
             if node.p_used % 2 == 0 and args[0].is_affine():
-                self.further += (
-                    node._domain()
-                )  # such as x >= 0 for x**6, which the exact form lacks
+                # Such as x >= 0 for x**6, which the exact form lacks.
+                self.further += node._domain()
             return _with_power_cones(node, args[0])
         if isinstance(node, cp.rel_entr | cp.kl_div):
             return self._divergence(node, *args)
@@ -82,7 +81,7 @@ class RegularAtoms(ExactAtoms):
         """A zero in the prior forces a zero in x, through a cone that has no interior."""
         if prior.variables() or prior.parameters() or x.shape != node.shape:
             return None
-        zeros = np.broadcast_to(_dense(prior.value) == 0, node.shape).astype(float)
+        zeros = np.broadcast_to(densified(prior.value) == 0, node.shape).astype(float)
         if not zeros.any():
             return None
         self.further.append(cp.multiply(zeros, x) == 0)
@@ -115,7 +114,7 @@ def _root_if_graded(P: Matrix) -> Matrix:
             if diagonal.any()
             else None
         )
-    if len(diagonal) > _limits.DENSE_METRIC // 2 or not np.isfinite(P := _dense(P)).all():
+    if len(diagonal) > _limits.DENSE_METRIC // 2 or not np.isfinite(P := densified(P)).all():
         return None
     scales = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
     values, vectors = np.linalg.eigh(P / np.outer(scales, scales))
@@ -124,7 +123,3 @@ def _root_if_graded(P: Matrix) -> Matrix:
     if np.count_nonzero(own > _DROPPED * own[-1]) >= np.count_nonzero(kept):
         return None
     return (vectors[:, kept] * np.sqrt(values[kept])).T * scales
-
-
-def _dense(matrix: Matrix) -> np.ndarray:
-    return matrix.toarray() if sp.issparse(matrix) else np.asarray(matrix)

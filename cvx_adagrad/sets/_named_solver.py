@@ -8,10 +8,9 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
 
 from .. import _limits
-from .._arrays import Array, peak
+from .._arrays import Array, densified, peak
 from .._inputs import as_choice
 from ..errors import InputError, InputTypeError, ProjectionError, SizeLimitError
 from ..metrics import Diagonal, Metric
@@ -85,7 +84,7 @@ class NamedSolver:
             with _values_restored(problem):
                 self._solve(problem)
                 x = self._declaration.variable.value
-        return np.array(x.toarray() if sp.issparse(x) else x, dtype=np.float64).ravel()
+        return np.array(densified(x), dtype=np.float64).ravel()
 
     def _build(self, kind: str) -> tuple[cp.Problem, list[cp.Parameter]]:
         variable, regularizer = self._declaration.variable, self._declaration.regularizer

@@ -76,10 +76,7 @@ class Projector:
         self, named: NamedSolver, snapshot: Snapshot, y: Array, metric: Metric, penalty: float
     ) -> tuple[Array, str]:
         geometry, euclidean = snapshot.geometry, Diagonal(np.ones(len(y)))
-        if metric.largest == 0:
-            metric = euclidean
-        if metric.singular:
-            geometry.check_singular_metric()
+        metric = geometry.solvable(metric)
         x = named.project(y, metric, penalty, peak(geometry.nearest_origin))
         # Any minimiser is a fixed point of the projected gradient step, whatever the status says.
         stepped = x - metric.apply(x - y) / metric.largest
