@@ -2,6 +2,7 @@
 
 DENSE_METRIC = 4_000  # variables under a metric held as an (n, n) matrix
 BASIS_ENTRIES = 60_000_000  # variables times rank, for a full metric held in low-rank form
-PSD_SIDE = 80  # side of a semidefinite block
+SPECTRAL_SIDE = 600  # of a semidefinite block, or the mean side of a matrix in a norm
+RECOVERY_SIDE = 80  # of a semidefinite block that Clarabel is given, whose system is dense in it
 NAMED_SOLVER_DIAGONAL = 10_000  # variables in the DPP problem, by metric
 NAMED_SOLVER_FULL = 500

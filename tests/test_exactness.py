@@ -17,11 +17,11 @@ def declare(name, scale):
 
 def assert_exact(K, problems, p, scale):
     """By the default route, and then by the general one if that is another."""
-    for _ in range(2 if K.geometry.routes else 1):
+    for _ in range(2 if K.geometry.methods else 1):
         for y, H in problems:
             error = abs(K.project(scale * y, H) / scale - p).max()
             assert error <= 1e-8 * max(abs(y).max(), 1)
-        K.geometry.routes.clear()
+        K.geometry.methods.clear()
 
 
 @scales

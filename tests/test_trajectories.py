@@ -45,5 +45,5 @@ def test_run_matches_in_any_units(run, scale):
 @every_run
 def test_run_matches_on_the_general_route(run):
     K = declare(run)
-    K.geometry.routes.clear()
+    K.geometry.methods.clear()
     assert error(K, run, 1) <= 1e-8

@@ -8,7 +8,6 @@ import numpy as np
 
 from .._arrays import Array, clip, peak
 from ..metrics import Diagonal, Metric, as_metric
-from ..projection import Memory
 from ._calls import Outcome, call, coarser, working_precision
 from ._faults import Counterexample, Fault
 from ._reference import Reference
@@ -111,8 +110,8 @@ class Judge:
             if reference.excuses_anything(allowed, y, expected):
                 raise _Unverified
             return None
-        memory: Memory = {}
-        member = reference.project(got, reference.euclidean, memory)
+        warm = reference.geometry.dispatcher()
+        member = reference.project(got, reference.euclidean, warm)
         if member is None and self._agrees(y, metric, got, expected):
             raise _Unverified
         # Without a projection, the way to the bounding box is a lower bound.
@@ -127,7 +126,7 @@ class Judge:
             return _Finding(*self._explain(y, metric, got, expected, outside), error)
         # Residuals bound the reference's own error only up to the conditioning. Solve again,
         # starting from the answer in dispute, and convict only if both solves say the same.
-        again = reference.project(y, metric, memory)
+        again = reference.project(y, metric, warm)
         if again is not None and not self._agrees(y, metric, again, expected):
             raise _Unverified
         detail = f"The result is off by {error:.2g}, which is {error / size:.2g} of the size."

@@ -7,7 +7,7 @@ import numpy as np
 from .._arrays import Array, norm, peak
 from ..errors import ProjectionError
 from ..metrics import Diagonal, Metric
-from ..projection import Geometry, Memory
+from ..projection import Dispatcher, Geometry
 from ._calls import ROUNDOFF
 
 _ROUNDINGS = 16  # units of roundoff that a stable method may lose
@@ -55,10 +55,12 @@ class Reference:
                 self.centre, self.lengths = nearest, [peak(nearest), *self.lengths]
         self._noise = _TANGENT_ERROR * self.lengths[0] if touching else 0.0
 
-    def project(self, y: Array, metric: Metric, memory: Memory | None = None) -> Array | None:
-        """The projection, from a cold start unless given a memory. None if it is not verified."""
+    def project(self, y: Array, metric: Metric, warm: Dispatcher | None = None) -> Array | None:
+        """The projection, from a cold start unless `warm` is given. None if it is not verified."""
         try:
-            return self.geometry.project_generally(y, metric, {} if memory is None else memory)[0]
+            if warm is None:
+                return self.geometry.project(y, metric, general=True)
+            return self.geometry.point(self.geometry.solve(warm, y, metric, general=True))
         except ProjectionError:
             return None
 

@@ -14,7 +14,7 @@ from ..errors import CheckpointError, InputError
 from ..metrics import HISTORIES, DiagonalHistory, History, Metric
 from ..sets import ConvexSet, Projection, as_set, describe
 from . import _checkpoint
-from ._learner import Learner, check_step, diameter
+from ._learner import Learner, descended, diameter
 from ._sparse import SparseGradient
 
 _AUTO_EPS = 1e-4
@@ -103,7 +103,7 @@ class AdaGrad(Learner):
             history = self._empty_history(_AUTO_EPS * peak(g))
         history = history.including(g)
         H = history.metric
-        x = self._descend(self._eta * H.solve(g), H, self._penalty)
+        x = self._descend(self._eta, g, H, self._penalty)
         self._history, self._patch = history, None
         return x
 
@@ -125,8 +125,7 @@ class AdaGrad(Learner):
         y = self._x[at]
         if len(at):
             H = DiagonalHistory(history.eps, history.metric.weights[at]).including(g.values).metric
-            y -= self._eta * H.solve(g.values)
-            check_step(y)
+            y = descended(y, self._eta, g.values, H)
             self._x[at], history.metric.weights[at] = clip(y, lower[at], upper[at]), H.weights
         self._patch = SparseGradient(at, y)
         self._t += 1

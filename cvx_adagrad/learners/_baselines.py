@@ -32,7 +32,7 @@ class OnlineGradientDescent(Learner):
 
     def _next_point(self, g: Array) -> Array:
         rate = self._eta / math.sqrt(self._t + 1)
-        x = self._descend(rate * g, self._euclidean)
+        x = self._descend(rate, g, self._euclidean)
         self._energy += rate * g.dot(g)
         return x
 
@@ -64,7 +64,7 @@ class OnlineNewtonStep(Learner):
     def _next_point(self, g: Array) -> Array:
         history = self._history.including(g)
         A = history.metric.squared()
-        x = self._descend(self._eta * A.solve(g), A)
+        x = self._descend(self._eta, g, A)
         self._history = history
         return x
 

@@ -117,10 +117,8 @@ class Learner(Described):
         """Project first, and only then record anything."""
         raise NotImplementedError
 
-    def _descend(self, move: Array, metric: Metric, penalty: float = 0.0) -> Array:
-        y = self._x - move
-        check_step(y)
-        return self._projector.project(y, metric, penalty)
+    def _descend(self, eta: float, g: Array, metric: Metric, penalty: float = 0.0) -> Array:
+        return self._projector.project(descended(self._x, eta, g, metric), metric, penalty)
 
     def _current_metric(self) -> Metric:
         return Diagonal(np.ones(len(self._x)))
@@ -136,9 +134,10 @@ class Learner(Described):
         return twin
 
 
-def check_step(y: Array) -> None:
-    if not math.isfinite(norm(y)):
+def descended(x: Array, eta: float, g: Array, metric: Metric) -> Array:
+    if (y := metric.descend(x, eta, g)) is None:
         raise InputError("The step overflows. Use a smaller `eta`, or rescale `g`.")
+    return y
 
 
 def diameter(K: ConvexSet, metric: str) -> float:
@@ -153,9 +152,9 @@ def diameter(K: ConvexSet, metric: str) -> float:
 
 def _start(K: ConvexSet, x0: ArrayLike, eta: float) -> Array:
     point = as_point(x0, K.shape, "x0").copy()
-    nearest, _ = K.geometry.project(point, Diagonal(np.ones(len(point))), {})
+    nearest = K.geometry.project(point, Diagonal(np.ones(len(point))))
     # A cone has no length of its own against which to judge a start near its apex.
-    if K.contains(x0, _START_TOLERANCE) or (
+    if np.array_equal(nearest, point) or K.contains(x0, _START_TOLERANCE) or (
         K.geometry.least_length == math.inf and peak(nearest - point) <= 1e-9 * eta
     ):
         return nearest

@@ -11,11 +11,13 @@ import numpy as np
 
 from .. import _limits
 from .._arrays import EPS, Array, norm
+from .._native import Input, entry
 from ..errors import SizeLimitError
 from ._rank_one import append_row
 from ._values import Diagonal, Spectral
 
 _UPDATES_BETWEEN_REPAIRS = 128
+_RANGE = 2.0**600  # an exact factor that brings any float to where it can be squared
 
 
 class DiagonalHistory:
@@ -23,21 +25,35 @@ class DiagonalHistory:
 
     __slots__ = ("eps", "metric")
 
-    def __init__(self, eps: float, weights: Array) -> None:
-        self.eps, self.metric = eps, Diagonal(weights)
+    def __init__(self, eps: float, weights: Array, extremes: tuple[float, float] | None = None) -> None:
+        self.eps, self.metric = eps, Diagonal(weights, extremes)
 
     @classmethod
     def empty(cls, size: int, eps: float) -> "DiagonalHistory":
         return cls(eps, np.full(size, eps))
 
     def including(self, g: Array) -> "DiagonalHistory":
-        return DiagonalHistory(self.eps, np.hypot(self.metric.weights, g))
+        weights = np.empty(len(g))
+        return DiagonalHistory(self.eps, weights, _hypot(self.metric.weights, g, weights))
 
     @property
     def roots(self) -> Array:
         """The eigenvalues that H would have at eps = 0."""
         weights = self.metric.weights
         return np.sqrt(weights - self.eps) * np.sqrt(weights + self.eps)
+
+
+@entry
+def _hypot(a: Input, b: Input, out: Array) -> tuple[float, float]:
+    """``np.hypot`` in a form that can be vectorised, and the least and the largest result."""
+    for j in range(len(a)):
+        size = a[j] + abs(b[j])
+        scale = 1 / _RANGE if size > _RANGE**0.75 else _RANGE if size < _RANGE**-0.75 else 1.0
+        out[j] = math.sqrt((scale * a[j]) ** 2 + (scale * b[j]) ** 2) / scale
+    least = most = out[0]
+    for j in range(len(a)):
+        least, most = min(least, out[j]), max(most, out[j])
+    return least, most
 
 
 class FullHistory:
@@ -49,8 +65,8 @@ class FullHistory:
     __slots__ = ("basis", "eps", "metric", "roots", "updates")
 
     def __init__(self, eps: float, roots: Array, basis: Array, updates: int) -> None:
-        self.eps, self.roots, self.basis, self.updates = eps, roots, basis, updates
         self.metric = Spectral(basis, np.hypot(roots, eps), eps)
+        self.eps, self.roots, self.basis, self.updates = eps, roots, self.metric.basis, updates
 
     @classmethod
     def empty(cls, size: int, eps: float) -> "FullHistory":

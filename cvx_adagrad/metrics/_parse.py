@@ -56,7 +56,7 @@ def _from_matrix(matrix: Array, rounding: float) -> Spectral:
         raise InputError(
             f"The metric `H` must be symmetric, but differs from its transpose by {asymmetry:.3g}."
         )
-    matrix = matrix / 2 + matrix.T / 2
+    matrix = np.ascontiguousarray(matrix / 2 + matrix.T / 2)
     values, vectors = np.linalg.eigh(matrix)
     if values[0] < -rounding * values[-1]:
         raise InputError(

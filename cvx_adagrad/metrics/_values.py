@@ -1,31 +1,32 @@
 """Positive semidefinite metrics. Both kinds are immutable and offer the same operations."""
 
+import math
 from typing import TypeAlias
 
 import numpy as np
 
 from .. import _limits
-from .._arrays import Array
+from .._arrays import Array, norm
+from .._native import Input, entry
 from ..errors import SizeLimitError
 
 
 class Diagonal:
     """H = diag(weights)."""
 
-    __slots__ = ("singular", "weights")
+    __slots__ = ("_least", "largest", "singular", "weights")
 
-    def __init__(self, weights: Array) -> None:
+    def __init__(self, weights: Array, extremes: tuple[float, float] | None = None) -> None:
         self.weights = weights
-        self.singular: bool = weights.item(weights.argmin()) == 0
-
-    @property
-    def largest(self) -> float:
-        return self.weights.item(self.weights.argmax())
+        least, largest = extremes or (weights.item(weights.argmin()), weights.item(weights.argmax()))
+        self._least: float = least
+        self.largest: float = largest
+        self.singular: bool = least == 0
 
     @property
     def smallest(self) -> float:
         """The smallest eigenvalue that is not zero."""
-        return float(self.weights[self.weights > 0].min())
+        return self._least or float(self.weights[self.weights > 0].min())
 
     @property
     def trace(self) -> float:
@@ -42,6 +43,11 @@ class Diagonal:
 
     solve_anywhere = solve
 
+    def descend(self, x: Array, eta: float, g: Array) -> Array | None:
+        """x - eta pinv(H) g, or None if that overflows."""
+        y = np.empty(len(x))
+        return y if _descend(x, eta, g, self.weights, y) else None
+
     def range_part(self, v: Array) -> Array:
         return np.where(self.weights > 0, v, 0.0)
 
@@ -57,6 +63,15 @@ class Diagonal:
         return self.weights
 
 
+@entry
+def _descend(x: Input, eta: float, g: Input, weights: Input, y: Array) -> bool:
+    finite = True
+    for j in range(len(x)):
+        y[j] = x[j] - eta * (g[j] / weights[j] if weights[j] else 0.0)
+        finite &= abs(y[j]) < math.inf
+    return finite
+
+
 class Spectral:
     """H = B' diag(spectrum) B + floor (I - B'B), for a basis B with orthonormal rows.
 
@@ -69,7 +84,8 @@ class Spectral:
     def __init__(
         self, basis: Array, spectrum: Array, floor: float, matrix: Array | None = None
     ) -> None:
-        self.basis, self.spectrum, self.floor, self._matrix = basis, spectrum, floor, matrix
+        self.basis = np.ascontiguousarray(basis)
+        self.spectrum, self.floor, self._matrix = spectrum, floor, matrix
         self.thin: bool = len(basis) < basis.shape[1]
         self.singular: bool = self.thin and floor == 0
 
@@ -88,6 +104,8 @@ class Spectral:
         return float(self.spectrum.sum()) + self.floor * (size - rank)
 
     def apply(self, v: Array) -> Array:
+        if self._matrix is not None:
+            return self._matrix.dot(v)
         if self.thin and self.floor:
             return ((self.spectrum - self.floor) * self.basis.dot(v)).dot(
                 self.basis
@@ -100,6 +118,11 @@ class Spectral:
         What lies outside the span is rounding noise, which a small floor would amplify.
         """
         return (self.basis.dot(v) / self.spectrum).dot(self.basis)
+
+    def descend(self, x: Array, eta: float, g: Array) -> Array | None:
+        """x - eta pinv(H) g, or None if that overflows."""
+        y = x - eta * self.solve(g)
+        return y if math.isfinite(norm(y)) else None
 
     def solve_anywhere(self, v: Array) -> Array:
         """pinv(H) v, for any v."""

@@ -1,9 +1,22 @@
 """Projections, with plain arrays in and out."""
 
-from ._form import ConicForm, Entries
-from ._geometry import Geometry
-from ._route import Memory
-from .conic import Residuals
-from .shapes import separable_cost
+from ._dispatch import Dispatcher, Solution
+from ._form import ConicForm, Entries, Varying
+from ._geometry import Geometry, Pattern
+from ._objective import Answer, Objective
+from ._separable import separable_cost
+from ._verifier import Residuals
 
-__all__ = ["ConicForm", "Entries", "Geometry", "Memory", "Residuals", "separable_cost"]
+__all__ = [
+    "Answer",
+    "ConicForm",
+    "Dispatcher",
+    "Entries",
+    "Geometry",
+    "Objective",
+    "Pattern",
+    "Residuals",
+    "Solution",
+    "Varying",
+    "separable_cost",
+]

@@ -1,20 +1,18 @@
 """A convex set as plain arrays."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Array, Indices, Mask
+from .._arrays import Array, Indices, Mask, Matrix
 from .cones import Product
 
 
 class Entries(NamedTuple):
     """The non-zeros of a matrix, sorted by row and then by column.
 
-    A set whose parameters change is analysed every round, and on small sets one scipy.sparse
-    operation costs as much as fifty on these arrays.
+    On small sets, one scipy.sparse operation costs as much as fifty on these arrays.
     """
 
     row: Indices
@@ -22,8 +20,12 @@ class Entries(NamedTuple):
     value: Array
     shape: tuple[int, int]
 
-    def equals(self, other: "Entries") -> bool:
-        return self.shape == other.shape and all(map(np.array_equal, self[:3], other[:3]))
+    @classmethod
+    def of(cls, matrix: Matrix) -> "Entries":
+        rows = sp.csr_array(matrix)
+        rows.sum_duplicates()
+        row = np.arange(rows.shape[0]).repeat(np.diff(rows.indptr))
+        return cls(row, rows.indices.astype(np.intp), rows.data, rows.shape).where(rows.data != 0)
 
     def where(self, kept: Mask) -> "Entries":
         return Entries(self.row[kept], self.column[kept], self.value[kept], self.shape)
@@ -61,8 +63,20 @@ class Entries(NamedTuple):
         return matrix
 
     def sparse(self) -> sp.csr_array:
-        starts = np.append(0, self.row_counts().cumsum())
-        return sp.csr_array((self.value, self.column, starts), self.shape)
+        return sp.csr_array((self.value, self.column, starts_of(self.row_counts())), self.shape)
+
+
+def starts_of(counts: Indices) -> Indices:
+    """Where each of these runs starts, and then where the last one ends."""
+    starts = np.zeros(len(counts) + 1, np.intp)
+    counts.cumsum(out=starts[1:])
+    return starts
+
+
+def runs(firsts: Indices, counts: Indices) -> Indices:
+    """The ranges of these lengths that begin at `firsts`, end to end."""
+    starts = starts_of(counts)
+    return np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(counts)
 
 
 def add_up(index: Indices, values: Array, size: int) -> Array:
@@ -70,8 +84,7 @@ def add_up(index: Indices, values: Array, size: int) -> Array:
     return np.bincount(index, values, size).astype(np.float64, copy=False)
 
 
-@dataclass(frozen=True)
-class ConicForm:
+class ConicForm(NamedTuple):
     """The set {u[at]: b - A u in cones}, and a convex function on it: the least cost @ u.
 
     The user's entries are the first columns, `visible` in number; auxiliary ones follow. `at`
@@ -85,3 +98,21 @@ class ConicForm:
     at: Indices
     visible: int
     cost: Array
+
+    @property
+    def lifted(self) -> bool:
+        """Whether there are auxiliary variables."""
+        return self.A.shape[1] > self.visible
+
+    def least_length(self) -> float:
+        """The smallest length that the constraints state; infinite for a cone."""
+        offsets, slopes = self.cones.block_peaks(self.b), self.cones.block_peaks(self.A.row_peaks())
+        stated = (offsets > 0) & (slopes > 0)
+        return float((offsets[stated] / slopes[stated]).min(initial=np.inf))
+
+
+class Varying(NamedTuple):
+    """Which of a form's numbers depend on parameters."""
+
+    values: Mask
+    offsets: Mask

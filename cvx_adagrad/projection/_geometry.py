@@ -1,86 +1,95 @@
-"""One set of parameter values, analysed once and shared by all who project onto it."""
+"""A set at one choice of parameter values, analysed once and shared by all who project onto it."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, clip, peak
+from .._arrays import Array, Indices, clip
 from ..errors import UnboundedSetError
 from ..metrics import Diagonal, Metric, check_dense_size
-from ._choice import specialised_routes
-from ._form import ConicForm
-from ._presolve import Presolved
-from ._route import Memory
-from .conic import ConicAnswer, ConicSolver, Extents
-from .kernels import Ball, Box, Kernel
-from .shapes import linear_part
+from ._bounds import Bounds, bounds_of
+from ._dispatch import Dispatcher, Solution
+from ._extents import Extents
+from ._form import ConicForm, Varying
+from ._method import Method
+from ._objective import Objective
+from ._presolve import Presolve
+from .kernels import Ball, Box, Kernel, recognise
+from .ties import nearest_minimiser
+
+_WORTH_RECOGNISING = 200  # variables, from which a kernel repays finding it anew in each round
+
+
+class Pattern:
+    """What a set keeps while its parameters change."""
+
+    def __init__(self, form: ConicForm, varying: Varying, verbose: bool) -> None:
+        self.presolve, self.verbose = Presolve(form, varying), verbose
+        self.idle: list[Dispatcher] = []
+        self.varies = varying.values.any() or varying.offsets.any()
+        self.may_have_methods = not self.varies or form.visible >= _WORTH_RECOGNISING
 
 
 class Geometry:
-    """Projections, support values and extents of a conic form.
+    """Projections, support values and extents, for these values of the pattern's A and b."""
 
-    `before` is the same set under earlier parameter values, whose scaling may still serve.
-    """
-
-    def __init__(self, form: ConicForm, before: "Geometry | None" = None) -> None:
-        self.presolved = Presolved(form)
-        self.form = self.presolved.form
-        self.size = len(form.at)
-        linear = linear_part(self.form)
-        self.routes = specialised_routes(self.form, linear)
-        self._lower, self._upper = linear.lower[form.at], linear.upper[form.at]
-        self._earlier_solver: ConicSolver | None = None
-        if before is not None:
-            self._earlier_solver = vars(before).get("solver") or before._earlier_solver
+    def __init__(self, pattern: Pattern, values: Array, offsets: Array) -> None:
+        self.pattern = pattern
+        self.form, self._row_scales = pattern.presolve.apply(values, offsets)
+        self.size = len(self.form.at)
+        self.methods: list[Method] = []
+        if pattern.may_have_methods:
+            self.methods = [self.kernel] if self.kernel else []
+            pattern.may_have_methods = bool(self.methods)
 
     @cached_property
-    def solver(self) -> ConicSolver:
-        earlier, self._earlier_solver = self._earlier_solver, None
-        return ConicSolver(self.form, earlier)
-
-    @property
     def kernel(self) -> Kernel | None:
         """The closed form of the set, if it has one."""
-        return self.routes[0] if self.routes and isinstance(self.routes[0], Kernel) else None
+        return recognise(self.form, *self._bounds)
 
     @property
     def box(self) -> tuple[Array, Array] | None:
         """The bounds, if they are all there is to the set."""
         return self.kernel.bounding_box() if isinstance(self.kernel, Box) else None
 
-    def project(
-        self, y: Array, metric: Metric, memory: Memory, penalty: float = 0.0
-    ) -> tuple[Array, str]:
-        """The verified minimiser of |x - y|_H^2 / 2 + penalty * regulariser, and its route."""
-        if metric.singular and metric.largest:
-            self.check_singular_metric()
-        for route in self.routes:
-            x = route.project(y, metric, penalty, memory)
-            if x is not None:
-                memory["x"] = x
-                return x, route.name
-        return self.project_generally(y, metric, memory, penalty)
-
-    def project_generally(
-        self, y: Array, metric: Metric, memory: Memory, penalty: float = 0.0
-    ) -> tuple[Array, str]:
-        """The same by the general route, which shares no code with the specialised ones."""
-        if not penalty and self.solver.holds(y):
-            return clip(y, self._lower, self._upper), "member"
-        answer = memory["conic"] = self.solve(y, metric, penalty, memory.get("conic"))
-        x = answer.x
-        if answer.is_unmoved():
-            x = y
-        else:  # zeros that an l1 term or a bound makes should be exact
-            x[abs(x) <= 1e-14 * (max(peak(x), peak(y)) if penalty else peak(x))] = 0
-        x = memory["x"] = clip(x, self._lower, self._upper)
-        return x, answer.route
+    def dispatcher(self) -> Dispatcher:
+        """A workspace of the caller's own, without a warm start."""
+        try:
+            dispatcher = self.pattern.idle.pop()
+        except IndexError:
+            return Dispatcher(self.form, self.pattern.verbose)
+        dispatcher.last = None
+        return dispatcher
 
     def solve(
-        self, y: Array, metric: Metric, penalty: float = 0.0, last: ConicAnswer | None = None
-    ) -> ConicAnswer:
-        """The general route's whole answer, with multipliers."""
-        return self.solver.project(y, self.solvable(metric), penalty, last)
+        self, dispatcher: Dispatcher, y: Array, metric: Metric, penalty: float = 0.0,
+        general: bool = False,
+    ) -> Solution:  # fmt: skip
+        """The minimiser of |x - y|_H^2 / 2 + penalty * regulariser; among ties, the one nearest y.
+
+        If `general`, no kernel has a part in it.
+        """
+        form = self.form
+        if metric.singular:
+            metric = self.solvable(metric)
+        objective = Objective.of(form, y, metric, penalty)
+        if solution := dispatcher.by_methods(form, objective, () if general else self.methods):
+            return solution
+        if metric.singular:
+            return nearest_minimiser(dispatcher, form, y, metric)
+        return dispatcher.by_solver(form, objective)
+
+    def point(self, solution: Solution) -> Array:
+        """x, flat. It may share memory with the solution."""
+        u, form = solution.answer.u, self.form
+        return u[: self.size] if form.visible == self.size else u[form.at]
+
+    def project(self, y: Array, metric: Metric, **options: Any) -> Array:
+        """`solve`'s point, from a cold start."""
+        solution = self.solve(dispatcher := self.dispatcher(), y, metric, **options)
+        self.pattern.idle.append(dispatcher)
+        return self.point(solution)
 
     def solvable(self, metric: Metric) -> Metric:
         """The metric to hand a solver. Under H = 0 every point ties, so it is the Euclidean one."""
@@ -104,39 +113,39 @@ class Geometry:
         if not (whole_space or (isinstance(self.kernel, Ball) and self.kernel.round)):
             check_dense_size(self.size)
 
-    def multipliers(self, answer: ConicAnswer, metric: Metric) -> Array:
-        """Those of the rows as they were compiled, for the objective |x - y|_H^2 / 2."""
-        z = answer.solution.z @ answer.scaling.rows * metric.largest
-        return self.presolved.original_multipliers(z)
+    def multipliers(self, z: Array) -> Array:
+        """Those of the rows as they were compiled, given those of `form`."""
+        return self.pattern.presolve.multipliers(z, self._row_scales)
 
     @cached_property
     def nearest_origin(self) -> Array:
-        return self.project(np.zeros(self.size), Diagonal(np.ones(self.size)), {})[0]
+        return self.project(np.zeros(self.size), Diagonal(np.ones(self.size)))
 
     @cached_property
     def least_length(self) -> float:
-        """The smallest length that the constraints state; infinite for a cone."""
-        cones = self.form.cones
-        offsets, slopes = cones.block_peaks(self.form.b), cones.block_peaks(self.form.A.row_peaks())
-        stated = (offsets > 0) & (slopes > 0)
-        return float((offsets[stated] / slopes[stated]).min(initial=np.inf))
+        return self.form.least_length()
 
     def support(self, direction: Array) -> float:
         """The supremum of direction @ x."""
-        return (self.kernel or self._extents).support(direction)
+        return self._measure.support(direction)
 
     @cached_property
     def bounded(self) -> bool:
-        if self.kernel:
+        if isinstance(self._measure, Kernel):
             return bool(np.isfinite(self.bounding_box).all())
-        return bool(np.isfinite([self._lower, self._upper]).all()) or self._extents.bounded
+        return self._measure.bounded
 
     @cached_property
     def bounding_box(self) -> tuple[Array, Array]:
-        ends = (self.kernel or self._extents).bounding_box()
-        lower, upper = (clip(end, self._lower, self._upper) for end in ends)
-        return lower, upper
+        bounds, at = self._bounds[0], self.form.at
+        lower, upper = (clip(end, bounds.lower, bounds.upper) for end in self._measure.bounding_box())
+        return lower[at], upper[at]
 
     @cached_property
-    def _extents(self) -> Extents:
-        return Extents(self.form)
+    def _bounds(self) -> tuple[Bounds, Indices]:
+        return bounds_of(self.form)
+
+    @cached_property
+    def _measure(self) -> Kernel | Extents:
+        kernel = self.kernel
+        return kernel if kernel and kernel.has_extents else Extents(self.form, self._bounds[0], self.pattern.verbose)

@@ -1,77 +1,123 @@
 """Exact simplifications of a conic form, and the way back for its multipliers."""
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import EPS, Array, Indices
+from .._arrays import EPS, Array, Indices, Mask
 from ..errors import EmptySetError
-from ._form import ConicForm, add_up
-from .cones import CurvedCone, Product, Rotated, SecondOrder
+from ._form import ConicForm, Entries, Varying, add_up
+from .cones import Cone, Product, Rotated, SecondOrder
 
 
-class Presolved:
-    """A form without vacuous rows, or auxiliary variables that only pass a bound along.
+class _Fixing(NamedTuple):
+    """Columns set to the bounds that some rows put on them."""
+
+    columns: Indices
+    rows: Indices
+    coefficients: Array  # of each column in its row
+    uses: Entries  # all entries of these columns, numbered as in `columns`
+
+
+class Presolve:
+    """Removes vacuous rows, and auxiliary variables that only pass a bound along.
 
     CVXPY compiles ``norm(x) <= r`` as |x| <= t, t <= r. Setting t = r gives a smaller problem whose
-    solution is unique, and lays bare the shapes that have exact kernels.
+    solution is unique, and lays bare the shapes that have kernels. No decision rests on a number
+    that varies, so the same steps serve for all finite values of the parameters.
     """
 
-    def __init__(self, original: ConicForm) -> None:
-        form, self._order, self._pairs = _separate_factors(original)
-        self._separated = form
-        A, b, cones = form.A, form.b.copy(), form.cones
-        A = A.where(b[A.row] < np.inf)
-        magnitude = abs(b)
-        # Per pass: the columns fixed, the row that limits each, and its coefficient there.
-        self._passes: list[tuple[Indices, Indices, Array]] = []
-        kept = np.ones(A.shape[1], dtype=bool)
-        while kept[form.visible :].any():
-            columns, rows, coefficients = _limited_columns(replace(form, A=A, b=b))
+    def __init__(self, original: ConicForm, varying: Varying) -> None:
+        form, self._order, self._pairs = _separate_factors(original, varying)
+        moved = np.empty(len(form.b), np.intp)
+        moved[self._order] = np.arange(len(moved))
+        changing = original.A.where(varying.values)
+        changing = changing._replace(row=moved[changing.row])
+        unsteady = varying.offsets[self._order]
+        unsteady[self._pairs] = unsteady[self._pairs + 1] = (
+            unsteady[self._pairs] | unsteady[self._pairs + 1]
+        )
+        A, b, cones = form.A.where(form.b[form.A.row] < np.inf), form.b, form.cones
+        kept, fixable = np.ones(A.shape[1], dtype=bool), form.cost == 0
+        fixable[: form.visible] = fixable[changing.column] = False
+        self._fixings: list[_Fixing] = []
+        while fixable.any():
+            columns, rows, coefficients = _limited_columns(A, b, cones, fixable, unsteady)
             if not len(columns):
                 break
-            values = np.zeros(A.shape[1])
-            values[columns], kept[columns] = b[rows] / coefficients, False
-            shift = A.dot(values)
-            b, magnitude = b - shift, magnitude + abs(shift)
-            A = A.where(kept[A.column])
-            self._passes.append((columns, rows, coefficients))
+            kept[columns] = fixable[columns] = False
+            fixed = np.zeros(len(kept), dtype=bool)
+            fixed[columns] = True
+            uses, A = A.take_columns(fixed), A.where(kept[A.column])
+            self._fixings.append(_Fixing(columns, rows, coefficients, uses))
+            b = b - uses.dot(b[rows] / coefficients)
+            unsteady[uses.row[unsteady[rows][uses.column]]] = True
 
         constant = A.row_counts() == 0
-        self._balance = _balance_constant_factors(cones, constant, b)
+        factors = [rows[:, :2] for cone, rows in cones.curved_rows() if isinstance(cone, Rotated)]
+        pairs = np.concatenate([np.empty((0, 2), np.intp), *factors])
+        self._factors = pairs[constant[pairs].all(axis=1)]
         constant[cones.linear :] = False
-        shortfall = -b
-        shortfall[: cones.equalities] = abs(b[: cones.equalities])
-        if (constant & ((shortfall > 8 * EPS * magnitude) | (b == -np.inf))).any():
-            raise EmptySetError
-        self._rows = (~constant).nonzero()[0]
+        self._rows, self._vacuous = (~constant).nonzero()[0], constant.nonzero()[0]
+        self._vacuous_equalities = int(self._vacuous.searchsorted(cones.equalities))
         kept[form.visible :] = False
-        kept[A.column] = True
-        kept[form.cost != 0] = True
+        kept[A.column] = kept[form.cost != 0] = True
+        self._changing = varying.values.nonzero()[0]
+        self.places = self._changing  # of the varying values in the smaller A
+        if len(self._changing):
+            wanted = changing.row * len(kept) + changing.column
+            self.places = (A.row * len(kept) + A.column).searchsorted(wanted)
+            present = form.b[changing.row] < np.inf
+            self._changing, self.places = self._changing[present], self.places[present]
         A = A.take_rows(self._rows).take_columns(kept)
         equalities, linear = self._rows.searchsorted([cones.equalities, cones.linear]).tolist()
         cones = Product(equalities, linear - equalities, cones.curved)
-        self.form = replace(form, A=A, b=b[self._rows], cones=cones, cost=form.cost[kept])
-        if (self.form.b == -np.inf).any():
-            raise EmptySetError
+        self._form = form._replace(A=A, cones=cones, cost=form.cost[kept])
 
-    def original_multipliers(self, reduced: Array) -> Array:
+    def apply(self, values: Array, offsets: Array) -> tuple[ConicForm, Array]:
+        """The smaller form for these numbers of the original, and `multipliers`'s row scales."""
+        form, b = self._form, offsets[self._order]
+        if len(self._pairs):
+            _separate(b, self._pairs, self._pairs + 1)
+        terms = abs(b)
+        for _, rows, coefficients, uses in self._fixings:
+            shift = uses.dot(b[rows] / coefficients)
+            b, terms = b - shift, terms + abs(shift)
+        if len(self._vacuous):
+            shortfall = -b[self._vacuous]
+            shortfall[: self._vacuous_equalities] = abs(shortfall[: self._vacuous_equalities])
+            if np.count_nonzero(shortfall > 8 * EPS * terms[self._vacuous]):
+                raise EmptySetError
+        scales = _balance_constant_factors(b, self._factors) if len(self._factors) else b[:0]
+        A = form.A
+        if len(self.places):
+            A = A._replace(value=A.value.copy())
+            A.value[self.places] = values[self._changing]
+        return ConicForm(A, b[self._rows], *form[2:]), scales
+
+    def multipliers(self, reduced: Array, scales: Array) -> Array:
+        """Those of the original rows."""
         z = np.zeros(len(self._order))
         z[self._rows] = reduced
         # A bound such as sum_squares(x) <= 0 has no finite multiplier.
         with np.errstate(invalid="ignore"):
-            z = np.where(z == 0, 0.0, z * self._balance)
-            for columns, rows, coefficients in reversed(self._passes):
-                z[rows] -= self._separated.A.transpose_dot(z)[columns] / coefficients
-            first, second = z[self._pairs], z[self._pairs + 1]
+            factors = self._factors.ravel()
+            z[factors] = np.where(z[factors] == 0, 0.0, z[factors] * scales.ravel())
+            for _, rows, coefficients, uses in reversed(self._fixings):
+                z[rows] -= uses.transpose_dot(z) / coefficients
+            first, second = z[self._pairs], z[self._pairs + 1] / 2
             z[self._pairs], z[self._pairs + 1] = first + second, first - second
         original = np.empty(len(z))
         original[self._order] = z
         return original
 
 
-def _separate_factors(form: ConicForm) -> tuple[ConicForm, Indices, Indices]:
-    """Rewrite each block (p + q, p - q, w) as the `Rotated` one (2 p, 2 q, w).
+def _separate(v: Array, first: Indices, second: Indices) -> None:
+    v[first], v[second] = v[first] + v[second], (v[first] - v[second]) / 2
+
+
+def _separate_factors(form: ConicForm, varying: Varying) -> tuple[ConicForm, Indices, Indices]:
+    """Rewrite each block (p + q, p - q, w) as the `Rotated` one (2 p, q, w).
 
     Returns the new form, the old position of each row, and the first rows of the rotated blocks.
     """
@@ -83,11 +129,12 @@ def _separate_factors(form: ConicForm) -> tuple[ConicForm, Indices, Indices]:
     counts = A.row_counts()
     below = np.minimum(np.arange(len(A.row)) + counts[A.row], len(A.row) - 1)
     agree = (A.column == A.column[below]) & (abs(A.value) == abs(A.value[below]))
+    agree &= ~(varying.values | varying.values[below])
     twins = (counts > 0) & (add_up(A.row, agree, cones.size) == counts)
     twins[:-1] &= counts[:-1] == counts[1:]
 
     order, heads = [np.arange(cones.linear)], [none]
-    curved: list[CurvedCone] = []
+    curved: list[Cone] = []
     for cone, rows in cones.curved_rows():
         rotated = twins[rows[:, 0]] & (isinstance(cone, SecondOrder) and cone.dim > 2)
         curved += [cone.select(~rotated), Rotated(int(rotated.sum()), cone.dim)]
@@ -98,48 +145,47 @@ def _separate_factors(form: ConicForm) -> tuple[ConicForm, Indices, Indices]:
     is_first[first] = True
     top = is_first[A.row].nonzero()[0]
     value, b = A.value.copy(), form.b.copy()
-    for v, i, j in ((value, top, below[top]), (b, first, first + 1)):
-        v[i], v[j] = v[i] + v[j], v[i] - v[j]
-    A = A._replace(value=value).where(value != 0).take_rows(position)
+    _separate(value, top, below[top])
+    _separate(b, first, first + 1)
+    A = A._replace(value=value).where((value != 0) | varying.values).take_rows(position)
     cones = Product(cones.equalities, cones.linear - cones.equalities, curved)
-    return replace(form, A=A, b=b[position], cones=cones), position, is_first[position].nonzero()[0]
+    separated = form._replace(A=A, b=b[position], cones=cones)
+    return separated, position, is_first[position].nonzero()[0]
 
 
-def _limited_columns(form: ConicForm) -> tuple[Indices, Indices, Array]:
-    """Auxiliary columns that can move one way freely until a constant bound stops them.
+def _limited_columns(
+    A: Entries, b: Array, cones: Product, fixable: Mask, unsteady: Mask
+) -> tuple[Indices, Indices, Array]:
+    """Auxiliary columns that can move one way freely until a bound stops them.
 
     Returns the columns, the row of the tightest bound of each, and its coefficient there.
     """
-    A, cones, size = form.A, form.cones, form.A.shape[1]
-    loosening = np.zeros(cones.size)
-    for cone, span in cones:
-        loosening[span].reshape(cone.count, cone.dim)[:] = cone.loosening()
+    size, loosening = A.shape[1], np.zeros(cones.size)
+    loosening[cones.equalities : cones.linear] = 1
+    for cone, rows in cones.curved_rows():
+        loosening[rows] = cone.loosening()
     is_bound = A.row_counts() == 1
     is_bound[: cones.equalities] = is_bound[cones.linear :] = False
+    A = A.where(fixable[A.column])
     effect = -np.sign(A.value) * loosening[A.row]  # of raising the entry's column
-    free = (np.arange(size) >= form.visible) & (form.cost == 0)
     for direction in (1, -1):
         blocks = effect * direction <= 0
         stuck = np.bincount(A.column[blocks & ~is_bound[A.row]], minlength=size) > 0
-        limits = A.where(blocks & (free & ~stuck)[A.column])
+        # Which of several bounds is the tightest must not depend on a parameter.
+        several = np.bincount(A.column[blocks], minlength=size) > 1
+        stuck[A.column[blocks & unsteady[A.row] & several[A.column]]] = True
+        limits = A.where(blocks & ~stuck[A.column])
         if len(limits.row):
-            order = (direction * form.b[limits.row] / limits.value).argsort(kind="stable")
+            order = (direction * b[limits.row] / limits.value).argsort(kind="stable")
             columns, tightest = np.unique(limits.column[order], return_index=True)
             return columns, limits.row[order[tightest]], limits.value[order[tightest]]
     return limits.column, limits.row, limits.value
 
 
-def _balance_constant_factors(cones: Product, constant: Array, b: Array) -> Array:
+def _balance_constant_factors(b: Array, pairs: Indices) -> Array:
     """Replace two constant factors by their geometric mean, in place. Returns the row scales."""
-    scales = np.ones(len(b))
-    for cone, rows in cones.curved_rows():
-        if isinstance(cone, Rotated):
-            factors = rows[constant[rows[:, :2]].all(axis=1), :2]
-            if (b[factors] < 0).any():
-                raise EmptySetError
-            mean = np.sqrt(b[factors]).prod(axis=1, keepdims=True)
-            scales[factors] = np.divide(
-                mean, b[factors], out=np.full(factors.shape, np.inf), where=b[factors] > 0
-            )
-            b[factors] = mean
-    return scales
+    factors = b[pairs]
+    if np.count_nonzero(factors < 0):
+        raise EmptySetError
+    b[pairs] = mean = np.sqrt(factors).prod(axis=1, keepdims=True)
+    return np.divide(mean, factors, out=np.full(factors.shape, np.inf), where=factors > 0)

@@ -12,7 +12,7 @@ from ..learners import Learner
 from ..losses import Loss
 from ..losses._regularizer import as_regularizer
 from ..losses._stream import as_stream
-from ._progress import progress_bar
+from .._progress import progress_bar
 from ._recorder import Recorder
 from ._trace import Trace
 

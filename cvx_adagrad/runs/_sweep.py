@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import CvxAdaGradError, InputError, InputTypeError
-from ._progress import progress_bar
+from .._progress import progress_bar
 from ._trace import Trace
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from ..projection import Geometry
 from ._compiler import Compiler, Duals
 from ._declaration import Declaration
 
-# CVXPY keeps global state while it compiles, and the values of variables while it solves.
+# CVXPY keeps global state while it compiles.
 CVXPY_LOCK = threading.RLock()
 
 
@@ -20,25 +20,29 @@ class Snapshot(NamedTuple):
 
 
 class Compiled:
-    def __init__(self, declaration: Declaration) -> None:
-        self.declaration = declaration
+    """`portable` keeps to the cones that CVXPY itself would use, for the sake of a named solver."""
+
+    def __init__(self, declaration: Declaration, portable: bool = False, verbose: bool = False) -> None:
+        self.declaration, self._options = declaration, (portable, verbose)
         self._compiler: Compiler | None = None
         self._snapshot: Snapshot | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """CVXPY's compiled problems cannot be pickled, so a copy compiles again when it is used."""
-        return Compiled, (self.declaration,)
+        return Compiled, (self.declaration, *self._options)
+
+    def with_regularizer(self, regularizer: Any) -> "Compiled":
+        variable, constraints = self.declaration.variable, self.declaration.constraints
+        return Compiled(Declaration(variable, constraints, regularizer), *self._options)
 
     def current(self) -> Snapshot:
         snapshot, declaration = self._snapshot, self.declaration
-        if snapshot and (
-            not declaration.parameters or declaration.fingerprint() == snapshot.fingerprint
-        ):
+        if snapshot and not declaration.parameters:
+            return snapshot
+        fingerprint = declaration.fingerprint()
+        if snapshot and fingerprint == snapshot.fingerprint:
             return snapshot
         with CVXPY_LOCK:
-            fingerprint = declaration.fingerprint()
-            self._compiler = self._compiler or Compiler(declaration)
-            form, duals = self._compiler.compile()
-            geometry = Geometry(form, snapshot.geometry if snapshot else None)
-            self._snapshot = Snapshot(geometry, duals, fingerprint)
+            self._compiler = self._compiler or Compiler(declaration, *self._options)
+            self._snapshot = Snapshot(*self._compiler.compile(), fingerprint)
             return self._snapshot

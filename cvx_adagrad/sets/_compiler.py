@@ -1,5 +1,6 @@
 """From a declaration to plain arrays, by way of CVXPY's interface to Clarabel."""
 
+import math
 import warnings
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -9,11 +10,11 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Array
+from .._arrays import Array, Indices, norm
 from ..errors import EmptySetError, InputError
-from ..projection import ConicForm
+from ..projection import ConicForm, Geometry, Pattern
 from ._declaration import Declaration, value_of
-from ._exact_atoms import RegularAtoms
+from ._exact_atoms import ExactAtoms, RegularAtoms
 from ._layout import Layout
 
 Duals = Callable[[Array], list[Any]]
@@ -26,28 +27,43 @@ class Compiler:
     variable is set equal to it and given the costs 1, 2, 3, ..., which mark its columns.
     """
 
-    def __init__(self, declaration: Declaration) -> None:
-        self._declaration = declaration
+    def __init__(self, declaration: Declaration, portable: bool, verbose: bool) -> None:
+        self._declaration, self._verbose = declaration, verbose
+        self._atoms = ExactAtoms if portable else RegularAtoms
         self._map: _ParameterMap | None = None
         declared = [part for _, part in declaration.parts()]
         self._dpp = not declaration.parameters or all(part.is_dpp() for part in declared)
         self._problem: cp.Problem | None = None
+        self._lasting: tuple[Pattern, Indices] | None = None
 
     def _build(self) -> cp.Problem:
         variable, size = self._declaration.variable, self._declaration.variable.size
-        marked = cp.Variable(size + (self._declaration.regularizer is not None))
-        constraints = self._declaration.rewritten(RegularAtoms(), marked[-1])
+        marked, rewrite = cp.Variable(size + (self._declaration.regularizer is not None)), self._atoms()
+        constraints = self._declaration.rewritten(rewrite, marked[-1])
+        constraints += [block for block, _ in rewrite.norms]
+        self._norms = [cone for _, cone in rewrite.norms]
         link = marked[:size] == cp.reshape(variable, (size,), order="F")
         return cp.Problem(
             cp.Minimize(np.arange(1.0, marked.size + 1) @ marked), [*constraints, link]
         )
 
-    def compile(self) -> tuple[ConicForm, Duals]:
-        """The form at the current parameter values, and a map to the constraints' multipliers."""
+    def compile(self) -> tuple[Geometry, Duals]:
+        """The set at the current parameter values, and a map to the constraints' multipliers."""
         values, b = self._canonicalise() if self._map is None else self._map.apply()
-        form = self._layout.form(values, b)
-        self._check_numbers(form)
-        return form, self._duals
+        finite = math.isfinite(norm(values) + norm(b))
+        if finite and self._lasting:
+            pattern, origins = self._lasting
+            return Geometry(pattern, values[origins], b[self._layout.rows]), self._duals
+        # An infinite bound removes its row, so such values get a pattern of their own.
+        lasting = self._map if finite else None
+        varying = lasting.varying if lasting else np.zeros(len(values) + len(b), dtype=bool)
+        form, varies, origins = self._layout.form(values, b, varying)
+        if not finite:
+            self._check_numbers(form)
+        pattern = Pattern(form, varies, self._verbose)
+        if lasting:
+            self._lasting = pattern, origins
+        return Geometry(pattern, form.A.value, form.b), self._duals
 
     def _canonicalise(self) -> tuple[Array, Array]:
         with warnings.catch_warnings(action="ignore"):  # of backends and of long SOC chains
@@ -59,7 +75,7 @@ class Compiler:
                 )
             except (cp.SolverError, cp.DCPError, ValueError) as error:
                 raise InputError(f"CVXPY cannot compile the constraints: {error}") from error
-        layout, (m, n) = Layout(data, self._declaration.variable.shape), data["A"].shape
+        layout, (m, n) = Layout(data, self._declaration.variable.shape, self._norms), data["A"].shape
         parameters = self._declaration.parameters
         own = self._problem.constraints[: len(self._declaration.constraints)]
 
@@ -79,8 +95,6 @@ class Compiler:
 
     def _check_numbers(self, form: ConicForm) -> None:
         values, b = form.A.value, form.b
-        if np.isfinite(values).all() and np.isfinite(b).all():
-            return
         bounds = slice(form.cones.equalities, form.cones.linear)
         if np.isinf(values).any() or np.isinf(np.delete(b, bounds)).any():
             raise self._declaration.blame(np.isinf, "an infinite value that is not a bound")
@@ -117,6 +131,7 @@ class _ParameterMap:
         entries = (values, (rows, tensor.col))
         self._map = sp.csr_array(entries, (len(stored), tensor.shape[1]))
         self._map.eliminate_zeros()
+        self.varying = np.diff(self._map[:, :-1].indptr) > 0  # the last column is the constant
         self._slots = [(p, program.param_id_to_col[p.id]) for p in parameters]
 
     @staticmethod

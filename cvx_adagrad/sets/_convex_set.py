@@ -41,6 +41,8 @@ class ConvexSet(Described):
         tolerance. The default is exact, and much faster.
     solver_options : dict, optional
         Passed to ``Problem.solve`` with that solver.
+    verbose : bool
+        Whether to print the iterations of each projection, and the verdict on each answer.
 
     Examples
     --------
@@ -56,11 +58,13 @@ class ConvexSet(Described):
         constraints: Iterable[cp.Constraint] = (),
         solver: str | None = None,
         solver_options: Mapping[str, Any] | None = None,
+        *,
+        verbose: bool = False,
     ) -> None:
         self._declaration = Declaration(variable, constraints)
         self._solver, self._solver_options = as_solver(solver, solver_options)
-        self._compiled = Compiled(self._declaration)
-        self._named = self._named_solver(self._declaration)
+        self._compiled = Compiled(self._declaration, solver is not None, bool(verbose))
+        self._named = self._named_solver()
         self._idle: list[Projector] = []
         self._shape: tuple[int, ...] = variable.shape
         # Parameters may be set later. Without any, an empty set is reported here and now.
@@ -106,32 +110,30 @@ class ConvexSet(Described):
             If no route gives a point that can be verified.
         """
         point, metric = as_point(y, self._shape, "y").copy(), as_metric(H, self._shape)
-        # A projector serves one thread at a time, and comes back warm.
-        try:
-            projector = self._idle.pop()
-        except IndexError:
-            projector = self.projector()
-        x = projector.project(point, metric)
+        projector = self._borrow()
+        x = projector.project(point, metric).reshape(self._shape).copy()
         self._idle.append(projector)
-        return x.reshape(self._shape).copy()
+        return x
 
     def explain(self, y: ArrayLike, H: ArrayLike | None = None) -> Projection:
         """`project`, with the route, the residuals and the constraints' multipliers."""
-        projector = self.projector()
+        projector = self._borrow()
         projector.project(as_point(y, self._shape, "y").copy(), as_metric(H, self._shape))
-        return projector.explain()
+        result = projector.explain()
+        self._idle.append(projector)
+        return result
 
     def contains(self, p: ArrayLike, tol: float = 1e-9) -> bool:
         """Whether p is within `tol` of the set, relative to the smaller of their sizes."""
         point, tol = as_point(p, self._shape, "p"), as_number(tol, "tol", zero_ok=True)
         geometry, euclidean = self.geometry, Diagonal(np.ones(len(point)))
-        gap = peak(geometry.project(point, euclidean, {})[0] - point)
+        gap = peak(geometry.project(point, euclidean) - point)
         size = max(peak(point), geometry.least_length if geometry.least_length < math.inf else 0)
         if gap <= 1e-14 * size or gap > tol * size:
             return gap <= 1e-14 * size
         # The set may be small and far from the origin. See how wide it is around p.
         probe = size * generic_direction(len(point))
-        ends = [geometry.project(point + sign * probe, euclidean, {})[0] for sign in (1, -1)]
+        ends = [geometry.project(point + sign * probe, euclidean) for sign in (1, -1)]
         width = peak(ends[0] - ends[1])
         return gap <= tol * width or width <= 1e-12 * size
 
@@ -154,7 +156,7 @@ class ConvexSet(Described):
         """The DPP problem that the named solver re-solves, for a "diagonal" or a "full" metric."""
         if self._named is None:
             raise InputError("Only a set with a named solver has a DPP problem. Pass `solver`.")
-        return self._named.problem(as_choice(metric, HISTORIES, "metric"))
+        return self._named.problem(self.geometry, as_choice(metric, HISTORIES, "metric"))
 
     @property
     def geometry(self) -> Geometry:
@@ -165,8 +167,7 @@ class ConvexSet(Described):
         """For the package's own use: a projector with a warm start of its own."""
         if regularizer is None:
             return Projector(self._compiled, self._named)
-        declaration = Declaration(self.variable, self.constraints, regularizer)
-        return Projector(Compiled(declaration), self._named_solver(declaration))
+        return Projector(self._compiled.with_regularizer(regularizer), self._named_solver())
 
     def summary(self) -> str:
         """The variable and the number of constraints, on one line."""
@@ -191,13 +192,20 @@ class ConvexSet(Described):
         if self.parameters:
             fields["parameters"] = ", ".join(parameter.name() for parameter in self.parameters)
         elif self._solver is None:
-            fields["routes"] = ", then ".join([*(r.name for r in self.geometry.routes), "conic"])
+            fields["routes"] = ", then ".join([*(r.name for r in self.geometry.methods), "newton"])
         return fields | ({"solver": self._solver} if self._solver else {})
 
-    def _named_solver(self, declaration: Declaration) -> NamedSolver | None:
+    def _borrow(self) -> Projector:
+        """A projector serves one thread at a time, and comes back warm."""
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self.projector()
+
+    def _named_solver(self) -> NamedSolver | None:
         if self._solver is None:
             return None
-        return NamedSolver(declaration, self._solver, self._solver_options)
+        return NamedSolver(self._solver, self._solver_options)
 
 
 def as_set(K: Any) -> ConvexSet:

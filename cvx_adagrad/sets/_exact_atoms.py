@@ -5,6 +5,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.elementwise.power import Power, PowerApprox
 from cvxpy.atoms.geo_mean import GeoMeanApprox
 from cvxpy.atoms.pnorm import Pnorm, PnormApprox
@@ -12,16 +13,21 @@ from cvxpy.atoms.quad_form import QuadForm
 
 from .. import _limits
 from .._arrays import EPS, Matrix, densified
+from ..projection.cones import EXPLICIT_SIDE, MatrixNorm
 
 _ROUNDING = 1e-14  # as between 1 / 3 and the fraction that it stands for
 _DROPPED = 1e-8  # CVXPY drops the pivots of a quadratic form below 2e-10 of the largest
 
 
 class ExactAtoms:
-    """Undoes the rounding of exponents and weights, and the loss of small pivots."""
+    """Undoes the rounding of exponents and weights and the loss of small pivots; keeps norms whole.
+
+    The norm of a large matrix becomes a second-order cone that only stands for the norm's own.
+    """
 
     def __init__(self) -> None:
         self.further: list[cp.Constraint] = []  # what the rewritten atoms need beside them
+        self.norms: list[tuple[cp.SOC, MatrixNorm]] = []
 
     def __call__(self, node: Any) -> Any:
         """The expression or constraint rewritten; itself if nothing in it needs to be."""
@@ -36,8 +42,18 @@ class ExactAtoms:
     def _replace(self, node: Any, args: list[Any]) -> Any:
         if getattr(node, "approx_error", 0.0) > _ROUNDING:
             return _with_power_cones(node, args[0])
+        if isinstance(node, cp.normNuc | cp.sigma_max) and not node.is_constant():
+            return self._matrix_norm(args[0], isinstance(node, cp.normNuc))
         fixed = isinstance(node, QuadForm) and not args[1].parameters()
         return _with_small_pivots(node, args) if fixed else None
+
+    def _matrix_norm(self, X: cp.Expression, nuclear: bool) -> Any:
+        if X.ndim != 2 or X.is_complex() or sum(X.shape) <= EXPLICIT_SIDE:
+            return None
+        bound, (rows, columns) = cp.Variable(), X.shape
+        block = cp.SOC(bound, cp.vec(X, order="C" if rows <= columns else "F"))
+        self.norms.append((block, MatrixNorm(1, (min(X.shape), max(X.shape)), nuclear)))
+        return bound
 
 
 class RegularAtoms(ExactAtoms):
@@ -49,6 +65,8 @@ class RegularAtoms(ExactAtoms):
     def _replace(self, node: Any, args: list[Any]) -> Any:
         if isinstance(node, cp.Constraint) or node.is_constant():
             return None
+        if isinstance(node, Sum) and node.shape == () and _is_square(args[0]):
+            return cp.sum_squares(args[0].args[0])  # one block, rather than one for each term
         # A chain of second-order cones is degenerate wherever its argument is 0.
         if isinstance(node, Pnorm) and node.p != 2:
             direct = node.p > 1 and node.shape == () and args[0].is_affine() and args[0].is_real()
@@ -86,6 +104,10 @@ class RegularAtoms(ExactAtoms):
             return None
         self.further.append(cp.multiply(zeros, x) == 0)
         return type(node)(x + zeros, prior + zeros)  # both divergences are 0 at (1, 1)
+
+
+def _is_square(node: Any) -> bool:
+    return isinstance(node, Power) and node.p_used == 2 and not node.args[0].is_complex()
 
 
 def _with_power_cones(node: Any, argument: cp.Expression) -> Any:

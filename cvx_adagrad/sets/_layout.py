@@ -1,21 +1,26 @@
 """From the arrays that CVXPY prepares for Clarabel to a conic form."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .. import _limits
-from .._arrays import Array, Indices
+from .._arrays import Array, Indices, Mask
 from ..errors import SizeLimitError
-from ..projection import ConicForm, Entries
-from ..projection.cones import CurvedCone, Exponential, Power, Product, SecondOrder, Semidefinite
+from ..projection import ConicForm, Entries, Varying
+from ..projection.cones import Cone, Exponential, MatrixNorm, Power, Product, SecondOrder, Semidefinite
 
 
 class Layout:
-    """Where each entry of CVXPY's data goes. It depends on the pattern alone."""
+    """Where each entry of CVXPY's data goes. It depends on the pattern alone.
 
-    def __init__(self, data: dict[str, Any], shape: tuple[int, ...]) -> None:
+    The last second-order cones stand for the `norms`.
+    """
+
+    def __init__(self, data: dict[str, Any], shape: tuple[int, ...], norms: list[MatrixNorm]) -> None:
         A, (m, n) = data["A"], data["A"].shape
         row, column = A.indices.astype(np.intp), np.arange(n).repeat(np.diff(A.indptr))
         marked = data["c"].nonzero()[0]
@@ -33,7 +38,7 @@ class Layout:
         hidden[visible] = hidden[marked] = False
         columns = np.concatenate([visible, hidden.nonzero()[0], marked[size:]])
 
-        self.cones, self.rows = _cones(data["dims"], link[linked])
+        self.cones, self.rows = _cones(data["dims"], link[linked], norms)
         renumbered = np.full(n, -1)
         renumbered[columns] = np.arange(len(columns))
         order = np.lexsort((renumbered[column], row))
@@ -45,26 +50,33 @@ class Layout:
         self._cost = np.zeros(len(columns))
         self._cost[renumbered[marked[size:]]] = 1
 
-    def form(self, values: Array, b: Array) -> ConicForm:
-        """The form for these stored values of CVXPY's A, and this b."""
-        A = self._sources._replace(value=values[self._origins])
-        A = A.where(A.value != 0)
-        return ConicForm(A, b[self.rows], self.cones, self._at, self._visible, self._cost)
+    def form(self, values: Array, b: Array, varying: Mask) -> tuple[ConicForm, Varying, Indices]:
+        """The form for CVXPY's stored values of A and its b, some of which vary.
+
+        Also which of the form's numbers vary, and which stored value each of its own is.
+        """
+        kept = ((values != 0) | varying[: len(values)])[self._origins]
+        origins = self._origins[kept]
+        A = self._sources.where(kept)._replace(value=values[origins])
+        form = ConicForm(A, b[self.rows], self.cones, self._at, self._visible, self._cost)
+        return form, Varying(varying[origins], varying[len(values) + self.rows]), origins
 
 
-def _cones(dims: Any, dropped: Indices) -> tuple[Product, Indices]:
+def _cones(dims: Any, dropped: Indices, norms: list[MatrixNorm]) -> tuple[Product, Indices]:
     """The cones with equal blocks batched, and CVXPY's rows in that order, less some equalities."""
-    if dims.psd and max(dims.psd) > _limits.PSD_SIDE:
+    side = max([0, *dims.psd, *(math.isqrt(norm.dim) for norm in norms)])
+    if side > _limits.SPECTRAL_SIDE:
         raise SizeLimitError(
-            f"The constraints need a semidefinite block of side {max(dims.psd)}, past the limit of "
-            f"{_limits.PSD_SIDE}. Use a smaller matrix, or a projection written for this set."
+            f"The constraints need the eigenvalues of a matrix of side {side}, past the limit of "
+            f"{_limits.SPECTRAL_SIDE}. Use a smaller matrix, or a projection written for this set."
         )
     start = dims.zero + dims.nonneg
     rows = [np.delete(np.arange(start), dropped)]
-    curved: list[CurvedCone] = []
+    curved: list[Cone] = []
     alphas = [[alpha, 1 - alpha] for alpha in dims.p3d] + list(dims.pnd)
-    kinds: list[tuple[list[int], Callable[[Indices], CurvedCone]]] = [
-        (dims.soc, lambda i: SecondOrder(len(i), dims.soc[i[0]])),
+    kinds: list[tuple[list[int], Callable[[Indices], Cone]]] = [
+        (dims.soc[: len(dims.soc) - len(norms)], lambda i: SecondOrder(len(i), dims.soc[i[0]])),
+        *(([norm.dim], partial(_same, norm)) for norm in norms),
         ([k * (k + 1) // 2 for k in dims.psd], lambda i: Semidefinite(len(i), dims.psd[i[0]])),
         ([3] * dims.exp, lambda i: Exponential(len(i))),
         ([len(a) + 1 for a in alphas], lambda i: Power(np.array([alphas[j] for j in i], float))),
@@ -78,3 +90,7 @@ def _cones(dims: Any, dropped: Indices) -> tuple[Product, Indices]:
             rows.append((starts[chosen, None] + np.arange(dim)).ravel())
         start += sizes.sum()
     return Product(dims.zero - len(dropped), dims.nonneg, curved), np.concatenate(rows)
+
+
+def _same(cone: Cone, _: Indices) -> Cone:
+    return cone

@@ -3,20 +3,20 @@
 import contextlib
 import io
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from .. import _limits
-from .._arrays import Array, densified, peak
+from .._arrays import Array, peak
 from .._inputs import as_choice
 from ..errors import InputError, InputTypeError, ProjectionError, SizeLimitError
 from ..metrics import Diagonal, Metric
+from ..projection import Geometry
 from ._compiled import CVXPY_LOCK
-from ._declaration import Declaration
-from ._exact_atoms import ExactAtoms
+from ._restated import Restated
 
 # CVXPY's own defaults leave errors of 1e-4 in x. Short steps keep Clarabel near the central path,
 # which on curved sets is worth three digits. The user's options override these.
@@ -49,29 +49,33 @@ def as_solver(solver: Any, options: Any) -> tuple[str | None, dict[str, Any]]:
 
 
 class NamedSolver:
-    """Minimises ``sum_squares(root @ x - target)``, where root' root is H at unit scale."""
+    """Minimises ``sum_squares(root @ x - target)``, where root' root is H at unit scale.
 
-    def __init__(self, declaration: Declaration, name: str, options: dict[str, Any]) -> None:
-        self.name, self._declaration = name, declaration
-        self._options = _OPTIONS.get(name, {}) | options
-        self._problems: dict[str, tuple[cp.Problem, list[cp.Parameter]]] = {}
+    The constraints are the compiled ones, so that the verifier gets a multiplier for every row.
+    """
+
+    def __init__(self, name: str, options: dict[str, Any]) -> None:
+        self.name, self._options = name, _OPTIONS.get(name, {}) | options
+        self._problems: dict[str, tuple[cp.Problem, Restated, list[cp.Parameter]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return NamedSolver, (self._declaration, self.name, self._options)
+        return NamedSolver, (self.name, self._options)
 
-    def problem(self, kind: str) -> cp.Problem:
+    def problem(self, geometry: Geometry, kind: str) -> cp.Problem:
         """The problem for diagonal or for full metrics."""
-        if kind not in self._problems:
-            self._problems[kind] = self._build(kind)
+        if kind not in self._problems or self._problems[kind][1].pattern is not geometry.pattern:
+            self._problems[kind] = _build(geometry, kind)
+        self._problems[kind][1].load(geometry.form)
         return self._problems[kind][0]
 
-    def project(self, y: Array, metric: Metric, penalty: float, size: float) -> Array:
-        """The solver's answer, not yet checked. `size` is about that of x."""
+    def solve(self, geometry: Geometry, y: Array, metric: Metric, penalty: float) -> tuple[Array, Array]:
+        """The solver's u, and its multipliers for H over its largest eigenvalue; not yet checked."""
         unit, kind = metric.normalised(), "diagonal" if isinstance(metric, Diagonal) else "full"
-        scale = 1 / min(max(size, peak(y)) or 1.0, 1.0)  # solvers' tolerances are absolute below 1
-        with CVXPY_LOCK:
-            problem = self.problem(kind)
-            root, target, price = self._problems[kind][1]
+        size = max(peak(y), peak(geometry.nearest_origin)) or 1.0
+        scale = 1 / min(size, 1.0)  # solvers' tolerances are absolute below 1
+        with CVXPY_LOCK, warnings.catch_warnings(action="ignore"):  # "inaccurate": we check instead
+            problem = self.problem(geometry, kind)
+            _, restated, (root, target, price) = self._problems[kind]
             if isinstance(unit, Diagonal):
                 root.value = np.sqrt(unit.weights) * scale
                 target.value = root.value * y
@@ -81,28 +85,8 @@ class NamedSolver:
                 root.value = (excess + floor * np.eye(len(y))) * scale
                 target.value = root.value @ y
             price.value = 2 * penalty / metric.largest * scale**2
-            with _values_restored(problem):
-                self._solve(problem)
-                x = self._declaration.variable.value
-        return np.array(densified(x), dtype=np.float64).ravel()
-
-    def _build(self, kind: str) -> tuple[cp.Problem, list[cp.Parameter]]:
-        variable, regularizer = self._declaration.variable, self._declaration.regularizer
-        n = variable.size
-        if n > _SIZE_LIMITS[kind]:
-            raise SizeLimitError(
-                f"With a named solver, a {kind} metric is limited to {_SIZE_LIMITS[kind]:,} "
-                f"variables, and this set has {n:,}. Leave `solver` out."
-            )
-        x = cp.reshape(variable, (n,), order="C")
-        root = cp.Parameter(n if kind == "diagonal" else (n, n), name="root")
-        target, price = cp.Parameter(n, name="target"), cp.Parameter(nonneg=True, name="price")
-        image = cp.multiply(root, x) if kind == "diagonal" else root @ x
-        objective, level = cp.sum_squares(image - target), cp.Variable(name="regularizer")
-        constraints = self._declaration.rewritten(ExactAtoms(), level)
-        if regularizer is not None:  # through its epigraph, as it may hold parameters of its own
-            objective += price * level
-        return cp.Problem(cp.Minimize(objective), constraints), [root, target, price]
+            self._solve(problem)
+            return np.array(restated.u.value, np.float64), restated.multipliers() / (2 * scale**2)
 
     def _solve(self, problem: cp.Problem) -> None:
         # OSQP prints a line about polishing even when it is not verbose.
@@ -134,14 +118,19 @@ class NamedSolver:
             ) from error
 
 
-@contextlib.contextmanager
-def _values_restored(problem: cp.Problem) -> Iterator[None]:
-    """`solve` overwrites the values of the user's variables and constraints."""
-    leaves = problem.variables() + [v for c in problem.constraints for v in c.dual_variables]
-    saved = [leaf._value for leaf in leaves]
-    try:
-        with warnings.catch_warnings(action="ignore"):  # "inaccurate": the caller checks instead
-            yield
-    finally:
-        for leaf, value in zip(leaves, saved, strict=True):
-            leaf._value = value
+def _build(geometry: Geometry, kind: str) -> tuple[cp.Problem, Restated, list[cp.Parameter]]:
+    form, n = geometry.form, geometry.size
+    if n > _SIZE_LIMITS[kind]:
+        raise SizeLimitError(
+            f"With a named solver, a {kind} metric is limited to {_SIZE_LIMITS[kind]:,} "
+            f"variables, and this set has {n:,}. Leave `solver` out."
+        )
+    restated = Restated(geometry)
+    x = restated.u[form.at]
+    root = cp.Parameter(n if kind == "diagonal" else (n, n), name="root")
+    target, price = cp.Parameter(n, name="target"), cp.Parameter(nonneg=True, name="price")
+    image = cp.multiply(root, x) if kind == "diagonal" else root @ x
+    objective = cp.sum_squares(image - target)
+    if form.cost.any():
+        objective += price * (form.cost @ restated.u)
+    return cp.Problem(cp.Minimize(objective), restated.constraints), restated, [root, target, price]

@@ -5,16 +5,14 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from .._arrays import Array, peak
+from .._arrays import Array
 from ..errors import InputError, ProjectionError
 from ..metrics import Diagonal, Metric
-from ..projection import Memory
+from ..projection import Answer, Dispatcher, Geometry, Objective, Pattern, Solution
 from ._compiled import Compiled, Snapshot
 from ._named_solver import NamedSolver
 from ._projection import Projection
 from ._ridge import split_ridge
-
-_GROSS = 1e-3  # a named solver's answer is refused if it misses by this share of the data
 
 
 class Projector:
@@ -25,9 +23,10 @@ class Projector:
 
     def __init__(self, compiled: Compiled, named: NamedSolver | None) -> None:
         self.compiled, self._named = compiled, named
-        self._memory: Memory = {}
-        self._ridge = None if named else split_ridge(compiled.declaration)
-        self._last: tuple[Array, str, Snapshot, Array, Metric, float] | None = None
+        self._ridge = None if named else split_ridge(compiled)
+        self._pattern: Pattern | None = None  # that which the dispatcher is for
+        self._dispatcher: Dispatcher
+        self._last: tuple[Solution, Snapshot] | None = None
 
     def project(self, y: Array, metric: Metric, penalty: float = 0.0) -> Array:
         """Minimise |x - y|_H^2 / 2 + penalty * regulariser. Do not change y or the result later."""
@@ -36,12 +35,15 @@ class Projector:
             compiled, (y, metric) = self._ridge[1], folded
             penalty *= compiled.declaration.regularizer is not None
         snapshot = compiled.current()
+        geometry = snapshot.geometry
+        if geometry.pattern is not self._pattern:
+            self._dispatcher, self._pattern = geometry.dispatcher(), geometry.pattern
         if self._named is None:
-            x, route = snapshot.geometry.project(y, metric, self._memory, penalty)
+            solution = geometry.solve(self._dispatcher, y, metric, penalty)
         else:
-            x, route = self._by_named_solver(self._named, snapshot, y, metric, penalty)
-        self._last = (x, route, snapshot, y, metric, penalty)
-        return x
+            solution = self._by_named_solver(self._named, geometry, y, metric, penalty)
+        self._last = (solution, snapshot)
+        return geometry.point(solution)
 
     def without_regularizer(self, y: Array) -> Array:
         """The Euclidean projection onto the set alone."""
@@ -51,9 +53,7 @@ class Projector:
         """The last projection."""
         if self._last is None:
             raise InputError("There is no projection to explain yet. Call `step` first.")
-        x, route, snapshot, y, metric, penalty = self._last
-        shape = self.compiled.declaration.variable.shape
-        return Projection(x.reshape(shape), route, snapshot, y, metric, penalty)
+        return Projection(*self._last, self.compiled.declaration.variable.shape)
 
     @property
     def regularizer(self) -> cp.Expression | None:
@@ -73,18 +73,15 @@ class Projector:
         return Projector, (self.compiled, self._named)
 
     def _by_named_solver(
-        self, named: NamedSolver, snapshot: Snapshot, y: Array, metric: Metric, penalty: float
-    ) -> tuple[Array, str]:
-        geometry, euclidean = snapshot.geometry, Diagonal(np.ones(len(y)))
+        self, named: NamedSolver, geometry: Geometry, y: Array, metric: Metric, penalty: float
+    ) -> Solution:
         metric = geometry.solvable(metric)
-        x = named.project(y, metric, penalty, peak(geometry.nearest_origin))
-        # Any minimiser is a fixed point of the projected gradient step, whatever the status says.
-        stepped = x - metric.apply(x - y) / metric.largest
-        again, _ = geometry.project(stepped, euclidean, self._memory, penalty / metric.largest)
-        miss = peak(again - x) / (max(peak(again), min(peak(y), geometry.least_length)) or 1.0)
-        if not miss <= _GROSS:
-            raise ProjectionError(
-                f"{named.name} reported success, but its point misses the optimality conditions "
-                f"by {miss:.1e} of the data. Tighten `solver_options`, or leave `solver` out."
-            )
-        return x, named.name
+        objective = Objective.of(geometry.form, y, metric, penalty)
+        u, z = named.solve(geometry, y, metric, penalty)
+        answer = Answer(u, z * (metric.largest / objective.unit), named.name)
+        if solution := self._dispatcher.accept(geometry.form, objective, answer, foreign=True):
+            return solution
+        raise ProjectionError(
+            f"{named.name} reported success, but its point grossly misses the optimality "
+            "conditions. Tighten `solver_options`, or leave `solver` out."
+        )

@@ -34,9 +34,9 @@ class Ridge(NamedTuple):
         return y - total.solve_anywhere(pull), total
 
 
-def split_ridge(declaration: Declaration) -> tuple[Ridge, Compiled] | None:
+def split_ridge(compiled: Compiled) -> tuple[Ridge, Compiled] | None:
     """The regulariser's ridge terms, if it has any, and the set without them."""
-    variable, regularizer = declaration.variable, declaration.regularizer
+    variable, regularizer = compiled.declaration.variable, compiled.declaration.regularizer
     if regularizer is None:
         return None
     ridges, rest = [], []
@@ -53,5 +53,4 @@ def split_ridge(declaration: Declaration) -> tuple[Ridge, Compiled] | None:
             rest.append(term)
     if not ridges or (rest and not any(v is variable for term in rest for v in term.variables())):
         return None
-    remainder = Declaration(variable, declaration.constraints, cp.sum(rest) if rest else None)
-    return Ridge(*np.sum(ridges, axis=0)), Compiled(remainder)
+    return Ridge(*np.sum(ridges, axis=0)), compiled.with_regularizer(cp.sum(rest) if rest else None)

@@ -1,23 +1,27 @@
-"""The cones of a conic form, each a batch of equal blocks."""
+"""The cones of a conic form, one file a kind."""
 
-from ._base import Cone, CurvedCone, Directions, Nonnegative, Zero
+from ._cone import Batch, Cone, Orthant
 from ._exponential import Exponential
+from ._matrix_norm import MatrixNorm
 from ._power import Power
-from ._product import Jacobian, Product
+from ._product import Product, batch_of, call
 from ._second_order import Rotated, SecondOrder
-from ._semidefinite import Semidefinite
+from ._semidefinite import EXPLICIT_SIDE, Semidefinite
+from ._smoothing import smooth_parts
 
 __all__ = [
+    "EXPLICIT_SIDE",
+    "Batch",
     "Cone",
-    "CurvedCone",
-    "Directions",
     "Exponential",
-    "Jacobian",
-    "Nonnegative",
+    "MatrixNorm",
+    "Orthant",
     "Power",
     "Product",
     "Rotated",
     "SecondOrder",
     "Semidefinite",
-    "Zero",
+    "batch_of",
+    "call",
+    "smooth_parts",
 ]

@@ -1,98 +1,128 @@
 """The exponential cone."""
 
+import math
 from typing import Any
 
 import clarabel
 import numpy as np
 
-from ..._arrays import Array, clip
-from ._base import Cone, CurvedCone, Directions, Linearisation, Nonnegative, coordinates
-from ._roots import increasing_root
+from ..._arrays import EPS, Array, Indices
+from ..._native import Callback
+from .. import _tolerances as tol
+from ._cone import Batch, Cone, Orthant
+from ._smoothing import next_guess, smooth_parts
 
-_FAR = 1e18  # a ratio past which the boundary is flat to rounding
-_NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])  # of a cross product
+_FLAT = 1e18  # a ratio past which the boundary is flat to rounding
+_LEAST_LOG = -230.0  # of s3 / s2, whose square times mu^2 must not underflow
+_STEEP = 1e-6  # below this s3 / s2, rounding in the ratio would swamp the multiplier
+_USUAL_LOG = 20.0  # s1 is s2 times a logarithm, so it is usually within this factor of it
 
 
-class Exponential(CurvedCone):
-    """The closure of {(r, s, t): s exp(r / s) <= t, s > 0}."""
+@Callback
+def _split(batch: Batch, mu: float) -> None:
+    """The proximal map of -mu^2 (log psi + log s3), for psi = s2 p - s1, p = log(s3 / s2) - shift.
+
+    There z = lam (-1, p - 1, s2 / s3) + (0, 0, mu^2 / s3), with lam psi = mu^2. Given p, that fixes
+    lam, s2 and s3 in closed form, and s3 / s2 = exp(p + shift) is the equation left for p.
+    """
+    v, s, z, state, product = batch.v, batch.s, batch.z, batch.state, mu * mu
+    for k in range(len(v)):
+        v1, v2, v3, shift, p = v[k, 0], v[k, 1], v[k, 2], batch.parameters[k, 0], state[k, 0]
+        low, high, last_step = -1e4, _FLAT**3, math.inf
+        for _ in range(tol.ROOT_STEPS):
+            n = p * p - p + 1
+            psi, push = smooth_parts(v2 * p - v1, product * n)
+            lam = push / n
+            lam_slope = -lam * (v2 + (2 * p - 1) * lam) / (psi + push)
+            s2 = v2 + lam * (p - 1) if push < psi else (v2 + (v1 + psi) * (p - 1)) / n
+            s2_slope, rising = lam + lam_slope * (p - 1), p + shift > 0
+            e = math.exp(-abs(p + shift))
+            # Each side is scaled so that it cannot overflow, and is nearly linear far out.
+            if rising:
+                s3, pad = smooth_parts(v3 + lam * e, product)
+                value = s2 - e * s3
+                slope = s2_slope + e * s3 * (1 - e * (lam_slope - lam) / (s3 + pad))
+                slope += value * max(2 * p - 1, 0.0) / n
+            else:
+                s3, pad = smooth_parts(v3 * e + lam, product * e * e)  # both times e
+                value = s2 * e * e - s3
+                slope = (s2_slope + 2 * s2) * e * e - s3 * (1 + (lam_slope - lam) / (s3 + pad))
+            step = -value / slope if slope > 0 else math.inf
+            if abs(step) <= 4 * EPS * max(abs(p), 1.0) + tol.ROOT * min(mu, 1.0):
+                break
+            low, high = (p, high) if value < 0 else (low, p)
+            guess = min(max(next_guess(p, step, last_step, low, high), _LEAST_LOG - shift), _FLAT)
+            if not abs(guess - p) > 2 * EPS * max(abs(p), 1.0):
+                break
+            p, last_step = guess, abs(guess - p)
+        if rising:
+            s2, z3, inverse = e * s3, lam * e + pad, e
+        else:
+            s2, inverse = max(s2, tol.SMOOTHING_FLOOR * product), 1 / e
+            s3 = s2 * e
+            z3 = s3 - v3
+            if z3 < _STEEP * s3:  # the difference has lost the digits that the formula has
+                formula = (lam + pad) * inverse
+                z3 = min(max(formula, z3 - 8 * EPS * s3), max(z3, 0.0) + 8 * EPS * s3)
+            elif e < _STEEP and z3 * s3 > 2 * product:
+                lam = e * (z3 - product / s3)
+                psi = product / lam
+        s[k, 0], s[k, 1], s[k, 2] = v1 - lam, s2, s3
+        z[k, 0], z[k, 1], z[k, 2] = -lam, lam * (p - 1), z3
+        state[k, 0], state[k, 1], state[k, 2] = p if abs(p) <= _FLAT else 0.0, lam / psi, inverse
+
+
+@Callback
+def _linearize(batch: Batch, mu: float) -> None:
+    """The barrier's Hessian: the normal, the curvature of psi, and the bound on s3."""
+    s, q, weights, state = batch.s, batch.directions, batch.weights, batch.state
+    for k in range(len(s)):
+        p, inverse = state[k, 0], state[k, 2]
+        bend = 1 + inverse * inverse
+        squares = bend + (p - 1) * (p - 1)
+        normal, tangent = 1 / math.sqrt(squares), 1 / math.sqrt(bend)
+        q[k, 0], q[k, 1], q[k, 2] = -normal, (p - 1) * normal, inverse * normal
+        q[k, 3], q[k, 4] = tangent, -inverse * tangent
+        weights[k, 0] = state[k, 1] * squares
+        weights[k, 1] = -batch.z[k, 0] * bend / (s[k, 1] + tol.TINY)
+        weights[k, 2] = (mu / s[k, 2]) * (mu / s[k, 2])
+
+
+@Callback
+def _balance(batch: Batch, mu: float) -> None:
+    """s3 may have a scale of its own, which the shift makes up for."""
+    m = batch.s
+    for k in range(len(m)):
+        common = max(m[k, 1], m[k, 0] / _USUAL_LOG)
+        if common == 0:
+            common = max(m[k, 2], tol.TINY)
+        if m[k, 2] == 0:
+            m[k, 2] = common
+        m[k, 0] = m[k, 1] = common
+        batch.parameters[k, 0] = math.log(common / m[k, 2])
+
+
+class Exponential(Cone):
+    """The closure of {s: s2 exp(s1 / s2 + shift) <= s3, s2 > 0}. The shift is 0 until scaled."""
+
+    split, linearize, balance = _split, _linearize, _balance
+    state_size, homogeneous = 3, False
 
     def __init__(self, count: int) -> None:
         super().__init__(count, 3)
+        self.parameters = np.zeros((count, 1))
 
-    def project(self, v: Array, roots: Array) -> tuple[Array, Linearisation]:
-        r, s, t = v.T
-        with np.errstate(all="ignore"):  # the masks discard what is undefined
-            inside = (s > 0) & (t > 0) & (r <= s * np.log(t / s))
-            polar = (r > 0) & (t < 0) & (s <= r * (1 + np.log(-t / r)))
-            flat = (r <= 0) & (s <= 0)
-            beside = (~(inside | polar | flat)).nonzero()[0]
-            ratio = roots[beside] = _boundary_ratio(v[beside], roots[beside])
-        ray, normal, bend = _frame(ratio)
-        along = np.maximum(np.einsum("ij,ij->i", v[beside], ray), 0.0)
-        # Where the projection is a clip, these coordinates become zero.
-        zeroed = polar[:, None] | (flat[:, None] & (v * (0, 1, 1) <= (-1, 0, 0)))
-        point = np.where(zeroed, 0.0, v)
-        point[beside] = along[:, None] * ray
-
-        def linearise() -> list[Directions]:
-            at = self.positions()
-            depth = np.maximum(np.einsum("ij,ij->i", v[beside], normal), 0.0)
-            total = along + depth * bend
-            slopes = np.divide(along, total, out=np.zeros(len(total)), where=total > 0)
-            third = ray[:, _NEXT] * normal[:, _LAST] - ray[:, _LAST] * normal[:, _NEXT]
-            return [
-                coordinates(at[zeroed]),
-                Directions(at[beside], normal, np.zeros(len(beside))),
-                Directions(at[beside], third, slopes),
-            ]
-
-        return point, linearise
-
-    def for_clarabel(self) -> list[Any]:
-        return [clarabel.ExponentialConeT()] * self.count
+    def pattern(self) -> tuple[Indices, Indices]:
+        return np.array([0, 0, 0, 1, 1, 2]), np.array([0, 1, 2, 1, 2, 2])
 
     def loosening(self) -> Array:
         return np.array([-1.0, 0.0, 1.0])
 
-    def row_scalings(self) -> Array:
-        # Scaling t alone also needs the shear r += s log(scale), which the caller applies.
-        return np.broadcast_to([[1.0, 0.0], [1.0, 0.0], [1.0, 1.0]], (self.count, 3, 2))
+    def for_clarabel(self, parameters: Array) -> tuple[list[Any], Array | None]:
+        shears = np.eye(2) + parameters[:, :, None] * np.eye(2, k=1)
+        return [clarabel.ExponentialConeT()] * self.count, shears
 
-    def face(self, s: Array, z: Array, noise: float) -> tuple[Array, Cone]:
+    def face(self, s: Array, z: Array, noise: float) -> tuple[Array, Cone | Orthant]:
         if max(-z[0], z[2]) <= noise:
-            return np.array([[-1.0, 0.0, 0.0], [0.0, 0.0, 1.0]]), Nonnegative(2)
+            return np.array([[-1.0, 0.0, 0.0], [0.0, 0.0, 1.0]]), Orthant(2)
         return super().face(s, z, noise)
-
-
-def _boundary_ratio(v: Array, start: Array) -> Array:
-    """The ratio p = r / s at the projection of each row of v (Friberg, 2023).
-
-    There v = a (p, 1, e^p) + b (1, 1 - p, -e^-p) with a, b > 0. The first two coordinates give a
-    and b, whose signs bracket p; the third is the equation to solve.
-    """
-    r, s, t = (v / abs(v).max(axis=1, keepdims=True)).T
-    a_zero, b_zero = clip(1 - s / r, -_FAR, _FAR), clip(r / s, -_FAR, _FAR)
-    low = np.where(r > 0, a_zero, np.minimum(b_zero, 0) - 1000)
-    high = np.where(s > 0, b_zero, np.maximum(a_zero, 0) + 1000)
-
-    def mismatch(p: Array) -> tuple[Array, Array]:
-        # Multiplied by (p^2 - p + 1) e^-|p|, it cannot overflow and is nearly linear far out.
-        decay = np.exp(-abs(p))
-        up, down = np.where(p > 0, 1.0, decay * decay), np.where(p > 0, decay * decay, 1.0)
-        a, b, height = ((p - 1) * r + s) * up, (r - p * s) * down, t * decay
-        value = a - b - height * (p * p - p + 1)
-        return value, r * up + a + s * down + b - height * (2 * p - 1) - np.sign(p) * value
-
-    return increasing_root(mismatch, clip(start, low, high), low, high)
-
-
-def _frame(p: Array) -> tuple[Array, Array, Array]:
-    """The unit ray and outward normal at ratio p, and how much faster the normal turns."""
-    decay = np.exp(-abs(p))
-    up, down = np.where(p > 0, 1.0, decay), np.where(p > 0, decay, 1.0)
-    ray, normal = np.array([p * down, down, up]), np.array([up, (1 - p) * up, -down])
-    ray_length, normal_length = np.hypot.reduce(ray), np.hypot.reduce(normal)
-    # Along the third direction, the normal turns e^p (|ray| / |normal|)^3 times as fast as the
-    # ray, where the lengths are those of (p, 1, e^p) and (e^p, (1 - p) e^p, -1).
-    bend = np.exp(np.minimum(p, 600)) * (ray_length / normal_length) ** 3
-    return (ray / ray_length).T, (normal / normal_length).T, bend

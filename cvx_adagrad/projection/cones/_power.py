@@ -1,121 +1,112 @@
 """Power cones, of any dimension."""
 
-from typing import Any, Self
+import math
+from typing import Any
 
 import clarabel
 import numpy as np
-from scipy.special import expit
 
-from ..._arrays import Array, Mask
-from ._base import Cone, CurvedCone, Directions, Linearisation, Nonnegative, coordinates
-from ._roots import increasing_root
+from ..._arrays import EPS, Array, Indices
+from ..._loops import largest
+from ..._native import Callback
+from .. import _tolerances as tol
+from ._cone import Batch, Cone, Orthant, balance_by_exponents
+from ._smoothing import next_guess, smooth_parts
 
-_FLAT = 1e-30  # a relative height below which the projection is a clip
+_FLAT = 1e-100  # a height that stands for zero
+_LEAST_LOG = -700.0  # of a positive float
 
 
-class Power(CurvedCone):
+@Callback
+def _split(batch: Batch, mu: float) -> None:
+    """The proximal map of -mu^2 log(g^2 - w^2), for g = prod x_i^alpha_i (after Hien, 2015).
+
+    For one number tau = 2 mu^2 + exp(theta), each x_i solves x_i (x_i - v_i) = alpha_i tau, and the
+    height of v splits in the ratio of g to cut = tau / g. The equation for theta says that it is
+    (g + cut) sqrt(exp(theta) / tau), whose logarithm rises with slopes between 0 and 1.
+    """
+    v, s, z, state, alpha = batch.v, batch.s, batch.z, batch.state, batch.parameters
+    count, product = alpha.shape[1], mu * mu
+    for k in range(len(v)):
+        height = max(abs(v[k, count]), _FLAT)
+        low, high, last_step = _LEAST_LOG, 2 * math.log(height), math.inf
+        theta = min(state[k, 0], high - 1)
+        for _ in range(tol.ROOT_STEPS):
+            excess = math.exp(theta)
+            tau, log_mean, share = excess + 2 * product, 0.0, 0.0
+            for i in range(count):
+                x, push = smooth_parts(v[k, i], alpha[k, i] * tau)
+                s[k, i], z[k, i] = x, push
+                log_mean += alpha[k, i] * math.log(x)
+                share += alpha[k, i] * push / (x + push)
+            g = math.exp(log_mean)
+            cut = tau / g
+            value = math.log((g + cut) * math.sqrt(excess / tau) / height)
+            if not abs(value) > 2 * EPS * (2 + abs(log_mean)) + tol.ROOT * min(mu, 1.0):
+                break
+            slope = (excess * (g * share + cut * (1 - share)) / (g + cut) + product) / tau
+            low, high = (theta, high) if value < 0 else (low, theta)
+            guess = next_guess(theta, -value / slope, last_step, low, high)
+            if abs(guess - theta) <= 2 * EPS * max(abs(theta), 1.0):
+                break
+            theta, last_step = guess, abs(guess - theta)
+        s[k, count], z[k, count] = v[k, count] * g / (g + cut), -v[k, count] * cut / (g + cut)
+        state[k, 0], state[k, 1], state[k, 2] = theta if theta > _LEAST_LOG else 0.0, g, cut
+
+
+@Callback
+def _linearize(batch: Batch, mu: float) -> None:
+    """The barrier's Hessian: tau times the variance of dx_i / x_i, and the normals (dg, +-dw).
+
+    The variance is a least sum of squares over its mean. The normals may be nearly parallel, so
+    they are listed as their weighted mean and dw.
+    """
+    s, q, weights, state, alpha = batch.s, batch.directions, batch.weights, batch.state, batch.parameters
+    count = alpha.shape[1]
+    for k in range(len(s)):
+        g, cut, w, unit = state[k, 1], state[k, 2], s[k, count], largest(s[k, :count])
+        root_near, root_far = cut * (g + abs(w)) / (2 * mu * g), mu / (g + abs(w))
+        near, far = root_near * root_near, root_far * root_far
+        tilt = -math.copysign((near - far) / (near + far), w)
+        squares = tilt * tilt
+        for i in range(count):
+            q[k, 2 * i + 1], weights[k, i] = -s[k, i] / unit, batch.z[k, i] / s[k, i]
+            q[k, 2 * count + i] = alpha[k, i] * g / s[k, i]
+            squares += q[k, 2 * count + i] * q[k, 2 * count + i]
+        q[k, 3 * count], scale = tilt, 1 / math.sqrt(squares)
+        for i in range(2 * count, 3 * count + 1):
+            q[k, i] *= scale
+        weights[k, count], weights[k, count + 1] = (near + far) * squares, 4 / (1 / near + 1 / far)
+
+
+class Power(Cone):
     """{(x, w): prod x_i^alpha_i >= |w|, x >= 0}, with one row of `alpha` for each block."""
+
+    split, linearize, balance = _split, _linearize, balance_by_exponents
+    state_size, has_extra_variable, homogeneous = 3, True, False
 
     def __init__(self, alpha: Array) -> None:
         super().__init__(len(alpha), alpha.shape[1] + 1)
-        self.alpha = alpha
+        self.parameters = alpha
 
-    def select(self, blocks: Mask) -> Self:
-        return type(self)(self.alpha[blocks])
-
-    def project(self, v: Array, roots: Array) -> tuple[Array, Linearisation]:
-        base, height, scale = v[:, :-1], abs(v[:, -1]), abs(v).max(axis=1)
-        inside = (base >= 0).all(axis=1) & (self._mean(base) >= height)
-        polar = ~inside & (base <= 0).all(axis=1) & (self._mean(-base / self.alpha) >= height)
-        flat = ~(inside | polar) & (height <= _FLAT * scale)
-        beside = (~(inside | polar | flat)).nonzero()[0]
-        zeroed = (polar | flat)[:, None] & np.column_stack([base <= 0, ~inside])
-        s = np.where(zeroed, 0.0, v)
-        curve = _Curve(self.alpha[beside], v[beside] / scale[beside, None], roots[beside])
-        roots[beside] = curve.split
-        s[beside] = curve.point() * scale[beside, None]
-
-        def linearise() -> list[Directions]:
-            at = self.positions()
-            slopes, vectors = np.linalg.eigh(curve.jacobian())
-            # The largest slope, 1, belongs to the ray, and the smallest, 0, to the normal.
-            slopes[:, 0] = 0
-            rows = vectors.transpose(0, 2, 1)[:, :-1].reshape(-1, self.dim)
-            columns = at[beside].repeat(self.dim - 1, axis=0)
-            return [
-                coordinates(at[zeroed]),
-                Directions(columns, rows, slopes[:, :-1].clip(0, 1).ravel()),
-            ]
-
-        return s, linearise
-
-    def for_clarabel(self) -> list[Any]:
-        if self.dim == 3:
-            return [clarabel.PowerConeT(first) for first in self.alpha[:, 0]]
-        # Clarabel adds the exponents from the left, and wants 1 to within a few roundings.
-        return [
-            clarabel.GenPowerConeT([*row[:-1], 1 - row[:-1].cumsum()[-1]], 1) for row in self.alpha
-        ]
+    def pattern(self) -> tuple[Indices, Indices]:
+        each, dim = np.arange(self.dim - 1), self.dim
+        pairs = np.column_stack([each, np.full(dim - 1, dim)]).ravel()
+        directions = np.concatenate([each.repeat(2), np.full(dim, dim - 1), [dim]])
+        return directions, np.concatenate([pairs, np.arange(dim), [dim - 1]])
 
     def loosening(self) -> Array:
         return np.append(np.ones(self.dim - 1), 0.0)
 
-    def row_scalings(self) -> Array:
-        k = self.dim - 1
-        identity = np.broadcast_to(np.eye(k), (self.count, k, k))
-        return np.concatenate([identity, self.alpha[:, None, :]], axis=1)
+    def for_clarabel(self, parameters: Array) -> tuple[list[Any], Array | None]:
+        if self.dim == 3:
+            return [clarabel.PowerConeT(first) for first in parameters[:, 0]], None
+        # Clarabel adds the exponents from the left, and wants 1 to within a few roundings.
+        exponents = ([*row[:-1], 1 - row[:-1].cumsum()[-1]] for row in parameters)
+        return [clarabel.GenPowerConeT(alpha, 1) for alpha in exponents], None
 
-    def face(self, s: Array, z: Array, noise: float) -> tuple[Array, Cone]:
+    def face(self, s: Array, z: Array, noise: float) -> tuple[Array, Cone | Orthant]:
         if abs(z[-1]) <= noise:
             free = np.flatnonzero(z[:-1] <= noise)
-            return np.eye(self.dim)[free], Nonnegative(len(free))
+            return np.eye(self.dim)[free], Orthant(len(free))
         return super().face(s, z, noise)
-
-    def _mean(self, base: Array) -> Array:
-        return (np.maximum(base, 0.0) ** self.alpha).prod(axis=1)
-
-
-class _Curve:
-    """The projection onto the curved part of the boundary (Hien, 2015).
-
-    The height |w| splits into a part that is kept and a part that is cut. Each x_i then solves
-    x_i (x_i - v_i) = alpha_i kept cut, and the split makes prod x_i^alpha_i = kept. The unknown is
-    log(cut / kept), which keeps both parts accurate however small either is.
-    """
-
-    def __init__(self, alpha: Array, v: Array, start: Array) -> None:
-        self.alpha, self.base = alpha, v[:, :-1]
-        self.height, self.sign = abs(v[:, -1]), np.sign(v[:, -1])
-        bound = np.full(len(v), 300.0)
-        self._positive, self._square, self._size = self.base > 0, self.base**2, abs(self.base)
-        self.split = increasing_root(self._move_to, start, -bound, bound)
-        self._move_to(self.split)
-
-    def _move_to(self, split: Array) -> tuple[Array, Array]:
-        self.kept, self.cut = self.height * expit(-split), self.height * expit(split)
-        product = self.alpha * (self.kept * self.cut)[:, None]
-        self.root = np.sqrt(self._square + 4 * product)
-        larger = (self.root + self._size) / 2
-        smaller = product / larger
-        self.x = np.where(self._positive, larger, smaller)
-        self.share = np.vecdot(self.alpha, np.where(self._positive, smaller, larger) / self.root)
-        rest = np.vecdot(self.alpha, self.x / self.root)  # 1 - share
-        self.rate = self.cut * rest + self.kept * self.share
-        value = np.vecdot(self.alpha, np.log(self.x)) - np.log(self.kept)
-        return value, self.rate / self.height
-
-    def point(self) -> Array:
-        return np.column_stack([self.x, self.sign * self.kept])
-
-    def jacobian(self) -> Array:
-        """By implicit differentiation of the two conditions above."""
-        count, k = self.alpha.shape
-        pull = self.alpha / self.root
-        gain = self.kept * self.cut / self.rate
-        J = np.empty((count, k + 1, k + 1))
-        J[:, :k, :k] = ((self.cut - self.kept) * gain)[:, None, None] * pull[:, :, None]
-        J[:, :k, :k] *= pull[:, None, :]
-        J[:, range(k), range(k)] += self.x / self.root
-        J[:, k, :k] = J[:, :k, k] = (self.sign * gain)[:, None] * pull
-        J[:, k, k] = self.share * self.kept / self.rate
-        return J

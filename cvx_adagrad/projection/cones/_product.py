@@ -1,37 +1,32 @@
 """The product of all the cones of a conic form."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-import scipy.sparse as sp
 
-from ..._arrays import Array, Indices, Matrix
-from ._base import Cone, CurvedCone, Directions, Linearisation, Nonnegative, Zero
-
-Jacobian = Callable[[bool], tuple[Matrix, Array, Array]]
+from ..._arrays import Array, Indices
+from ..._native import entry, invoke
+from .. import _tolerances as tol
+from ._cone import Batch, Cone
 
 
 class Product:
     """Equalities, then inequalities, then the curved batches, over one flat vector."""
 
-    def __init__(self, equalities: int, inequalities: int, curved: Sequence[CurvedCone]) -> None:
+    def __init__(self, equalities: int, inequalities: int, curved: Sequence[Cone]) -> None:
         self.equalities, self.linear = equalities, equalities + inequalities
         self.curved = [cone for cone in curved if cone.count]
-        self._spans: list[tuple[Cone, slice]] = []
-        self.size = 0
-        for cone in (Zero(equalities), Nonnegative(inequalities), *self.curved):
-            if cone.count:
-                self._spans.append((cone, slice(self.size, self.size + cone.size)))
-                self.size += cone.size
+        self.size = self.linear + sum(cone.size for cone in self.curved)
 
-    def __iter__(self) -> Iterator[tuple[Cone, slice]]:
-        return iter(self._spans)
-
-    def curved_rows(self) -> Iterator[tuple[CurvedCone, Indices]]:
+    def curved_rows(self) -> Iterator[tuple[Cone, Indices]]:
         """Each curved batch, with its rows in the shape (count, dim)."""
-        for cone, span in self:
-            if isinstance(cone, CurvedCone):
-                yield cone, span.start + cone.positions()
+        start = self.linear
+        for cone in self.curved:
+            yield cone, np.arange(start, start := start + cone.size).reshape(cone.count, cone.dim)
+
+    def block_starts(self) -> Indices:
+        """The first row of each curved block, and then the end of the last."""
+        return np.concatenate([*(rows[:, 0] for _, rows in self.curved_rows()), [self.size]])
 
     def block_peaks(self, v: Array) -> Array:
         """For each row, the largest magnitude in its block."""
@@ -40,43 +35,43 @@ class Product:
             peaks[rows] = peaks[rows].max(axis=1, keepdims=True)
         return peaks
 
-    def project(self, v: Array, roots: Array | None = None) -> tuple[Array, Jacobian]:
-        """The projection of v, and a function that gives its Jacobian, dense or sparse.
+    def batches(self, v: Array, s: Array, z: Array) -> list[Batch]:
+        """Workspaces that can split and balance, on vectors that hold the curved rows alone."""
+        batches, start = [], 0
+        for cone in self.curved:
+            span = slice(start, start := start + cone.size)
+            batches.append(batch_of(cone, v[span], s[span], z[span]))
+        return batches
 
-        The Jacobian comes as the rows, slopes and signs that `Directions` describes. `roots`, as
-        long as v, speeds up a sequence of nearby projections.
-        """
-        s, roots = np.empty(self.size), np.zeros(self.size) if roots is None else roots
-        parts: list[tuple[int, Linearisation]] = []
-        for cone, span in self:
-            projected, linearise = cone.project(
-                v[span].reshape(cone.count, cone.dim), roots[span][:: cone.dim]
-            )
-            s[span] = projected.ravel()
-            parts.append((span.start, linearise))
+    def project(self, v: Array) -> Array:
+        """The Euclidean projection."""
+        s = np.maximum(v, 0.0)
+        s[: self.equalities] = 0
+        if self.curved:
+            unit = self.block_peaks(v)[self.linear :] + tol.TINY
+            curved = s[self.linear :]
+            for batch in self.batches(v[self.linear :] / unit, curved, np.empty(len(curved))):
+                call(batch.split, batch, tol.SMOOTHING_FLOOR)
+            curved *= unit
+        return s
 
-        def jacobian(dense: bool) -> tuple[Matrix, Array, Array]:
-            listed = [(start, d) for start, part in parts for d in part() if len(d.slopes)]
-            return self._assemble(listed, dense)
 
-        return s, jacobian
+def batch_of(cone: Cone, v: Array, s: Array, z: Array, **newton: Array) -> Batch:
+    """`newton` has the `directions`, `weights` and `vector` of a batch that is to be linearised."""
+    flat = {"v": v, "s": s, "z": z} | dict.fromkeys(("directions", "weights", "vector"), v[:0])
+    names = ["split", "balance"] + ["multiply" if cone.matrix_free else "linearize"] * bool(newton)
+    return Batch(
+        **{name: getattr(cone, name).address for name in names},
+        **{name: array.reshape(cone.count, -1) for name, array in (flat | newton).items()},
+        parameters=cone.parameters.copy(),
+        state=np.zeros((cone.count, cone.state_size)),
+        work=np.empty(cone.work_size),
+        side=cone.side,
+        variant=cone.variant,
+    )
 
-    def _assemble(
-        self, listed: list[tuple[int, Directions]], dense: bool
-    ) -> tuple[Matrix, Array, Array]:
-        shape = (sum(len(d.slopes) for _, d in listed), self.size)
-        slopes, signs, at = np.empty(shape[0]), np.empty(shape[0]), 0
-        rows = np.zeros(shape) if dense else None
-        for start, d in listed:
-            span = slice(at, at := at + len(d.slopes))
-            slopes[span], signs[span] = d.slopes, d.sign
-            if rows is not None:
-                rows[np.arange(span.start, at)[:, None], d.columns + start] = d.values
-        if rows is not None or not listed:
-            return sp.csr_array(shape) if rows is None else rows, slopes, signs
-        widths = np.repeat(
-            [d.columns.shape[1] for _, d in listed], [len(d.slopes) for _, d in listed]
-        )
-        columns = np.concatenate([d.columns.ravel() + start for start, d in listed])
-        values = np.concatenate([d.values.ravel() for _, d in listed])
-        return sp.csr_array((values, columns, np.append(0, widths.cumsum())), shape), slopes, signs
+
+@entry
+def call(function: int, batch: Batch, mu: float) -> None:
+    """Call one of a batch's functions from Python."""
+    invoke(function, batch, mu)

@@ -1,65 +1,174 @@
-"""The cone of positive semidefinite matrices."""
+"""The cone of positive semidefinite matrices.
 
+A block's state is its eigenvectors, as rows, and then the eigenvalues of s and those of z.
+"""
+
+import math
 from typing import Any
 
 import clarabel
 import numpy as np
+import scipy.sparse as sp
 
-from ..._arrays import Array
-from ._base import Cone, CurvedCone, Directions, Linearisation
+from ..._arrays import Array, Indices, Matrix
+from ..._lapack import PLAIN, TRANSPOSED, UPPER, VECTORS, dsyevd, matmul
+from ..._loops import fill, largest
+from ..._native import Callback, jit
+from .. import _tolerances as tol
+from ._cone import Batch, Cone, Orthant
+from ._smoothing import smooth_parts
+
+_ROOT_TWO = math.sqrt(2)
+EXPLICIT_SIDE = 10  # up to which a block's side^4 / 4 directions cost less than Krylov steps
 
 
-class Semidefinite(CurvedCone):
+@jit
+def _unpack(packed: Array, matrix: Array, n: int) -> None:
+    at = 0
+    for j in range(n):
+        for i in range(j):
+            matrix[i * n + j] = matrix[j * n + i] = packed[at + i] * (1 / _ROOT_TWO)
+        matrix[j * n + j] = packed[at + j]
+        at += j + 1
+
+
+@jit
+def _pack(matrix: Array, packed: Array, n: int) -> None:
+    at = 0
+    for j in range(n):
+        for i in range(j):
+            packed[at + i] = matrix[j * n + i] * _ROOT_TWO
+        packed[at + j] = matrix[j * n + j]
+        at += j + 1
+
+
+@jit
+def _compose(vectors: Array, values: Array, work: Array, packed: Array, n: int) -> None:
+    for i in range(n):
+        for j in range(n):
+            work[i * n + j] = values[i] * vectors[i * n + j]
+    matmul(TRANSPOSED, vectors, PLAIN, work, work[n * n :], n, n, n)
+    _pack(work[n * n :], packed, n)
+
+
+@Callback
+def _split(batch: Batch, mu: float) -> None:
+    n, work = batch.side, batch.work
+    integers = 5 * n + 3
+    for k in range(len(batch.v)):
+        vectors = batch.state[k]
+        s, z = vectors[n * n :], vectors[n * n + n :]
+        _unpack(batch.v[k], vectors, n)
+        room = len(work) - integers
+        if dsyevd(VECTORS, UPPER, n, vectors, n, s, work, room, work[room:], integers):
+            fill(s, math.nan)
+        for i in range(n):
+            s[i], z[i] = smooth_parts(s[i], mu * mu)
+        _compose(vectors, s, work, batch.s[k], n)
+        _compose(vectors, z, work, batch.z[k], n)
+
+
+@Callback
+def _linearize(batch: Batch, mu: float) -> None:
+    """The directions are q_a q_b' + q_b q_a', for each pair of eigenvectors."""
+    n = batch.side
+    for k in range(len(batch.v)):
+        q, directions, pair, at = batch.state[k], batch.directions[k], 0, 0
+        s, z = q[n * n :], q[n * n + n :]
+        for b in range(n):
+            for a in range(b + 1):
+                batch.weights[k, pair] = (z[a] + z[b]) / (s[a] + s[b])
+                first, second, scale = q[a * n :], q[b * n :], 1.0 if a < b else 1 / _ROOT_TWO
+                for j in range(n):
+                    for i in range(j + 1):
+                        directions[at + i] = scale * (first[i] * second[j] + first[j] * second[i])
+                    directions[at + j] /= _ROOT_TWO
+                    at += j + 1
+                pair += 1
+
+
+@Callback
+def _multiply(batch: Batch, mu: float) -> None:
+    """In the eigenbasis, the Jacobian scales each entry by a divided difference."""
+    n = batch.side
+    matrix, half = batch.work, batch.work[n * n :]
+    for k in range(len(batch.v)):
+        q = batch.state[k]
+        s, z = q[n * n :], q[n * n + n :]
+        _unpack(batch.vector[k], matrix, n)
+        matmul(PLAIN, q, PLAIN, matrix, half, n, n, n)
+        matmul(PLAIN, half, TRANSPOSED, q, matrix, n, n, n)
+        for a in range(n):
+            row = matrix[a * n :]
+            for b in range(n):
+                row[b] *= (s[a] + s[b]) / (s[a] + s[b] + z[a] + z[b])
+        matmul(TRANSPOSED, q, PLAIN, matrix, half, n, n, n)
+        matmul(PLAIN, half, PLAIN, q, matrix, n, n, n)
+        _pack(matrix, batch.vector[k], n)
+
+
+@Callback
+def _balance(batch: Batch, mu: float) -> None:
+    """The congruences D S D, where D^2 is the diagonal, raised until it covers the rest."""
+    n = batch.side
+    m, root, excess = batch.work, batch.work[n * n :], batch.work[n * n + n :]
+    for k in range(len(batch.s)):
+        _unpack(batch.s[k], m, n)
+        for i in range(n):
+            own = m[i * n + i]
+            if own == 0:
+                for j in range(n):
+                    other = m[j * n + j]
+                    own = max(own, m[i * n + j] * (m[i * n + j] / other if other else 1.0))
+            root[i] = math.sqrt(own or max(largest(batch.s[k]), tol.TINY))
+        for i in range(n):
+            excess[i] = 1.0
+            for j in range(n):
+                excess[i] = max(excess[i], m[i * n + j] / (root[i] * root[j]))
+        at = 0
+        for j in range(n):
+            root[j] *= math.sqrt(excess[j])
+            for i in range(j + 1):
+                batch.s[k, at + i] = root[i] * root[j]
+            at += j + 1
+
+
+class Semidefinite(Cone):
     """A block is the upper triangle by columns, with off-diagonal entries times sqrt(2)."""
+
+    split, linearize, multiply, balance = _split, _linearize, _multiply, _balance
 
     def __init__(self, count: int, side: int) -> None:
         super().__init__(count, side * (side + 1) // 2)
-        self.side = side
+        self.side, self.matrix_free = side, side > EXPLICIT_SIDE
+        self.state_size, self.work_size = side * (side + 2), 2 * side * side + 80 * side + 8
         self._j, self._i = np.tril_indices(side)
-        self._weight = np.where(self._i == self._j, 1.0, np.sqrt(2))
+        self._weight = np.where(self._i == self._j, 1.0, _ROOT_TWO)
 
-    def project(self, v: Array, roots: Array) -> tuple[Array, Linearisation]:
-        values, vectors = self._eigh(v)
-        positive = np.maximum(values, 0.0)
-        matrices = (vectors * positive[:, None, :]) @ vectors.transpose(0, 2, 1)
-        s = np.where(values[:, :1] >= 0, v, matrices[:, self._i, self._j] * self._weight)
+    def pattern(self) -> tuple[Indices, Indices]:
+        if self.matrix_free:
+            return super().pattern()
+        return np.arange(self.dim).repeat(self.dim), np.tile(np.arange(self.dim), self.dim)
 
-        def linearise() -> list[Directions]:
-            # J scales q_i q_j' + q_j q_i' by the divided difference of max(., 0) at the two values.
-            block, pair = (values[:, self._i] < 0).nonzero()
-            i, j = self._i[pair], self._j[pair]
-            slopes = positive[block, j] / (positive[block, j] - values[block, i])
-            rows = self._products(vectors[block, :, i], vectors[block, :, j], self._weight[pair])
-            return [Directions(self.positions()[block], rows, slopes)]
-
-        return s, linearise
-
-    def for_clarabel(self) -> list[Any]:
-        return [clarabel.PSDTriangleConeT(self.side)] * self.count
+    def unpacking(self) -> Matrix:
+        """The matrix that takes a block to the entries of the whole matrix."""
+        i, j, each = self._i, self._j, np.tile(np.arange(self.dim), 2)
+        places = np.concatenate([i * self.side + j, j * self.side + i]), each
+        return sp.csr_array((self._weight[each] / 2, places))
 
     def loosening(self) -> Array:
         return (self._i == self._j).astype(float)
 
-    def row_scalings(self) -> Array:
-        identity = np.eye(self.side)  # the congruences D S D
-        basis = identity[self._i] + identity[self._j]
-        return np.broadcast_to(basis, (self.count, self.dim, self.side))
+    def for_clarabel(self, parameters: Array) -> tuple[list[Any], Array | None]:
+        return [clarabel.PSDTriangleConeT(self.side)] * self.count, None
 
-    def face(self, s: Array, z: Array, noise: float) -> tuple[Array, Cone]:
-        values, vectors = self._eigh((s - z)[None])
-        kernel = vectors[0].T[values[0] > -noise]  # of z
+    def face(self, s: Array, z: Array, noise: float) -> tuple[Array, Cone | Orthant]:
+        matrix = np.zeros((self.side, self.side))
+        matrix[self._j, self._i] = (s - z) / self._weight
+        values, vectors = np.linalg.eigh(matrix)
+        kernel = vectors.T[values > -noise]  # of z
         if not len(kernel):
-            return self.origin()
-        face = Semidefinite(1, len(kernel))
-        return self._products(kernel[face._i], kernel[face._j], face._weight), face
-
-    def _eigh(self, v: Array) -> tuple[Array, Array]:
-        matrices = np.zeros((len(v), self.side, self.side))
-        matrices[:, self._j, self._i] = v / self._weight
-        return np.linalg.eigh(matrices)
-
-    def _products(self, p: Array, q: Array, weight: Array) -> Array:
-        """Row by row, the packed matrix weight * (p q' + q p') / 2."""
-        p = p * (weight / 2)[:, None]
-        i, j = self._i, self._j
-        return (p.take(i, 1) * q.take(j, 1) + p.take(j, 1) * q.take(i, 1)) * self._weight
+            return self.apex()
+        face, i, j = Semidefinite(1, len(kernel)), self._i, self._j
+        p, q = kernel[face._i] * (face._weight / 2)[:, None], kernel[face._j]
+        return (p.take(i, 1) * q.take(j, 1) + p.take(j, 1) * q.take(i, 1)) * self._weight, face

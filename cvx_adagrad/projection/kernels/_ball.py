@@ -4,83 +4,193 @@ import math
 
 import numpy as np
 
-from ..._arrays import EPS, Array, Mask, norm
-from ...metrics import Diagonal, Metric, Spectral
-from .._route import Memory
-from ._base import Budget
+from ..._arrays import EPS, Array, norm
+from ..._lapack import PLAIN, TRANSPOSED, dgemv
+from ..._loops import axpy, copy, dot, fill, largest
+from ..._native import Index, Input, InputTable, Struct, entry, index, jit
+from ...metrics import Spectral
+from .. import _tolerances as tol
+from .._bounds import Bounds, box_support, hold
+from .._form import ConicForm, add_up
+from .._objective import Answer, Objective
+from ..cones import Rotated, SecondOrder
+from ._kernel import Kernel
 
 
-class Ball(Budget):
-    """{|stretch * (x - centre)| <= radius}, with a positive stretch."""
+class _Data(Struct):
+    bounds: Bounds
+    centre: Array
+    stretch: Array  # signed, and 0 for entries that only their bounds limit
+    radius: float
+    row: Index  # of each entry in the block
+    head: int  # the block's first row, and how many constant rows it starts with
+    heads: int
+    unit: float  # the block's multiple of our rows
+
+
+class Ball(Kernel):
+    """{|stretch * (x - centre)| <= radius}."""
 
     name = "ball"
 
-    def __init__(self, centre: Array, stretch: Array, radius: float) -> None:
-        self.centre, self.stretch, self.radius = centre, stretch, radius
-        self.round = not np.count_nonzero(stretch != 1)
-        self._roomy = radius + 4 * EPS * (radius + norm(stretch * centre))
+    def __init__(self, data: _Data) -> None:
+        self._data, self.bounds, self._covered = data, data.bounds, data.stretch != 0
+        self.round = bool((abs(data.stretch) == 1).all())
 
-    def project(self, y: Array, metric: Metric, penalty: float, memory: Memory) -> Array | None:
-        if isinstance(metric, Diagonal):
-            return super().project(y, metric, penalty, memory)
-        return self._nearest_in_eigenbasis(y, metric) if self.round else None
+    @classmethod
+    def recognise(cls, form: ConicForm, bounds: Bounds) -> "Ball | None":
+        """One block with a constant head, whose other rows have one entry of x each."""
+        (cone, *others), head, size = form.cones.curved, form.cones.linear, form.visible
+        if others or cone.count > 1 or not isinstance(cone, SecondOrder):
+            return None
+        heads, tail = 1 + isinstance(cone, Rotated), form.A.where(form.A.row >= head)
+        rows = np.arange(head + heads, form.cones.size)
+        if not len(rows) or not np.array_equal(tail.row, rows) or form.b[head] < 0:
+            return None
+        if np.bincount(tail.column).max() > 1:
+            return None
+        unit = abs(tail.value).max()
+        data = _Data(
+            bounds=bounds,
+            centre=add_up(tail.column, form.b[rows] / tail.value, size),
+            stretch=add_up(tail.column, tail.value / unit, size),
+            radius=math.sqrt(heads) * form.b[head] / unit,  # presolve has made two heads equal
+            row=index(add_up(tail.column, rows, size)),
+            head=head,
+            heads=heads,
+            unit=unit,
+        )
+        ball = cls(data)
+        lower, upper = ball.bounding_box()
+        return None if (lower < bounds.lower).any() or (upper > bounds.upper).any() else ball
 
-    def nearest(self, y: Array, weights: Array) -> Array:
-        offset = y - self.centre if self.round else self.stretch * (y - self.centre)
-        if norm(offset) <= self._roomy:
-            return y
-        if self.round:
-            return self.centre + _onto_sphere(offset, weights, self.radius)
-        inside = _onto_sphere(offset, weights / self.stretch**2, self.radius)
-        return self.centre + inside / self.stretch
-
-    def _nearest_in_eigenbasis(self, y: Array, metric: Spectral) -> Array:
-        """A ball looks the same in every orthonormal basis, so this takes O(d r)."""
-        offset = y - self.centre
-        if norm(offset) <= self._roomy:
-            return y
-        along = metric.basis.dot(offset)
-        if not metric.thin:
-            return self.centre + _onto_sphere(along, metric.spectrum, self.radius).dot(metric.basis)
-        # What the basis does not span has one weight, and so keeps its direction.
-        rest = offset - along.dot(metric.basis)
-        rest -= metric.basis.dot(rest).dot(metric.basis)
-        along, weights = np.append(along, norm(rest)), np.append(metric.spectrum, metric.floor)
-        ball = Ball(np.zeros(len(along)), np.ones(len(along)), self.radius)
-        x = (ball.tied if metric.singular else ball.nearest)(along, weights)
-        return self.centre + x[:-1].dot(metric.basis) + rest * (x[-1] / (along[-1] or 1.0))
-
-    def given(self, x: Array, free: Mask) -> tuple[Budget, bool]:
-        used = norm((self.stretch * (x - self.centre))[~free])
-        left = math.sqrt(max(self.radius - used, 0.0)) * math.sqrt(self.radius + used)
-        return Ball(self.centre[free], self.stretch[free], left), used <= self.radius
-
-    def tied(self, y: Array, weights: Array) -> Array:
-        # On the boundary, the root in `given` would turn rounding of 1e-16 into a move of 1e-8.
-        inside = norm(self.stretch * (y - self.centre)) <= self._roomy
-        return y if inside else super().tied(y, weights)
-
-    def cheapest(self, y: Array) -> Array:
-        return self.centre
+    def solve(self, form: ConicForm, objective: Objective, last: Answer | None) -> Answer | None:
+        metric, size = objective.metric, form.visible
+        x, z = np.empty(size), np.zeros(len(form.b))
+        if len(objective.weights):
+            _project(self._data, objective.y, objective.weights, objective.scale, x, z, np.empty(3 * size))
+        elif self.round and isinstance(metric, Spectral) and self._data.radius:
+            work = np.empty(3 * len(metric.spectrum) + 3)
+            _project_in_basis(self._data, objective.y, metric.basis, metric.spectrum, metric.floor, x, z, work)
+        else:
+            return None
+        return Answer(x, z, self.name)
 
     def support(self, direction: Array) -> float:
-        return float(direction @ self.centre) + self.radius * norm(direction / self.stretch)
+        data, covered = self._data, self._covered
+        ball = data.radius * norm(direction[covered] / data.stretch[covered])
+        rest = box_support(direction * ~covered, self.bounds.lower, self.bounds.upper)
+        return float(direction @ data.centre) + ball + rest
 
     def bounding_box(self) -> tuple[Array, Array]:
-        return self.centre - self.radius / self.stretch, self.centre + self.radius / self.stretch
+        data, covered = self._data, self._covered
+        reach = data.radius / np.where(covered, abs(data.stretch), 1.0)
+        lower = np.where(covered, data.centre - reach, self.bounds.lower)
+        return lower, np.where(covered, data.centre + reach, self.bounds.upper)
 
 
-def _onto_sphere(p: Array, weights: Array, radius: float) -> Array:
-    """The point weights * p / (weights + shift) of length `radius`, for a longer p.
+@entry
+def _project(
+    ball: _Data, y: Input, weights: Input, scale: float, x: Array, z: Array, work: Array
+) -> None:
+    n, bounds, stretch, centre = len(y), ball.bounds, ball.stretch, ball.centre
+    offset, stiffness, kept, rounding = work[:n], work[n : 2 * n], work[2 * n :], 0.0
+    for j in range(n):
+        offset[j] = stretch[j] * (y[j] - centre[j])
+        stiffness[j] = weights[j] / scale / (stretch[j] * stretch[j]) if stretch[j] else 1.0
+        rounding += abs(stretch[j] * centre[j])
+    shift = _onto_sphere(offset, stiffness, ball.radius, rounding / math.sqrt(n), kept)
+    for j in range(n):
+        if stretch[j] == 0:
+            x[j] = min(max(y[j], bounds.lower[j]), bounds.upper[j])
+            hold(bounds, j, x[j], weights[j] / scale * (y[j] - x[j]), z)
+        else:
+            x[j] = y[j] if kept[j] == offset[j] else centre[j] + kept[j] / stretch[j]
+            force = shift * kept[j] if ball.radius else stiffness[j] * offset[j]
+            z[ball.row[j]] = force / ball.unit
+    _set_heads(ball, z)
+
+
+@entry
+def _project_in_basis(
+    ball: _Data, y: Input, basis: InputTable, spectrum: Input, floor: float, x: Array, z: Array,
+    work: Array,
+) -> None:  # fmt: skip
+    """A round ball looks the same in every orthonormal basis, so this takes O(d r).
+
+    What the basis does not span has one weight, and so keeps its direction.
+    """
+    (rank, n), centre = basis.shape, ball.centre
+    along, stiffness, kept = work[: rank + 1], work[rank + 1 : 2 * rank + 2], work[2 * rank + 2 :]
+    for j in range(n):
+        x[j] = y[j] - centre[j]
+    dgemv(TRANSPOSED, n, rank, 1.0, basis, n, x, 1, 0.0, along, 1)
+    along[rank], scale = 0.0, max(largest(spectrum), floor)
+    if rank < n:
+        dgemv(PLAIN, n, rank, -1.0, basis, n, along, 1, 1.0, x, 1)
+        along[rank] = _length(x)
+    for i in range(rank + 1):
+        stiffness[i] = (spectrum[i] if i < rank else floor) / scale
+    shift = _onto_sphere(along, stiffness, ball.radius, _length(centre), kept)
+    if shift == 0 and kept[rank] == along[rank]:
+        copy(y, x)
+        return
+    share = kept[rank] / along[rank] if along[rank] else 0.0
+    for j in range(n):
+        x[j] *= share
+    dgemv(PLAIN, n, rank, 1.0, basis, n, kept, 1, 1.0, x, 1)
+    for j in range(n):
+        z[ball.row[j]] = shift * x[j] * ball.stretch[j] / ball.unit
+    axpy(1.0, centre, x)
+    _set_heads(ball, z)
+
+
+@jit
+def _set_heads(ball: _Data, z: Array) -> None:
+    tail = ball.head + ball.heads
+    fill(z[ball.head : tail], _length(z[tail:]) / math.sqrt(ball.heads))
+
+
+@jit
+def _length(v: Array) -> float:
+    squares = dot(v, v)
+    if tol.TINY**0.5 < squares < 1 / tol.TINY:
+        return math.sqrt(squares)
+    unit, squares = largest(v) + tol.TINY, 0.0
+    for j in range(len(v)):
+        squares += (v[j] / unit) ** 2
+    return unit * math.sqrt(squares)
+
+
+@jit
+def _onto_sphere(p: Array, weights: Array, radius: float, rounding: float, x: Array) -> float:
+    """Project p onto a ball at the origin. x is weights * p / (weights + shift); returns the shift.
 
     1 / length is concave in the shift and nearly linear, so Newton's method rises to the root from
-    0 in a few steps (More and Sorensen, 1983).
+    0 in a few steps (More and Sorensen, 1983). Entries without weight give way first.
     """
-    if radius == 0:
-        return np.zeros(len(p))
-    pull, x, shifted = weights * p, p, weights
-    while (length := norm(x)) > radius * (1 + 4 * EPS):
-        unit = x / length
-        shifted = shifted + (length / radius - 1) / unit.dot(unit / shifted)
-        x = pull / shifted
-    return x
+    copy(p, x)
+    # On the boundary, the roots below would turn rounding of 1e-16 into a move of 1e-8.
+    if _length(p) <= radius + 4 * EPS * (radius + rounding):
+        return 0.0
+    for j in range(len(p)):
+        x[j] = p[j] if weights[j] > tol.TINY and radius else 0.0
+    length, shift = _length(x), 0.0
+    if length <= radius:
+        for j in range(len(p)):
+            x[j] = p[j] - x[j]
+        share = math.sqrt(radius - length) * math.sqrt(radius + length) / _length(x)
+        for j in range(len(p)):
+            x[j] = p[j] if x[j] == 0 else share * x[j]
+        return 0.0
+    for _ in range(tol.ROOT_STEPS):
+        if not length > radius * (1 + 4 * EPS):
+            break
+        unit, rate = 1 / length, 0.0
+        for j in range(len(p)):
+            rate += (x[j] * unit) ** 2 / (weights[j] + shift + tol.TINY)
+        shift += (length / radius - 1) / rate
+        for j in range(len(p)):
+            x[j] = p[j] * (weights[j] / (weights[j] + shift))
+        length = _length(x)
+    return shift

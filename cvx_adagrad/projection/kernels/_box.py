@@ -1,11 +1,13 @@
-"""Boxes, with or without an l1 regulariser."""
+"""Boxes."""
 
 import numpy as np
 
-from ..._arrays import Array, clip
-from ...metrics import Diagonal, Metric
-from .._route import Memory
-from ._base import Kernel, box_support
+from ..._arrays import Array
+from ..._native import Input, entry
+from .._bounds import Bounds, box_support, hold
+from .._form import ConicForm
+from .._objective import Answer, Objective
+from ._kernel import Kernel
 
 
 class Box(Kernel):
@@ -13,30 +15,26 @@ class Box(Kernel):
 
     name = "box"
 
-    def __init__(self, lower: Array, upper: Array) -> None:
-        self.lower, self.upper = lower, upper
+    def __init__(self, bounds: Bounds) -> None:
+        self.bounds = bounds
 
-    def project(self, y: Array, metric: Metric, penalty: float, memory: Memory) -> Array | None:
-        x = clip(y, self.lower, self.upper)
-        return x if type(metric) is Diagonal or not np.count_nonzero(x != y) else None
+    def solve(self, form: ConicForm, objective: Objective, last: Answer | None) -> Answer | None:
+        if not len(objective.weights):
+            return None
+        x, z = np.empty(form.visible), np.zeros(len(form.b))
+        _clip(self.bounds, objective.y, objective.weights, objective.scale, x, z)
+        return Answer(x, z, self.name)
 
     def support(self, direction: Array) -> float:
-        return box_support(direction, self.lower, self.upper)
+        return box_support(direction, *self.bounding_box())
 
     def bounding_box(self) -> tuple[Array, Array]:
-        return self.lower, self.upper
+        return self.bounds.lower, self.bounds.upper
 
 
-class SoftThreshold:
-    """A box with the regulariser sum(slopes * |x - centre|), one coordinate at a time."""
-
-    name = "soft-threshold"
-
-    def __init__(self, lower: Array, upper: Array, centre: Array, slopes: Array) -> None:
-        self.lower, self.upper, self.centre, self.slopes = lower, upper, centre, slopes
-
-    def project(self, y: Array, metric: Metric, penalty: float, memory: Memory) -> Array | None:
-        if type(metric) is not Diagonal:
-            return None
-        reach = self.slopes * penalty / metric.weights
-        return clip(clip(self.centre, y - reach, y + reach), self.lower, self.upper)
+@entry
+def _clip(bounds: Bounds, y: Input, weights: Input, scale: float, x: Array, z: Array) -> None:
+    for j in range(len(y)):
+        x[j] = min(max(y[j], bounds.lower[j]), bounds.upper[j])
+        if x[j] != y[j]:
+            hold(bounds, j, x[j], weights[j] / scale * (y[j] - x[j]), z)

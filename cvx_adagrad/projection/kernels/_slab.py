@@ -4,92 +4,75 @@ import math
 
 import numpy as np
 
-from ..._arrays import EPS, Array, Mask, clip, norm
-from ._base import Budget, Kernel, box_corner, box_support
-from ._simplex import onto_simplex
+from ..._arrays import EPS, Array, Indices
+from ..._loops import axpy, fill
+from ..._native import Input, Struct, entry
+from ...errors import EmptySetError
+from .. import _tolerances as tol
+from .._bounds import Bounds, box_corner, box_support, hold
+from .._form import ConicForm
+from .._objective import Answer, Objective
+from ._kernel import Kernel
+from ._knapsack import onto_budget
+
+
+class _Data(Struct):
+    """Each end has its row of the form, and that row's multiple of ours."""
+
+    bounds: Bounds
+    row: Array
+    least: float
+    most: float
+    least_row: int
+    most_row: int
+    least_scale: float
+    most_scale: float
 
 
 class Slab(Kernel):
     """{lower <= x <= upper, least <= row @ x <= most}."""
 
-    def __init__(self, lower: Array, upper: Array, row: Array, least: float, most: float) -> None:
-        self.lower, self.upper, self.row, self.least, self.most = lower, upper, row, least, most
-        self._length = norm(row)
-        # On {x >= lower, sum(x) = total}, caps that the total implies do not count.
-        level = [bound for bound in (least, most) if math.isfinite(bound)]
-        self._floor = float(lower.sum())
-        self._simplex = (
-            math.isfinite(self._floor)
-            and not np.count_nonzero(row != 1)
-            and not np.count_nonzero(upper - lower < max(level, default=0) - self._floor)
-        )
-        self._shifted = bool(np.count_nonzero(lower))
-        self.name = "simplex" if self._simplex else "box and row"
-
-    def is_empty(self) -> bool:
+    def __init__(self, data: _Data) -> None:
+        self._data, self.bounds = data, data.bounds
+        self.row, self.least, self.most = data.row, data.least, data.most
+        lower, upper = self.bounds.lower, self.bounds.upper
         for sign, bound in ((-1, self.most), (1, -self.least)):
-            corner = box_corner(sign * self.row, self.lower, self.upper)
-            terms = sign * self.row * corner
+            terms = sign * self.row * box_corner(sign * self.row, lower, upper)
             if math.isfinite(bound) and terms.sum() + bound < -8 * EPS * abs(terms).sum():
-                return True
-        return False
+                raise EmptySetError
+        # On {x >= lower, sum(x) = total}, caps that the total implies do not count.
+        total = self.most if self.most < math.inf else self.least
+        simplex = np.isfinite(lower).all() and (self.row == 1).all()
+        simplex = simplex and (upper - lower >= total - lower.sum()).all()
+        self.name = "simplex" if simplex else "box and row"
 
-    def nearest(self, y: Array, weights: Array) -> Array:
-        x = np.maximum(y, self.lower) if self._simplex else clip(y, self.lower, self.upper)
-        value = self.row.dot(x)
-        target = self.most if value > self.most else max(value, self.least)
-        if abs(value - target) <= 4 * EPS * self._length * norm(x):
-            return np.minimum(x, self.upper)
-        if not self._simplex:
-            return self._onto_plane(y, self.row / weights, target)
-        if self._shifted:
-            x = self.lower + onto_simplex(y - self.lower, 1 / weights, target - self._floor)
-            return np.minimum(x, self.upper)
-        return np.minimum(onto_simplex(y, 1 / weights, target), self.upper)
+    @classmethod
+    def recognise(cls, form: ConicForm, bounds: Bounds, rows: Indices) -> "Slab | None":
+        """One row, or two that are multiples of each other."""
+        if len(rows) > 2:
+            return None
+        dense = form.A.take_rows(rows).dense()
+        scales = dense[:, abs(dense[0]).argmax()]
+        if not scales.all() or not np.array_equal(row := dense[0] / scales[0], dense[-1] / scales[-1]):
+            return None
+        ends, equal = form.b[rows] / scales, rows < form.cones.equalities
+        lows = np.where(equal | (scales < 0), ends, -np.inf)
+        highs = np.where(equal | (scales > 0), ends, np.inf)
+        i, k = lows.argmax(), highs.argmin()
+        # The ends are sums that the user computed, whose rounding can be far above their own size.
+        if lows[i] - highs[k] > tol.RESIDUAL * abs(lows[i]):
+            raise EmptySetError
+        least = {"least": lows[i], "least_row": rows[i], "least_scale": scales[i]}
+        most = {"most": max(lows[i], highs[k]), "most_row": rows[k], "most_scale": scales[k]}
+        return cls(_Data(bounds=bounds, row=row, **least, **most))
 
-    def _onto_plane(self, y: Array, pull: Array, target: float, again: bool = True) -> Array:
-        """Find the level at which clip(y - level * pull) meets the row.
-
-        The row's value falls with the level, piecewise linearly. Newton's method finishes as soon
-        as it reaches the right piece; where it leaves the bracket, the median kink replaces it.
-        """
-        rates, level, low, high, moved = self.row * pull, 0.0, -math.inf, math.inf, y
-        while True:
-            x = clip(moved, self.lower, self.upper)
-            excess = self.row.dot(x) - target
-            if abs(excess) <= 4 * EPS * self._length * norm(x):
-                return x
-            low, high = (level, high) if excess > 0 else (low, level)
-            rate = rates.dot(x == moved)
-            step = excess / rate if rate else math.inf
-            if abs(step) <= 8 * EPS * abs(level):
-                break
-            level += step
-            if not low < level < high:
-                kinks = self._kinks(y, pull)
-                kinks = kinks[(kinks > low) & (kinks < high)]
-                level = float(np.median(kinks)) if len(kinks) else (low + high) / 2
-                if not low < level < high or not (len(kinks) or rate or high - low < math.inf):
-                    break
-            moved = y - level * pull
-        # The level has run out of digits, as y is far away. Start afresh from where it led.
-        return self._onto_plane(moved, pull, target, False) if again else x
-
-    def _kinks(self, y: Array, pull: Array) -> Array:
-        """Levels just on the free side of those where a coordinate meets a bound."""
-        used = pull != 0
-        ends = np.sort([(y - bound)[used] / pull[used] for bound in (self.lower, self.upper)], 0)
-        ends[0] *= 1 + 4 * EPS * np.sign(ends[0])
-        ends[1] *= 1 - 4 * EPS * np.sign(ends[1])
-        return ends.ravel()
-
-    def tied(self, y: Array, weights: Array) -> Array:
-        x = clip(y, self.lower, self.upper)
-        value = self.row.dot(x)
-        if self.least <= value <= self.most:
-            return x
-        row, most = (self.row, self.most) if value > self.most else (-self.row, -self.least)
-        return _HalfSlab(self.lower, self.upper, row, -math.inf, most).tied(y, weights)
+    def solve(self, form: ConicForm, objective: Objective, last: Answer | None) -> Answer | None:
+        if not len(objective.weights):
+            return None
+        x, z, work = np.empty(form.visible), np.zeros(len(form.b)), np.empty(3 * form.visible)
+        before = z if last is None else last.z
+        _project(self._data, objective.y, objective.weights, objective.scale, before, x, z, work)
+        return Answer(x, z, self.name)
 
     def support(self, direction: Array) -> float:
         # By duality it is the least over t of a convex function that is piecewise linear, with
@@ -102,20 +85,20 @@ class Slab(Kernel):
             t = candidates[middle := (low + high) // 2]
             ahead = np.where(kinks > t, self.row, -self.row)  # the signs just past t
             with np.errstate(invalid="ignore"):
-                value = (self.row * box_corner(ahead, self.lower, self.upper)).sum()
+                value = (self.row * box_corner(ahead, self.bounds.lower, self.bounds.upper)).sum()
             falling = value > (self.most if t >= 0 else self.least)
             low, high = (middle + 1, high) if falling else (low, middle)
         t = candidates[min(low, len(candidates) - 1)]
         rest = np.where(used, self.row * (kinks - t), direction)
         end = t * (self.most if t > 0 else self.least) if t else 0.0
-        return float(end) + box_support(rest, self.lower, self.upper)
+        return float(end) + box_support(rest, self.bounds.lower, self.bounds.upper)
 
     def bounding_box(self) -> tuple[Array, Array]:
-        lower, upper = self.lower, self.upper
+        lower, upper = self.bounds.lower, self.bounds.upper
         for row, most in ((self.row, self.most), (-self.row, -self.least)):
             if math.isfinite(most):
                 # The others use the least that they can, and leave the rest to this coordinate.
-                terms = row * box_corner(-row, self.lower, self.upper)
+                terms = row * box_corner(-row, self.bounds.lower, self.bounds.upper)
                 others = np.append(0, terms[:-1].cumsum()) + np.append(
                     terms[:0:-1].cumsum()[::-1], 0
                 )
@@ -125,20 +108,23 @@ class Slab(Kernel):
         return lower, np.maximum(upper, lower)
 
 
-class _HalfSlab(Slab, Budget):
-    """The side of a slab that a point has crossed."""
-
-    tied = Budget.tied
-
-    def given(self, x: Array, free: Mask) -> tuple[Budget, bool]:
-        most = self.most - float(self.row[~free] @ x[~free])
-        lower, upper, row = self.lower[free], self.upper[free], self.row[free]
-        needed = -box_support(-row, lower, upper)
-        return _HalfSlab(lower, upper, row, -math.inf, max(most, needed)), most >= needed
-
-    def cheapest(self, y: Array) -> Array:
-        corner = box_corner(-self.row, self.lower, self.upper)
-        return np.where(self.row == 0, self.unbudgeted(y), corner)
-
-    def unbudgeted(self, y: Array) -> Array:
-        return clip(y, self.lower, self.upper)
+@entry
+def _project(
+    slab: _Data, y: Input, weights: Input, scale: float, before: Input, x: Array, z: Array,
+    work: Array,
+) -> None:  # fmt: skip
+    """Onto the side of the slab that y's clip has crossed. `before` are earlier multipliers."""
+    bounds, row, value = slab.bounds, slab.row, 0.0
+    for j in range(len(y)):
+        value += row[j] * min(max(y[j], bounds.lower[j]), bounds.upper[j])
+    end, at, multiple = slab.most, slab.most_row, slab.most_scale
+    if value < slab.least:
+        end, at, multiple = -slab.least, slab.least_row, -slab.least_scale
+        row = work[2 * len(y) :]
+        fill(row, 0.0)
+        axpy(-1.0, slab.row, row)
+    guess = before[at] * multiple
+    level = onto_budget(y, weights, scale, row, bounds.lower, bounds.upper, end, guess, x, work)
+    z[at] = level / multiple
+    for j in range(len(y)):
+        hold(bounds, j, x[j], weights[j] / scale * (y[j] - x[j]) - level * row[j], z)

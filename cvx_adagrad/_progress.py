@@ -1,0 +1,14 @@
+"""The progress bar of runs, sweeps and bounding boxes."""
+
+import contextlib
+from collections.abc import Iterable
+from typing import Any
+
+
+def progress_bar(items: Iterable[Any] | None, total: int | None, unit: str, shown: bool) -> Any:
+    """A context that yields the items. The bar is text, which needs no widgets in a notebook."""
+    if not shown:
+        return contextlib.nullcontext(items)
+    from tqdm import tqdm
+
+    return tqdm(items, total=total, unit=unit, delay=2)

@@ -1,0 +1,59 @@
+"""The rows of a form that bound one entry of x."""
+
+import numpy as np
+
+from .._arrays import EPS, Array, Indices, Mask
+from .._native import Index, Struct, index, jit
+from ..errors import EmptySetError
+from ._form import ConicForm
+
+
+class Bounds(Struct):
+    """The tightest bounds, the row of each, and one over its coefficient there."""
+
+    lower: Array
+    upper: Array
+    lower_row: Index
+    upper_row: Index
+    lower_scale: Array
+    upper_scale: Array
+
+
+def bounds_of(form: ConicForm) -> tuple[Bounds, Indices]:
+    """The bounds, and the other linear rows."""
+    A, cones, size = form.A, form.cones, form.visible
+    rest: Mask = np.arange(cones.size) < cones.linear
+    single = A.where((rest & (A.row_counts() == 1))[A.row] & (A.column < size) & (A.value != 0))
+    rest[single.row] = False
+    ends, equal = form.b[single.row] / single.value + 0.0, single.row < cones.equalities
+    fields = {}
+    for side, sign, tightest in (("lower", -1, np.maximum), ("upper", 1, np.minimum)):
+        bound, row, scale = np.full(size, sign * np.inf), np.zeros(size, np.intp), np.zeros(size)
+        chosen = equal | (sign * single.value > 0)
+        tightest.at(bound, single.column[chosen], ends[chosen])
+        best = single.where(chosen & (ends == bound[single.column]))
+        row[best.column], scale[best.column] = best.row, 1 / best.value
+        fields |= {side: bound, f"{side}_row": index(row), f"{side}_scale": scale}
+    lower, upper = fields["lower"], fields["upper"]
+    if np.count_nonzero(lower - upper > 8 * EPS * abs(lower)):
+        raise EmptySetError
+    np.maximum(lower, upper, out=upper)
+    return Bounds(**fields), rest.nonzero()[0]
+
+
+@jit
+def hold(bounds: Bounds, j: int, x: float, force: float, z: Array) -> None:
+    """Give the force on entry j to the bound that it presses against, if there is one."""
+    if force > 0 and x == bounds.upper[j]:
+        z[bounds.upper_row[j]] = force * bounds.upper_scale[j]
+    elif force < 0 and x == bounds.lower[j]:
+        z[bounds.lower_row[j]] = force * bounds.lower_scale[j]
+
+
+def box_corner(direction: Array, lower: Array, upper: Array) -> Array:
+    """The bound that the direction points to, and 0 where the direction is 0."""
+    return np.where(direction > 0, upper, np.where(direction < 0, lower, 0.0))
+
+
+def box_support(direction: Array, lower: Array, upper: Array) -> float:
+    return float((direction * box_corner(direction, lower, upper)).sum())

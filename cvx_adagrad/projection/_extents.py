@@ -1,0 +1,157 @@
+"""How far a conic form reaches in each direction."""
+
+import contextlib
+import math
+import threading
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from .._arrays import Array, Indices, generic_direction, peak
+from .._progress import progress_bar
+from ..errors import ProjectionError, UnboundedSetError
+from ..metrics import Diagonal
+from . import _tolerances as tol
+from ._bounds import Bounds
+from ._dispatch import Dispatcher
+from ._form import ConicForm, add_up
+from ._implied import implied_bounds
+from ._objective import Objective
+
+
+class Extents:
+    """With no metric to respect, it measures each entry of x in a unit that suits the data.
+
+    Its vectors are over the visible columns, but for the direction that `support` takes.
+    """
+
+    def __init__(self, form: ConicForm, bounds: Bounds, verbose: bool) -> None:
+        units, self._size = _natural_units(form), form.visible
+        self._form = form._replace(A=form.A._replace(value=form.A.value * units[form.A.column]))
+        self._units, self._implied = units[: self._size], implied_bounds(form, bounds)
+        self._dispatcher, self._lock = Dispatcher(self._form, verbose), threading.RLock()
+
+    def support(self, direction: Array) -> float:
+        """The supremum of direction @ x."""
+        return self._support(add_up(self._form.at, direction, self._size) * self._units)
+
+    def bounding_box(self) -> tuple[Array, Array]:
+        """Solve for few ends: one solve serves each independent part, and may reach implied ends."""
+        implied = np.array([-self._implied[0], self._implied[1]]) / self._units
+        ends, signs = np.full(implied.shape, np.nan), np.array([[-1.0], [1.0]])
+        parts, weights = _parts(self._form), np.random.default_rng(0).uniform
+
+        def reach(direction: Array) -> Array:
+            x = self._farthest(direction)
+            reached = implied - signs * x <= tol.ROUNDING * peak(x)
+            ends[reached] = implied[reached]
+            bar.update(np.count_nonzero(ends == ends) - bar.n)
+            return signs * x
+
+        with progress_bar(None, ends.size, "bound", True) as bar:
+            # Push many entries at once, for as long as that gets several to their implied ends.
+            for side, sign in enumerate(signs):
+                before = math.inf
+                with contextlib.suppress(ProjectionError, UnboundedSetError):
+                    while (pushed := np.isnan(ends[side]) & np.isfinite(implied[side])).any():
+                        if before - (before := np.count_nonzero(pushed)) <= parts.max() + 1:
+                            break
+                        reach(sign * pushed * weights(1, 2, self._size))
+            for side, sign in enumerate(signs):
+                while len(left := np.isnan(ends[side]).nonzero()[0]):
+                    chosen = left[np.unique(parts[left], return_index=True)[1]]
+                    try:
+                        ends[side, chosen] = reach(sign * np.bincount(chosen, None, self._size))[side, chosen]
+                    except (ProjectionError, UnboundedSetError):
+                        for j in chosen:
+                            ends[side, j] = self._support(sign * np.eye(1, self._size, j)[0])
+        return -ends[0] * self._units, ends[1] * self._units
+
+    @cached_property
+    def bounded(self) -> bool:
+        if np.isfinite(self._implied).all():
+            return True
+        # A generic direction or its opposite gains along any ray in the set.
+        for direction in (sign * generic_direction(self._size) for sign in (1, -1)):
+            try:
+                self._farthest(direction)
+            except UnboundedSetError:
+                return False
+            except ProjectionError:
+                if self._limit(direction) == math.inf:
+                    return False
+                raise
+        return True
+
+    def _support(self, direction: Array) -> float:
+        if not direction.any():
+            return 0.0
+        try:
+            return float(direction @ self._farthest(direction))
+        except UnboundedSetError:
+            return math.inf
+        except ProjectionError:
+            if self.bounded or (limit := self._limit(direction)) is None:
+                raise
+            return limit
+
+    def _farthest(self, direction: Array) -> Array:
+        """A point of the set with the greatest direction @ x."""
+        cost = np.zeros(len(self._form.cost))
+        cost[: self._size] = -direction / peak(direction)
+        with self._lock:
+            objective = Objective(self._anchor, None, cost)
+            return self._dispatcher.by_solver(self._form, objective).answer.u[: self._size]
+
+    @cached_property
+    def _anchor(self) -> Array:
+        return self._nearest(np.zeros(self._size))
+
+    def _nearest(self, y: Array) -> Array:
+        with self._lock:
+            objective = Objective(y, Diagonal(np.ones(self._size)))
+            return self._dispatcher.by_solver(self._form, objective).answer.u[: self._size]
+
+    def _limit(self, direction: Array) -> float | None:
+        """An estimate of a supremum that no point or ray shows, as across a parabola.
+
+        The projections of ever farther points approach it. Their gains either die out or keep up.
+        """
+        stated = peak(self._form.b) and self._form.least_length()
+        start, values = self._anchor, []
+        unit = max(peak(start), stated if stated < math.inf else 0.0) or 1.0
+        for reach in unit * np.logspace(2, 8, 7) / peak(direction):
+            try:
+                values.append(direction @ self._nearest(start + reach * direction))
+            except ProjectionError:
+                break
+        gains, negligible = np.diff(values), tol.UNATTAINED * unit * peak(direction)
+        if len(gains) < 3:
+            return None
+        if gains[-1] > max(0.9 * gains[-2], negligible):
+            return math.inf
+        ratios = np.clip(gains[-2:] / np.maximum(gains[-3:-1], 1e-9 * negligible), 0, 0.9)
+        rest = gains[-1] * ratios / (1 - ratios)  # of a geometric series
+        return float(values[-1] + rest[1]) if abs(rest[1] - rest[0]) <= negligible else None
+
+
+def _natural_units(form: ConicForm) -> Array:
+    """Powers of two that bring the columns of x to the same size, if they differ greatly."""
+    A, cones = form.A, form.cones
+    A = A.where((A.column < form.visible) & ((A.row_counts() > 1)[A.row] | (A.row >= cones.linear)))
+    peaks, units = np.zeros(A.shape[1]), np.ones(A.shape[1])
+    np.maximum.at(peaks, A.column, abs(A.value) / cones.block_peaks(A.row_peaks())[A.row])
+    faint = (peaks > 0) & (peaks < 1 / tol.DRIFT)
+    units[faint] = np.exp2(-np.round(np.log2(peaks[faint])))
+    return units
+
+
+def _parts(form: ConicForm) -> Indices:
+    """A label for each visible column, which it shares with those that constraints tie it to."""
+    A, (m, n) = form.A, form.A.shape
+    block = form.cones.block_peaks(np.arange(m, dtype=float)).astype(np.intp)
+    graph = sp.coo_array((np.ones(len(A.row)), (A.column, n + block[A.row])), (n + m, n + m))
+    labels = connected_components(graph, directed=False)[1][: form.visible]
+    return np.unique(labels, return_inverse=True)[1]

@@ -1,0 +1,55 @@
+"""Bounds that the rows imply one at a time, by interval arithmetic."""
+
+import numpy as np
+
+from .._arrays import Array
+from ._bounds import Bounds
+from ._form import ConicForm, add_up
+from .cones import MatrixNorm, Rotated, SecondOrder, Semidefinite
+
+_SWEEPS = 4
+
+
+def implied_bounds(form: ConicForm, bounds: Bounds) -> tuple[Array, Array]:
+    """A box around the set, over the visible columns. It need not be the least one."""
+    A, b, (m, n) = form.A.where(form.A.value != 0), form.b, form.A.shape
+    lower, upper = np.full(n, -np.inf), np.full(n, np.inf)
+    lower[: form.visible], upper[: form.visible] = bounds.lower, bounds.upper
+    for _ in range(_SWEEPS):
+        # Per sign: the least of sign * each term, and of each row without that term.
+        others, reach = {}, {}
+        for sign in (1, -1):
+            values = sign * A.value
+            terms = values * np.where(values > 0, lower[A.column], upper[A.column])
+            endless = np.isinf(terms)
+            terms[endless] = 0
+            total, count = add_up(A.row, terms, m), np.bincount(A.row[endless], minlength=m)
+            others[sign] = np.where(count[A.row] > endless, -np.inf, total[A.row] - terms)
+            reach[sign] = np.where(count > 0, -np.inf, total)
+        least, most = _slack_ranges(form, b - reach[1])
+        for sign, limit in ((1, b - least), (-1, most - b)):
+            values = sign * A.value
+            ends = (limit[A.row] - others[sign]) / values
+            np.minimum.at(upper, A.column[values > 0], ends[values > 0])
+            np.maximum.at(lower, A.column[values < 0], ends[values < 0])
+    return lower[: form.visible], upper[: form.visible]
+
+
+def _slack_ranges(form: ConicForm, greatest: Array) -> tuple[Array, Array]:
+    """What its cone allows each row's slack to be, given an upper bound on each."""
+    cones = form.cones
+    least, most = np.zeros(cones.size), np.full(cones.size, np.inf)
+    most[: cones.equalities] = 0
+    for cone, rows in cones.curved_rows():
+        tops, signed = np.maximum(greatest[rows], 0.0), cone.loosening() > 0
+        with np.errstate(invalid="ignore"):
+            if isinstance(cone, Rotated):
+                size = np.sqrt(2 * tops[:, :1] * tops[:, 1:2])
+            elif isinstance(cone, Semidefinite):
+                j, i = np.tril_indices(cone.side)
+                size = np.sqrt(2 * tops[:, signed][:, i] * tops[:, signed][:, j])
+            else:
+                size = tops[:, :1] if isinstance(cone, SecondOrder | MatrixNorm) else np.full(1, np.inf)
+        size = np.where(np.isnan(size), np.inf, size)
+        least[rows], most[rows] = np.where(signed, 0.0, -size), np.where(signed, np.inf, size)
+    return least, most

@@ -1,0 +1,14 @@
+"""What a method for sets of one shape has to offer."""
+
+from ._form import ConicForm
+from ._objective import Answer, Objective
+
+
+class Method:
+    """It is shared by all who project onto the set, and so keeps no state."""
+
+    name: str
+
+    def solve(self, form: ConicForm, objective: Objective, last: Answer | None) -> Answer | None:
+        """A candidate, or None to pass. Under a singular metric, it is the minimiser nearest y."""
+        raise NotImplementedError

@@ -1,0 +1,97 @@
+"""The natural size of each variable near a point, from the point and from how the rows link them.
+
+Limits play no part, as they may be loose on purpose.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, Indices, norm, peak
+from . import _tolerances as tol
+from ._form import ConicForm, add_up
+from ._objective import Objective
+from .cones import Batch, call
+
+_LINKS = 12  # how far from x an auxiliary variable is traced
+
+
+class Sizes(NamedTuple):
+    length: float  # a typical size of an entry of x, to which the rest are relative
+    variables: Array
+    root: Indices  # per variable, the entry of x from which its size derives
+    rows: Array  # per curved row: a magnitude, such that dividing by them all keeps each cone
+
+
+def natural_sizes(
+    form: ConicForm, objective: Objective, centre: Array, batches: list[Batch], magnitudes: Array
+) -> Sizes:
+    """`magnitudes` is the vector that the batches balance, and they keep their cones' shifts."""
+    A, cones, visible, (m, n) = form.A, form.cones, form.visible, form.A.shape
+    slack = form.b - A.dot(centre)
+    length = _typical_length(form, objective.y, centre[:visible], slack)
+    sizes, root, linear = np.zeros(n), np.zeros(n, np.intp), cones.linear
+    sizes[:visible], root[:visible] = _relative_sizes(objective, centre[:visible]), range(visible)
+    # What a row needs of a new variable: to cover the others' variation, and any violation.
+    needed = abs(slack) / length
+    needed[cones.equalities : linear] *= slack[cones.equalities : linear] < 0
+    for link in range(_LINKS + 1):
+        terms, unknown = abs(A.value) * sizes[A.column], (sizes[A.column] == 0) & (A.value != 0)
+        variation = np.sqrt(add_up(A.row, terms * terms, m))
+        waiting = (np.bincount(A.row[unknown], minlength=m) > 0) & (variation == 0)
+        rows = np.where(waiting, 0.0, variation + needed)
+        magnitudes[:] = rows[linear:]
+        for batch in batches:
+            call(batch.balance, batch, 0.0)
+        rows[linear:] = magnitudes
+        if link == _LINKS or not unknown.any():
+            break
+        peaks, source = np.zeros(m), np.zeros(m)
+        np.maximum.at(peaks, A.row, terms)
+        leading = (terms == peaks[A.row]) & (terms > 0)
+        source[A.row[leading]] = root[A.column[leading]] + 1
+        source = cones.block_peaks(source).astype(np.intp) - 1
+        links = A.where(unknown & (source[A.row] >= 0))
+        if link == _LINKS - 1 or not len(links.row):
+            sizes[sizes == 0] = np.maximum(abs(centre) / length, 1.0)[sizes == 0]
+            continue
+        candidates, least = rows[links.row] / abs(links.value), np.full(n, np.inf)
+        np.minimum.at(least, links.column, candidates)
+        best = links.where(candidates == least[links.column])
+        sizes[best.column], root[best.column] = least[best.column], source[best.row]
+    sizes[sizes == 0] = 1
+    return Sizes(length, sizes, root, magnitudes.copy())
+
+
+def least_reach(form: ConicForm, y: Array) -> float:
+    """The size to go by when x is near 0: the least that y or any row states; or 0."""
+    least = min(form.least_length(), peak(y) or np.inf)
+    return least if least < np.inf else 0.0
+
+
+def _typical_length(form: ConicForm, y: Array, x: Array, slack: Array) -> float:
+    least = least_reach(form, y)
+    length, small = norm(x) / np.sqrt(len(x)), peak(x) <= least / tol.DRIFT
+    uneven = [rows.ravel() for cone, rows in form.cones.curved_rows() if not cone.homogeneous]
+    if not (small or uneven):
+        return length
+    shown = form.A.where(form.A.column < form.visible)
+    slopes = np.sqrt(add_up(shown.row, shown.value**2, len(slack)))
+    if small:
+        slopes, violation = form.cones.block_peaks(slopes), form.cones.project(slack) - slack
+        broken = (slopes > 0) & (abs(violation) > tol.ROUNDING * form.cones.block_peaks(slack))
+        return peak(violation[broken] / slopes[broken]) or least or 1.0
+    # The size of t in |x - c|^2 <= t goes by that of x - c, which is less on a set far away.
+    rows = np.concatenate(uneven)
+    rows = rows[slopes[rows] > 0]
+    local = norm(slack[rows] / slopes[rows]) / np.sqrt(len(rows) or 1)
+    return local if tol.RESIDUAL * length < local < length / tol.DRIFT else length
+
+
+def _relative_sizes(objective: Objective, x: Array) -> Array | float:
+    """1, or less for entries in such small units that their weights make up for it."""
+    if not len(objective.weights) or not objective.weights.any() or not x.any():
+        return 1.0
+    roots = np.sqrt(objective.weights / objective.scale)
+    weighted = norm(roots * x) / norm(x)
+    return np.minimum(tol.DRIFT * weighted / (roots + tol.TINY), 1.0) if weighted else 1.0

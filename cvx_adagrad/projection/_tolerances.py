@@ -1,0 +1,109 @@
+"""Every tolerance of the projection engine, with its reason. All are relative.
+
+docs/solver.md derives the quantities that they bound.
+"""
+
+TINY = 1e-300  # added to a divisor that may be zero
+
+# The verifier.
+RESIDUAL = 1e-11
+"""The backward error that passes. Adding up a million terms can itself cost 1e-13."""
+ROUNDING = 1e-13
+"""A backward error that no step improves. It passes even if Newton's last step was long."""
+SETTLED = 1e-9
+"""A Newton step this short says that x is right, whatever the condition number."""
+GAP = 1e-8
+"""The duality gap that the residuals may hide. Multipliers of 1e8 or more never meet it."""
+FLOOR = 1e-2
+"""The share of its natural size that a variable counts as having, as 0 comes out as rounding."""
+NAMED_SOLVER = 1e-3
+"""All of the above for a named solver, whose tolerance is the user's affair unless it is gross."""
+
+# Newton's method, on data of size 1.
+FIRST_SMOOTHING = 0.3
+"""mu starts at this share of the residual."""
+SMOOTHING_RATE = 0.1
+"""mu then aims at this share of it, or at its square once that is less."""
+LEAST_SMOOTHING = 1e-15
+"""While it iterates, mu stays above this, so that a row on the fence is never wholly ignored."""
+SMOOTHING_FLOOR = 1e-30
+"""Stands for mu = 0. Its square can still be divided by."""
+REGULARIZATION_RATE = 1e-3
+"""The proximal terms are this share of the residual, between the next two bounds."""
+MOST_REGULARIZATION = 1e-5
+LEAST_REGULARIZATION = 1e-10
+"""A row's weight is at most its inverse, so the factors are good to about 1e-6."""
+STALLED_REGULARIZATION = 3e-15
+"""How far it may fall when nearly dependent rows make convergence slow."""
+LEAST_WEIGHT = 1e-40
+"""A row's weight in the Newton system is never less, as it is divided by."""
+NEGLIGIBLE = 1e-2
+"""A dense update of the factors is left out if it is below this share of the regularisation."""
+SUFFICIENT_DECREASE = 1e-3
+"""Armijo's constant."""
+MERIT_MEMORY = 0.7
+"""A step may raise the merit up to this share of the last bound, which lets it cross a kink."""
+SHORT_STEP = 1e-3
+ZOOM = 1e6
+CONVERGED = 2e-14
+"""A residual at which Newton's method may stop."""
+NEARLY_CONVERGED = 1e-9
+"""Below this, a residual that has stopped falling is rounding, and the verifier decides."""
+NEAR = 1e-4
+"""Below this, an iterate is worth scaling for and going on from."""
+NOISE = 1e-15
+"""Entries of an answer below this are zero."""
+UNMOVED = 2e-12
+"""A projection that moves y by less leaves it alone."""
+FORCING = 1e-2
+"""GMRES cuts the residual by this factor, or by the residual's own size once that is less."""
+ROOT = 1e-6
+"""A cone's own equation is solved to this share of mu."""
+LOOSE = 30.0
+"""A row with more slack than this is scaled down, or its rounding would swamp the others."""
+DRIFT = 30.0
+"""The problem is scaled anew if the size of x has changed by this factor."""
+
+# Limits on work, which also keep every compiled loop finite.
+NEWTON_STEPS = 150
+PATIENCE = 15
+"""Newton steps in a row that may fail to gain a tenth."""
+RESCALINGS = 10
+BACKTRACKS = 20
+ROOT_STEPS = 300
+KRYLOV_STEPS = 300
+
+# Recovery.
+CLARABEL = 1e-10
+CLARABEL_CERTIFICATE = 1e-12
+CERTIFICATE = 1e8
+"""A proof that a set is empty, or unbounded, must hold out to this multiple of the data."""
+
+UNATTAINED = 1e-5
+"""How well a supremum is estimated that no point attains."""
+
+# Ties.
+NULL_WEIGHTS = (1e-4, 2e-6)
+"""For H's null space, beside its least weight. Extrapolating to 0 errs by the cube, and by eps over it."""
+LEAST_NULL_WEIGHT = 1e-9
+"""The same beside H's largest weight, below which it would drown in the rounding of a full H."""
+SMOOTH = 1e-7
+"""Second differences this small say that x is smooth in the null weight, so third ones are 1e-11."""
+CONFIRMED = 1e-10
+"""How far an extrapolated point may be from the minimiser that Newton's method finds from it."""
+SHRINKAGES = (1e-5, 3e-7, 1e-8)
+"""Of a set that the minimisers graze. Extrapolating errs by the cube, and more on a thin slice."""
+GRAZING = (1e-14, 1e-6)
+"""A curved block's multiplier in this range is neither zero nor clear."""
+BLUR = 1e-6
+"""The error in the directions of a face that was read off an extrapolated multiplier."""
+CLEAR = 1e-7
+"""A multiplier is trusted if the forces cancel to this share of it."""
+TANGENT = 1e3
+"""Multipliers this large say that the minimisers only touch a cone."""
+FACE = 1e-9
+"""A slack or a multiplier below this is zero, when a face is read off."""
+
+# Kernels.
+FEW_DIGITS = 1e-9
+"""A multiplier whose correction is this small starts again from 0, to keep the correction's digits."""

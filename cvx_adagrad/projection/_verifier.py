@@ -1,0 +1,252 @@
+"""The one judge of answers. docs/solver.md derives its measures.
+
+It reads the rows as they were compiled, and measures each against its own terms, as in Oettli and
+Prager's backward error. So neither units nor rows that do not bind can excuse an answer.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import EPS, Array
+from .._loops import copy, largest
+from .._native import Index, Input, Struct, entry, index, invoke, jit
+from . import _tolerances as tol
+from ._form import ConicForm, starts_of
+from ._objective import NONE, Answer, Objective
+from ._sizes import Sizes, natural_sizes
+from .cones import Batch
+
+
+class Residuals(NamedTuple):
+    """How far a point is from optimal, relative to the size of the data.
+
+    All three are free of the units of x, of H and of each constraint.
+    """
+
+    primal: float
+    """The violation of the constraints."""
+    dual: float
+    """The gradient of the Lagrangian."""
+    complementarity: float
+    """How far the multipliers are from being normal to the constraints at the point."""
+
+
+class Verdict(NamedTuple):
+    passed: bool
+    primal: float
+    dual: float
+    complementarity: float
+    gap: float  # the duality gap that these could hide
+
+    @property
+    def residuals(self) -> Residuals:
+        return Residuals(self.primal, self.dual, self.complementarity)
+
+
+class _Workspace(Struct):
+    starts: Index  # A, by rows
+    columns: Index
+    equalities: int
+    linear: int
+    blocks: Index
+    batches: list[Batch]
+    root: Index  # an auxiliary variable's natural size is `ratio` times that of this entry of x
+    ratio: Array
+    size: Array  # per column: its magnitude, the Lagrangian's gradient, and that gradient's terms
+    force: Array
+    force_terms: Array
+    doubtful: Index  # linear rows whose multiplier should be zero, and their slack
+    slack: Array
+    magnitude: Array  # per curved row, with what its batch splits
+    v: Array
+    s: Array
+    primal: float
+    complementarity: float
+    gap: float
+
+
+class Verifier:
+    """For one pattern, and one caller at a time."""
+
+    def __init__(self, form: ConicForm) -> None:
+        (m, n), cones = form.A.shape, form.cones
+        magnitude, v, s, z = np.zeros((4, m - cones.linear))
+        self._work = _Workspace(
+            starts=index(starts_of(form.A.row_counts())),
+            columns=index(form.A.column),
+            equalities=cones.equalities,
+            linear=cones.linear,
+            blocks=index(cones.block_starts()),
+            batches=cones.batches(v, s, z),
+            root=np.zeros(n, np.uint32),
+            ratio=np.zeros(n),
+            size=np.empty(n),
+            force=np.empty(n),
+            force_terms=np.empty(n),
+            doubtful=np.empty(cones.linear, np.uint32),
+            slack=np.empty(m),
+            magnitude=magnitude,
+            v=v,
+            s=s,
+        )
+
+    def relate_sizes(self, sizes: Sizes) -> None:
+        """Allow for rounding in auxiliary variables near zero. Until then, they must be exact."""
+        self._work.root[:] = sizes.root
+        self._work.ratio[:] = sizes.variables / sizes.variables[sizes.root]
+
+    def judge(
+        self, form: ConicForm, objective: Objective, answer: Answer, foreign: bool = False
+    ) -> Verdict:
+        """Whether the answer is the minimiser to full accuracy; or roughly, if it is `foreign`."""
+        work, tolerance = self._work, tol.NAMED_SOLVER if foreign else 0.0
+        if foreign:
+            self.relate_sizes(natural_sizes(form, objective, answer.u, work.batches, work.s))
+        y, u, metric, pull = objective.y, answer.u, objective.metric, NONE
+        if metric is not None and not len(objective.weights):
+            pull = metric.apply(u[: len(y)] - y)
+        primal, dual, complementarity, gap = _residuals(
+            work, form.A.value, form.b, u, answer.z, y, objective.weights, pull,
+            objective.cost, objective.scale, objective.softness, objective.least_cost,
+            1.0 if foreign else tol.FLOOR,
+        )  # fmt: skip
+        allowed = tol.RESIDUAL if answer.step <= tol.SETTLED else tol.ROUNDING
+        # NaN anywhere reaches the gap.
+        passed = gap <= (tolerance or tol.GAP) and (
+            max(primal, dual, complementarity) <= (tolerance or allowed)
+        )
+        return Verdict(passed, primal, dual, complementarity, gap)
+
+
+@entry
+def _residuals(
+    work: _Workspace, values: Input, b: Input, u: Input, z: Input, y: Input, weights: Input,
+    pull: Input, cost: Input, scale: float, softness: float, least_cost: float, floor: float,
+) -> tuple[float, float, float, float]:  # fmt: skip
+    """H is `weights` if it is diagonal. Otherwise `pull` is H (x - y)."""
+    starts, columns, slack, linear = work.starts, work.columns, work.slack, work.linear
+    size, force, terms, visible = work.size, work.force, work.force_terms, len(y)
+    length, reach = largest(u[:visible]), largest(y)
+    if length < tol.FLOOR * reach or length == 0:
+        length = max(length, _least_length(work, values, b, reach if reach else math.inf))
+
+    # The objective's gradient and its terms, and each variable's floor.
+    unit, energy, spread = 1 / max(scale, tol.TINY), 0.0, max(length, reach)
+    if len(weights):
+        metric_length = 0.0
+        for j in range(visible):
+            extent = max(abs(u[j]), abs(y[j])) / spread
+            metric_length = max(metric_length, weights[j] * unit * extent * extent)
+        for j in range(visible):
+            weight = weights[j] / scale
+            natural = spread * math.sqrt(metric_length / (weight + tol.TINY))
+            size[j] = floor * (min(length, natural) if metric_length else length)
+            force[j] = weight * (u[j] - y[j])
+            terms[j] = max(weight, softness) * size[j] + floor * least_cost
+    else:
+        for j in range(visible):
+            size[j], force[j], terms[j] = floor * length, pull[j] / scale, spread
+    for j in range(visible, len(u)):
+        root, ratio = work.root[j], work.ratio[j]
+        size[j], force[j], terms[j] = size[root] * ratio, 0.0, terms[root] / ratio if ratio else 0.0
+    for j in range(len(u)):
+        size[j] += abs(u[j])
+    for j in range(len(weights)):
+        terms[j] += weights[j] / scale * (abs(u[j]) + abs(y[j]))
+    for j in range(len(cost)):
+        force[j], terms[j] = force[j] + cost[j], terms[j] + abs(cost[j])
+    for j in range(len(u)):
+        energy += terms[j] * (size[j] / spread)
+
+    primal, hidden, doubts = 0.0, 0.0, 0
+    for i in range(len(b)):
+        s, magnitude, multiplier = b[i], abs(b[i]), z[i]
+        for p in range(starts[i], starts[i + 1]):
+            j, a = columns[p], values[p]
+            s, magnitude = s - a * u[j], magnitude + abs(a) * size[j]
+            force[j], terms[j] = force[j] + a * multiplier, terms[j] + abs(a * multiplier)
+        if i >= linear:
+            slack[i], work.s[i - linear] = s, magnitude
+            continue
+        violation = abs(s) if i < work.equalities else -s
+        if violation > primal * magnitude:
+            primal = violation / magnitude
+        hidden += abs(multiplier) * ((abs(s) + EPS * magnitude) / spread)
+        if i >= work.equalities and (multiplier < 0 or multiplier * (s - EPS * magnitude) > 0):
+            work.doubtful[doubts], slack[i] = i, s / magnitude if multiplier > 0 else 1.0
+            doubts += 1
+    work.primal, work.complementarity, work.gap = primal, 0.0, 0.0
+    if len(work.batches):
+        _judge_cones(work, values, z, spread)
+
+    # A multiplier that should be zero matters as much as its share of any entry of the gradient.
+    complementarity, dual = work.complementarity, 0.0
+    for k in range(doubts):
+        i, share = work.doubtful[k], 0.0
+        if slack[i] > complementarity:
+            for p in range(starts[i], starts[i + 1]):
+                share = max(share, abs(values[p] * z[i]) / (terms[columns[p]] + tol.TINY))
+            complementarity = max(complementarity, min(slack[i], share))
+    for j in range(len(u)):
+        if abs(force[j]) > dual * terms[j]:
+            dual = abs(force[j]) / terms[j]
+        hidden += abs(force[j]) * (abs(u[j]) / spread)
+    return work.primal, dual, complementarity, (hidden + work.gap) / (energy + tol.TINY)
+
+
+@jit
+def _least_length(work: _Workspace, values: Input, b: Input, least: float) -> float:
+    """The size to judge by when x is near 0: the least that y or any row states."""
+    for i in range(len(b)):
+        slope = largest(values[work.starts[i] : work.starts[i + 1]])
+        if b[i] and slope:
+            least = min(least, abs(b[i]) / slope)
+    for k in range(len(work.blocks) - 1):
+        first, last = work.blocks[k], work.blocks[k + 1]
+        offset, slope = largest(b[first:last]), largest(values[work.starts[first] : work.starts[last]])
+        if offset and slope:
+            least = min(least, offset / slope)
+    return least if least < math.inf else 1.0
+
+
+@jit
+def _judge_cones(work: _Workspace, values: Input, z: Input, spread: float) -> None:
+    """With rows divided by their terms: s is in the cone, and is the projection of s - z."""
+    starts, columns, terms, blocks = work.starts, work.columns, work.force_terms, work.blocks
+    linear, v, projected, magnitude = work.linear, work.v, work.s, work.magnitude
+    slack = work.slack[linear:]
+    for k in range(len(work.batches)):
+        invoke(work.batches[k].balance, work.batches[k], 0.0)
+    copy(projected, magnitude)
+    # The entries of one block's multiplier share their rounding.
+    for k in range(len(blocks) - 1):
+        push, product = 0.0, 0.0
+        for i in range(blocks[k], blocks[k + 1]):
+            push = max(push, abs(z[i]) * magnitude[i - linear])
+            product += z[i] * (slack[i - linear] / spread)
+        work.gap += abs(product) + EPS * (push / spread)
+        for i in range(blocks[k], blocks[k + 1]):
+            slack[i - linear] /= magnitude[i - linear]
+            v[i - linear] = slack[i - linear]
+            for p in range(starts[i], starts[i + 1]):
+                terms[columns[p]] += tol.FLOOR * abs(values[p]) * push / magnitude[i - linear]
+    for turn in range(2):
+        for k in range(len(work.batches)):
+            invoke(work.batches[k].split, work.batches[k], tol.SMOOTHING_FLOOR)
+        for i in range(len(v)):
+            v[i] = projected[i] - slack[i]
+            work.gap += 0 * v[i]
+        if turn:
+            work.complementarity = largest(v)
+            return
+        work.primal = max(work.primal, largest(v))
+        for k in range(len(blocks) - 1):
+            share = 0.0
+            for i in range(blocks[k], blocks[k + 1]):
+                for p in range(starts[i], starts[i + 1]):
+                    bound = magnitude[i - linear] * terms[columns[p]]
+                    share = max(share, abs(values[p]) / bound if bound else 0.0)
+            for i in range(blocks[k], blocks[k + 1]):
+                v[i - linear] = slack[i - linear] - tol.FLOOR * share * z[i] * magnitude[i - linear]

@@ -1,0 +1,124 @@
+"""What a kind of cone has to offer."""
+
+import copy
+import math
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from ..._arrays import Array, Indices, Mask
+from ..._loops import fill, largest
+from ..._native import Callback, Struct, Table
+from .. import _tolerances as tol
+
+
+class Batch(Struct):
+    """One user's workspace for a batch of equal blocks. Tables have a row for each block.
+
+    The first four fields are the addresses of the kind's functions, which take the batch and mu.
+    """
+
+    split: int
+    """Write v as s - z, with s in the cone and z in its dual. As mu falls, they become orthogonal."""
+    linearize: int
+    """After `split`: the directions q and weights w with dz = -sum(w q q') ds."""
+    multiply: int
+    """After `split`: multiply `vector` by the Jacobian of s. Matrix-free kinds have it instead."""
+    balance: int
+    """Raise the magnitudes in s until dividing the rows by them keeps the cone. 0 is unknown."""
+    v: Table
+    s: Table
+    z: Table
+    directions: Table
+    weights: Table
+    vector: Table
+    parameters: Table
+    state: Table  # what `split` leaves for the others, and for its own next call
+    work: Array
+    side: int
+    variant: int
+
+
+class Orthant(NamedTuple):
+    """A face that is polyhedral: all its coordinates are non-negative."""
+
+    dim: int
+
+
+class Cone:
+    """`count` copies of a cone of dimension `dim` that is not a polyhedron."""
+
+    split: ClassVar[Callback]
+    linearize: ClassVar[Callback]
+    multiply: ClassVar[Callback]
+    balance: ClassVar[Callback]
+    state_size, work_size, side, variant = 0, 0, 0, 0
+    matrix_free = False
+    # Whether the directions have one more coordinate, over which their sum of squares is minimised.
+    # That writes "diagonal minus rank one" with sparse directions and positive weights.
+    has_extra_variable = False
+    # Whether all rows of a block have the same unit. In |w|^2 <= 1 * t, they do not.
+    homogeneous = True
+
+    def __init__(self, count: int, dim: int) -> None:
+        self.count, self.dim = count, dim
+        self.parameters: Array = np.zeros((count, 0))
+
+    @property
+    def size(self) -> int:
+        return self.count * self.dim
+
+    def select(self, blocks: Mask) -> Self:
+        chosen = copy.copy(self)
+        chosen.count, chosen.parameters = int(blocks.sum()), self.parameters[blocks]
+        return chosen
+
+    def pattern(self) -> tuple[Indices, Indices]:
+        """For each entry of one block's directions, in order: its direction and its coordinate."""
+        return np.arange(self.dim), np.arange(self.dim)
+
+    def loosening(self) -> Array:
+        """Per coordinate of a block: 1 if raising it never leaves the cone, -1 if lowering does."""
+        return np.eye(1, self.dim)[0]
+
+    def for_clarabel(self, parameters: Array) -> tuple[list[Any], Array | None]:
+        """Clarabel's cones, and per block the matrix that takes its first two rows to theirs."""
+        raise NotImplementedError
+
+    def face(self, s: Array, z: Array, noise: float) -> tuple[Array, "Cone | Orthant"]:
+        """The face of one block that the multiplier z exposes, given a point s of it.
+
+        Returns orthonormal rows that span the face, and the cone that it is in those coordinates.
+        """
+        length = np.linalg.norm(s)
+        return (s[None] / length, Orthant(1)) if length > noise else self.apex()
+
+    def apex(self) -> tuple[Array, Orthant]:
+        return np.empty((0, self.dim)), Orthant(0)
+
+
+@Callback
+def balance_evenly(batch: Batch, mu: float) -> None:
+    for k in range(len(batch.s)):
+        fill(batch.s[k], max(largest(batch.s[k]), tol.TINY))
+
+
+@Callback
+def balance_by_exponents(batch: Batch, mu: float) -> None:
+    """For a cone prod x_i^alpha_i >= |w|, whose rows are x and then w."""
+    count = batch.parameters.shape[1]
+    for k in range(len(batch.s)):
+        magnitudes, alpha, mean, unknown = batch.s[k], batch.parameters[k], 1.0, 0.0
+        height, missing = largest(magnitudes[count:]), max(largest(magnitudes), tol.TINY)
+        for i in range(count):
+            if magnitudes[i] > 0:
+                mean *= math.sqrt(magnitudes[i]) if alpha[i] == 0.5 else magnitudes[i] ** alpha[i]
+            else:
+                unknown += alpha[i]
+        if unknown > 0:
+            if height > 0:
+                missing = max((height / mean) ** (1 / unknown), tol.TINY)
+            mean *= missing**unknown
+        for i in range(count):
+            magnitudes[i] = (magnitudes[i] or missing) * max(height / mean, 1.0)
+        fill(magnitudes[count:], max(height, mean))

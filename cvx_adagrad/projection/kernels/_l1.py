@@ -1,0 +1,149 @@
+"""A weighted l1 norm in a box, as a limit or as the regulariser."""
+
+import numpy as np
+
+from ..._arrays import Array, Indices, peak
+from ..._native import Index, Input, Struct, entry, index
+from .._bounds import Bounds, box_support, hold
+from .._form import ConicForm
+from .._objective import Answer, Objective
+from ._kernel import Kernel
+from ._knapsack import onto_budget
+
+
+class _Data(Struct):
+    """Rows t >= +-stretch (x - centre) for some entries, and a budget row with the t's prices."""
+
+    bounds: Bounds
+    centre: Array
+    slopes: Array  # stretch times price, and 0 for the other entries
+    stretch: Array
+    column: Index  # of t
+    above_row: Index  # the two rows, and one over the size of x's coefficient in each
+    below_row: Index
+    above_scale: Array
+    below_scale: Array
+    budget_row: int
+    radius: float
+    level_rate: float  # for a regulariser, by how much its level raises the radius
+
+
+class L1(Kernel):
+    """sum(slopes * |x - centre|) <= radius, or the same sum as a cost."""
+
+    def __init__(self, data: _Data) -> None:
+        self._data, self.bounds, self._covered = data, data.bounds, data.slopes > 0
+        lower, upper = self.bounding_box()
+        cut = (lower < self.bounds.lower).any() or (upper > self.bounds.upper).any()
+        self.has_extents = not (cut or data.level_rate)
+        self.name = "soft-threshold" if data.level_rate else "l1 ball and box" if cut else "l1 ball"
+
+    @classmethod
+    def recognise(cls, form: ConicForm, bounds: Bounds, others: Indices) -> "L1 | None":
+        A, size = form.A, form.visible
+        hidden = A.where((A.column >= size) & (form.cost[A.column] == 0))
+        floors, sums = hidden.where(hidden.value < 0), hidden.row[hidden.value > 0]
+        if not len(sums) or sums[0] != sums[-1] or len(others) != len(floors.row) + 1:
+            return None
+        prices = A.take_rows(sums[:1]).dense()[0]
+        order = floors.column.argsort(kind="stable")
+        rows, columns, depths = floors.row[order], floors.column[order], -floors.value[order]
+        if (
+            prices[:size].any()
+            or others[0] < form.cones.equalities
+            or not np.array_equal(columns, (prices > 0).nonzero()[0].repeat(2))
+            or (A.row_counts()[rows] != 2).any()
+        ):
+            return None
+        firsts = A.row.searchsorted(rows)  # x comes before t in each row
+        values, entries = A.value[firsts], A.column[firsts]
+        stretch, offsets, covered = values / depths, form.b[rows] / depths, entries[::2]
+        level_rate = -float(prices @ (form.cost != 0))
+        if (
+            entries.max() >= size
+            or (covered != entries[1::2]).any()
+            or np.bincount(covered).max() > 1
+            or ((stretch[::2] + stretch[1::2]).any() or (offsets[::2] + offsets[1::2]).any())
+            or (level_rate <= 0 if form.cost.any() else form.b[sums[0]] < 0)
+        ):
+            return None
+
+        def spread(values: np.ndarray) -> np.ndarray:
+            full = np.zeros(size, values.dtype)
+            full[covered] = values
+            return full
+
+        above, below = (values > 0).nonzero()[0], (values < 0).nonzero()[0]
+        data = _Data(
+            bounds=bounds,
+            centre=spread(offsets[above] / stretch[above]),
+            slopes=spread(stretch[above] * prices[columns[above]]),
+            stretch=spread(stretch[above]),
+            column=index(spread(columns[above])),
+            above_row=index(spread(rows[above])),
+            below_row=index(spread(rows[below])),
+            above_scale=spread(1 / values[above]),
+            below_scale=spread(-1 / values[below]),
+            budget_row=sums[0],
+            radius=form.b[sums[0]],
+            level_rate=level_rate,
+        )
+        return cls(data)
+
+    def solve(self, form: ConicForm, objective: Objective, last: Answer | None) -> Answer | None:
+        if not len(objective.weights):
+            return None
+        u, z, work = np.empty(len(form.cost)), np.zeros(len(form.b)), np.empty(5 * form.visible)
+        before, price = z if last is None else last.z, objective.cost[-1:]
+        _project(self._data, objective.y, objective.weights, objective.scale, price, before, u, z, work)
+        return Answer(u, z, self.name)
+
+    def support(self, direction: Array) -> float:
+        data, covered = self._data, self._covered
+        ball = data.radius * peak(direction[covered] / data.slopes[covered])
+        rest = box_support(direction * ~covered, self.bounds.lower, self.bounds.upper)
+        return float(direction @ data.centre) + ball + rest
+
+    def bounding_box(self) -> tuple[Array, Array]:
+        data, covered = self._data, self._covered
+        reach = data.radius / np.where(covered, data.slopes, 1.0)
+        lower = np.where(covered, data.centre - reach, self.bounds.lower)
+        return lower, np.where(covered, data.centre + reach, self.bounds.upper)
+
+
+@entry
+def _project(
+    data: _Data, y: Input, weights: Input, scale: float, price: Input, before: Input, u: Array,
+    z: Array, work: Array,
+) -> None:  # fmt: skip
+    """The answer lies in the orthant of y around the centre, where the norm is linear."""
+    n, bounds, centre, slopes = len(y), data.bounds, data.centre, data.slopes
+    row, lower, upper, most = work[2 * n : 3 * n], work[3 * n : 4 * n], work[4 * n :], data.radius
+    for j in range(n):
+        # Where the bounds exclude the centre, the way to them is spent from the start.
+        nearest = min(max(centre[j], bounds.lower[j]), bounds.upper[j])
+        above, covered = y[j] > nearest, slopes[j] > 0
+        row[j] = slopes[j] if above else -slopes[j]
+        lower[j] = nearest if covered and above else bounds.lower[j]
+        upper[j] = nearest if covered and not above else bounds.upper[j]
+        most += row[j] * nearest - slopes[j] * abs(nearest - centre[j])
+    if data.level_rate:
+        level = price[0] / data.level_rate if len(price) else 0.0
+        for j in range(n):
+            u[j] = min(max(y[j] - level * row[j] * (scale / weights[j]), lower[j]), upper[j])
+    else:
+        guess = before[data.budget_row]
+        level = onto_budget(y, weights, scale, row, lower, upper, most, guess, u[:n], work)
+
+    z[data.budget_row], total = level, 0.0
+    for j in range(n):
+        force, limit, offset = weights[j] / scale * (y[j] - u[j]), level * slopes[j], u[j] - centre[j]
+        share = min(max(force, -limit), limit) if offset == 0 else limit if offset > 0 else -limit
+        if slopes[j] > 0:
+            u[data.column[j]] = data.stretch[j] * abs(offset)
+            z[data.above_row[j]] = (limit + share) / 2 * data.above_scale[j]
+            z[data.below_row[j]] = (limit - share) / 2 * data.below_scale[j]
+            total += slopes[j] * abs(offset)
+        hold(bounds, j, u[j], force - share, z)
+    if data.level_rate:
+        u[len(u) - 1] = (total - data.radius) / data.level_rate

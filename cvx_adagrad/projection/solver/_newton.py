@@ -1,0 +1,228 @@
+"""The smoothing Newton method (Qi, Sun and Zhou, 2000). docs/solver.md derives it.
+
+The unknowns are u and v. Each cone splits v into a slack s and a multiplier z = s - v, which lie
+inside it and its dual, and are orthogonal in the limit mu = 0. Two equations remain:
+
+    force = P (u - y) + cost + A' z = 0        gap = A u + s - b = 0
+"""
+
+import math
+
+from ..._arrays import Array
+from ..._loops import axpy, copy, dot, fill, largest
+from ..._native import Struct, entry, invoke, jit
+from .. import _tolerances as tol
+from ..cones import Batch, smooth_parts
+from . import _system
+from ._krylov import Krylov
+from ._system import System
+
+RUNNING, CONVERGED, STALLED, SHRUNK = range(4)  # the last: x is far smaller than it was scaled for
+
+
+class Newton(Struct):
+    """A scaled problem, and the state of the iteration on it."""
+
+    system: System
+    batches: list[Batch]
+    krylov: list[Krylov]  # one, if some blocks are matrix-free
+    equalities: int
+    b: Array
+    y: Array
+    cost: Array
+    weakest: float  # estimates of P's extreme eigenvalues, but for zeros
+    strongest: float
+    least_reach: float  # the size of x below which the scaling no longer suits
+    zoom: float  # by how much the objective has been magnified since it was scaled
+    u: Array
+    v: Array
+    s: Array
+    z: Array
+    last_u: Array
+    last_v: Array
+    dv: Array
+    offset: Array  # u - y
+    mu: float
+    residual: float  # its root mean square
+    error: float  # and its largest entry, relative to the iterate
+    step: float  # the last change in x
+    length: float  # the share of Newton's step that was taken
+    bound: float  # on the next merit, residual + mu
+    best: float  # the least merit so far, and the steps since it
+    stalls: int
+    brake: float  # the factor by which slow convergence has cut the least regularisation
+    most_zoom: float
+    tolerance: float
+    steps: int
+
+    def split(self, v: Array) -> tuple[Array, Array]:
+        """The exact s and z for another v. The iterate is lost."""
+        self.v[:] = v
+        _evaluate_exactly(self)
+        return self.s.copy(), self.z.copy()
+
+
+@jit
+def evaluate(state: Newton, mu: float) -> None:
+    """Split v, and find the residuals of both equations."""
+    system, u, v, s, z = state.system, state.u, state.v, state.s, state.z
+    force, gap, offset = system.force, system.gap, state.offset
+    starts, columns, values = system.starts, system.columns, system.values
+    for i in range(state.equalities):
+        s[i], z[i] = 0.0, -v[i]
+    signed, slack, push = v[state.equalities : system.linear], s[state.equalities :], z[state.equalities :]
+    for i in range(len(signed)):
+        slack[i], push[i] = smooth_parts(signed[i], mu * mu)
+    for k in range(len(state.batches)):
+        invoke(state.batches[k].split, state.batches[k], mu)
+
+    copy(state.cost, force)
+    for j in range(len(offset)):
+        offset[j] = u[j] - state.y[j]
+    if len(system.hessian):
+        for j in range(len(offset)):
+            force[j] += dot(system.hessian[j], offset)
+    else:
+        for j in range(len(offset)):
+            force[j] += system.diagonal[j] * offset[j]
+    for i in range(len(v)):
+        total, multiplier = s[i] - state.b[i], z[i]
+        for p in range(starts[i], starts[i + 1]):
+            total += values[p] * u[columns[p]]
+            force[columns[p]] += values[p] * multiplier
+        gap[i] = total
+    shown, hidden = force[: len(offset)], force[len(offset) :]
+    squares = dot(shown, shown) / state.zoom**2 + dot(hidden, hidden) + dot(gap, gap)
+    state.residual = math.sqrt(squares / (len(u) + len(v)))
+
+
+@jit
+def _magnify(state: Newton, factor: float) -> None:
+    """Multiply the objective, and so z and mu^2, to bring z nearer the size of s."""
+    system = state.system
+    for i in range(len(state.v)):
+        state.v[i] = state.s[i] - factor * state.z[i]
+    for j in range(len(state.u)):
+        state.cost[j], system.diagonal[j] = factor * state.cost[j], factor * system.diagonal[j]
+    for i in range(len(system.hessian)):
+        axpy(factor - 1, system.hessian[i], system.hessian[i])
+    state.zoom, state.mu = state.zoom * factor, state.mu * math.sqrt(factor)
+    state.best, state.bound = math.inf, 0.0
+    evaluate(state, state.mu)
+
+
+@entry
+def _evaluate_exactly(state: Newton) -> None:
+    evaluate(state, tol.SMOOTHING_FLOOR)
+
+
+@entry
+def iterate(state: Newton, count: int) -> int:
+    """At most `count` more steps. Returns RUNNING, or why it stopped."""
+    if state.steps == 0:
+        evaluate(state, tol.SMOOTHING_FLOOR)
+        state.mu = max(tol.FIRST_SMOOTHING * state.residual, tol.LEAST_SMOOTHING)
+        state.bound, state.stalls, state.brake = 0.0, 0, 1.0
+        state.best = state.step = state.error = math.inf
+        evaluate(state, state.mu)
+    for _ in range(count):
+        aim = min(tol.SMOOTHING_RATE, 3 * state.residual) * max(state.residual, state.mu)
+        aim = max(min(state.mu, aim), tol.LEAST_SMOOTHING)
+        _find_direction(state, 1 - aim / state.mu)
+        _search_line(state, aim)
+        status = _assess(state)
+        if status != RUNNING:
+            return status
+    return RUNNING
+
+
+@jit
+def _find_direction(state: Newton, fall: float) -> None:
+    """Newton's step in u and v, while mu falls by this share.
+
+    Linearising s z = mu^2 gives dz = -(z / s) (ds + 2 fall s), and likewise for each cone.
+    """
+    system, s, z, dv, residual = state.system, state.s, state.z, state.dv, state.residual
+    # Proximal terms keep the step finite where u or z is not unique. The one in z limits a row's
+    # weight, which must dwarf the strongest curvature, and whose rounding must spare the weakest.
+    weakest, strongest = min(state.weakest * state.zoom, 1.0), max(state.strongest * state.zoom, 1.0)
+    middle = math.sqrt(weakest * strongest)
+    share = min(tol.REGULARIZATION_RATE * residual, tol.MOST_REGULARIZATION)
+    share = max(share, tol.LEAST_REGULARIZATION * state.brake)
+    dual_regularization = max(share / middle, tol.STALLED_REGULARIZATION / weakest)
+
+    fill(system.weights, 1.0)
+    for i in range(system.linear):
+        system.weights[i] = z[i] / s[i] if i >= state.equalities else math.inf
+    for k in range(len(state.batches)):
+        if state.batches[k].linearize:
+            invoke(state.batches[k].linearize, state.batches[k], state.mu)
+    _system.factor(system, dual_regularization, share * min(middle, 1.0))
+    axpy(-2 * fall, s, system.gap)
+    if len(state.krylov):
+        krylov = state.krylov[0]
+        krylov.fall, krylov.regularization = fall, dual_regularization
+        krylov.tolerance = min(max(residual, tol.NOISE / residual), tol.FORCING)
+        invoke(krylov.solve, krylov, state.mu)
+    else:
+        _system.solve(system)
+    for i in range(len(dv)):
+        ds = dual_regularization * system.dz[i] - system.moved[i] - 2 * fall * s[i]
+        dv[i] = (ds if i >= state.equalities else 0.0) - system.dz[i]
+
+
+@jit
+def _search_line(state: Newton, aim: float) -> None:
+    """Backtrack on the merit, residual + mu, allowing it to rise for a while."""
+    u, v, du, mu, length = state.u, state.v, state.system.du, state.mu, 2.0
+    copy(u, state.last_u)
+    copy(v, state.last_v)
+    state.bound = max(state.residual + mu, tol.MERIT_MEMORY * state.bound)
+    # A short step along a curved boundary leaves it by its square, however right it is.
+    excused = max(min(largest(du[: len(u)]), tol.SHORT_STEP) ** 2, tol.CONVERGED)
+    for _ in range(tol.BACKTRACKS):
+        length /= 2
+        for j in range(len(u)):
+            u[j] = state.last_u[j] + length * du[j]
+        for i in range(len(v)):
+            v[i] = state.last_v[i] + length * state.dv[i]
+        state.mu = (1 - length) * mu + length * aim
+        evaluate(state, state.mu)
+        enough = (1 - tol.SUFFICIENT_DECREASE * length) * state.bound
+        if state.residual + state.mu < max(enough, excused):
+            break
+    state.length = length
+
+
+@jit
+def _assess(state: Newton) -> int:
+    """Decide whether to stop, and adapt the scaling to how the iteration is going."""
+    system, visible, merit = state.system, len(state.y), state.residual + state.mu
+    reach, last_step, last_error = largest(state.u[:visible]), state.step, state.error
+    size = max(reach, 1.0)
+    error = max(largest(system.force[:visible]) / state.zoom, largest(system.force[visible:]))
+    state.error = error = max(error, largest(system.gap)) / size
+    state.step, state.steps = largest(system.du[:visible]) / size, state.steps + 1
+    state.stalls = 0 if merit < 0.9 * state.best else state.stalls + 1
+    state.best = min(state.best, merit)
+    if not merit < math.inf:
+        state.error = math.inf
+        return STALLED
+    if state.mu <= tol.CONVERGED * size:
+        # A small residual leaves an error in x of up to cond(P) times as much.
+        bound = error * max(state.strongest, 1.0) / state.weakest
+        settled = bound <= tol.ROUNDING or not tol.RESIDUAL < state.step < 0.9 * last_step
+        if error <= state.tolerance and settled:
+            state.step = min(state.step, bound)
+            return CONVERGED
+        if error <= tol.NEARLY_CONVERGED and state.stalls >= 2 and merit <= 2 * state.best:
+            return CONVERGED
+    if error < reach < state.least_reach:
+        return SHRUNK
+    if error > 0.1 * last_error and error < tol.SHORT_STEP:
+        if state.length == 1 and state.residual * tol.REGULARIZATION_RATE < tol.LEAST_REGULARIZATION:
+            state.brake = max(state.brake / 10, tol.STALLED_REGULARIZATION / tol.LEAST_REGULARIZATION)
+        push = largest(state.z)
+        if 0 < push < tol.SHORT_STEP and state.zoom < state.most_zoom:
+            _magnify(state, min(0.1 / push, 1 / tol.SHORT_STEP, state.most_zoom / state.zoom))
+    return STALLED if state.stalls > tol.PATIENCE or state.steps >= tol.NEWTON_STEPS else RUNNING

@@ -1,0 +1,129 @@
+"""Between a problem as it was compiled and the one of size 1 that Newton's method sees."""
+
+import math
+
+from ..._arrays import Array
+from ..._loops import dot, fill, largest
+from ..._native import Index, Input, InputTable, Struct, entry
+from .. import _tolerances as tol
+from ._newton import Newton, evaluate
+
+
+class Scaling(Struct):
+    """u = length * columns * scaled u; a scaled slack is rows * slack / length."""
+
+    length: float
+    sizes: Array  # of the variables over `length`, and the entry of x that each one's size follows
+    root: Index
+    magnitudes: Array  # of the curved rows over `length`, such that dividing by them keeps each cone
+    blocks: Index
+    follows_metric: int  # whether the columns are also scaled to give P a unit diagonal
+    columns: Array
+    rows: Array
+    energy: float  # the objective is divided by energy * length^2
+    reach: float  # the largest entry of the last x
+
+
+@entry
+def scale(
+    state: Newton, scaling: Scaling, values: Input, b: Input, y: Input, weights: Input,
+    hessian: InputTable, cost: Input, largest_weight: float, softness: float, u: Input, z: Input,
+) -> None:  # fmt: skip
+    """Load the problem, with the start (u, z). H is `weights` or `hessian`."""
+    system, sizes, length = state.system, scaling.sizes, scaling.length
+    starts, indices, scaled = system.starts, system.columns, system.values
+    columns, rows, diagonal, visible = scaling.columns, scaling.rows, system.diagonal, len(y)
+    total, count, offset = 0.0, 0, state.offset
+    for j in range(visible):
+        diagonal[j] = (hessian[j, j] if len(hessian) else weights[j]) / largest_weight
+        total += diagonal[j] * sizes[j] * sizes[j]
+        count += diagonal[j] > 0
+    energy = total / max(count, 1)
+    for j in range(visible):
+        follows = scaling.follows_metric and diagonal[j] > 0
+        columns[j] = min(math.sqrt(energy / diagonal[j]), 1 / tol.NOISE) if follows else sizes[j]
+    for j in range(visible, len(u)):
+        columns[j] = sizes[j] * columns[scaling.root[j]] / sizes[scaling.root[j]]
+    fill(state.cost, 0.0)
+    for j in range(len(cost)):
+        state.cost[j] = cost[j] * columns[j] / length
+    for j in range(len(u)):
+        state.u[j] = u[j] / (length * columns[j])
+    for j in range(visible):
+        diagonal[j] *= columns[j] * columns[j]
+        state.y[j] = y[j] / (length * columns[j])
+        offset[j] = diagonal[j] * (state.u[j] - state.y[j])
+    # If y is far away, scale the objective down, so that the multipliers have size 1 too.
+    steepness = math.sqrt((dot(offset, offset) + dot(state.cost, state.cost)) / visible)
+    state.strongest = energy / max(energy, steepness) if count else 1.0
+    state.weakest = state.strongest * (softness if len(hessian) or not scaling.follows_metric else 1.0)
+    state.most_zoom = 1.0 if system.regularized == 0 else min(tol.ZOOM / softness, tol.ZOOM**2)
+    energy = scaling.energy = max(energy, steepness, tol.TINY)
+    for j in range(len(u)):
+        state.cost[j] /= energy
+    for j in range(visible):
+        diagonal[j] /= energy
+    for i in range(len(hessian)):
+        factor = columns[i] / energy
+        for j in range(visible):
+            system.hessian[i, j] = hessian[i, j] / largest_weight * columns[j] * factor
+
+    # Rows get length 1, and a curved block's rows have that on average.
+    linear, blocks = system.linear, scaling.blocks
+    for i in range(len(b)):
+        slack, row = b[i] / length, scaled[starts[i] : starts[i + 1]]
+        for p in range(starts[i], starts[i + 1]):
+            scaled[p] = values[p] * columns[indices[p]]
+            slack -= scaled[p] * state.u[indices[p]]
+        state.v[i], rows[i] = slack, math.sqrt(dot(row, row))
+        if i < linear:
+            extent = max(rows[i], slack / tol.LOOSE if i >= state.equalities else 0.0)
+            rows[i] = 1 / extent if extent else 1.0
+    for k in range(len(blocks) - 1):
+        total, count = 0.0, 0
+        for i in range(blocks[k], blocks[k + 1]):
+            total += (rows[i] / scaling.magnitudes[i - linear]) ** 2
+            count += rows[i] > 0
+        extent = max(math.sqrt(total / max(count, 1)), 1 / tol.LOOSE)
+        for i in range(blocks[k], blocks[k + 1]):
+            rows[i] = 1 / (extent * scaling.magnitudes[i - linear])
+    for i in range(len(b)):
+        for p in range(starts[i], starts[i + 1]):
+            scaled[p] *= rows[i]
+        state.b[i] = b[i] / length * rows[i]
+        slack = state.v[i] * rows[i] if i >= state.equalities else 0.0
+        state.v[i] = slack - z[i] / (length * energy * rows[i])
+    state.steps, state.zoom = 0, 1.0
+
+
+@entry
+def unscale(
+    state: Newton, scaling: Scaling, values: Input, b: Input, y: Input, u: Array, z: Array
+) -> bool:
+    """The iterate in the original units, and whether x has moved from y.
+
+    Near a solution, what is only rounding is made exact.
+    """
+    system, visible, length = state.system, len(y), scaling.length
+    size = max(largest(state.u[:visible]), 1.0)
+    finished = state.error <= tol.NEARLY_CONVERGED
+    evaluate(state, tol.SMOOTHING_FLOOR if finished else state.mu)
+    unmoved = finished and largest(state.cost) == 0
+    for j in range(len(u)):
+        u[j] = 0.0 if abs(state.u[j]) <= tol.NOISE else state.u[j] * scaling.columns[j] * length
+    for j in range(visible):
+        moved = abs(state.offset[j]) * max(scaling.columns[j] / scaling.sizes[j], 1.0)
+        unmoved = unmoved and moved <= tol.UNMOVED + tol.NOISE * size
+    for i in range(len(z)):
+        negligible = unmoved or abs(state.z[i]) <= tol.SMOOTHING_FLOOR
+        z[i] = 0.0 if negligible else state.z[i] * scaling.rows[i] * scaling.energy * length / state.zoom
+    for j in range(visible if unmoved else 0):
+        u[j] = y[j]
+    for i in range(system.linear if finished else 0):
+        p = system.starts[i]
+        if system.starts[i + 1] == p + 1 and values[p] != 0:
+            j = system.columns[p]
+            if i < state.equalities or z[i] > 0 or values[p] * u[j] > b[i]:
+                u[j] = b[i] / values[p] + 0.0
+    scaling.reach = largest(u[:visible])
+    return not unmoved

@@ -1,0 +1,131 @@
+"""The order of elimination and the pattern of the factors, from the pattern of the matrix."""
+
+import math
+
+import numpy as np
+import qdldl
+import scipy.sparse as sp
+
+from ..._arrays import Array, Indices
+from ..._native import Index, entry, index
+from .._form import runs, starts_of
+from ._ldl import PANEL, Factors
+
+_DENSE_DEGREE = 10  # times the root of the size: a node with more neighbours goes last, as in AMD
+_TAIL_DENSITY = 0.7  # the tail starts at the first column that is this full
+_LEAST_TAIL = 12  # a smaller one is not worth a call to BLAS
+_WIDE = 0.25  # the share of the tail from which a column's update of it is a dense one
+
+
+class Symbolic:
+    """For a graph with these edges, in which the nodes `last` come last and are all adjacent.
+
+    `storage` holds the factors, and `spare` more numbers after them.
+    """
+
+    def __init__(self, size: int, edges: tuple[Indices, Indices], last: Indices, spare: int) -> None:
+        order, bound = _order(size, *edges, last)
+        self.position = np.empty(size, np.intp)
+        self.position[order] = np.arange(size)
+        ends = self.position[edges[0]], self.position[edges[1]]
+        later, earlier = np.maximum(*ends), np.minimum(*ends)
+        by_row = sp.csr_array((np.ones(len(later), bool), (later, earlier)), (size, size))
+        graph = index(by_row.indptr), index(by_row.indices)
+
+        counts = np.ones(bound, np.uint32)
+        _row_subtrees(*graph, counts, counts[:0], np.empty(bound, np.uint32), counts.copy())
+        full = (counts >= _TAIL_DENSITY * (size - np.arange(bound))).nonzero()[0]
+        lead = int(full[0]) if len(full) else bound
+        if size - lead < _LEAST_TAIL and bound == size:
+            lead = size
+        starts, tail = starts_of(counts[:lead]), size - lead
+        rows, column = np.empty(starts[-1], np.uint32), np.arange(lead).repeat(counts[:lead])
+        rows[starts[:-1]] = np.arange(lead)
+        _row_subtrees(*graph, index(starts[:-1] + 1), rows, *np.empty((2, lead), np.uint32))
+
+        inner = (rows < lead) & (rows != column)
+        places = inner.nonzero()[0]
+        places = places[rows[places].argsort(kind="stable")]
+        in_tail = starts[:-1] + 1 + np.bincount(column[places], minlength=lead)
+        wide = max(math.ceil(_WIDE * tail), 4)
+        room = int(np.count_nonzero(starts[1:] - in_tail >= wide))
+        self._keys, self._size, self._lead = column * size + rows, size, lead
+        self.sparse_end, self.tail_start = len(rows), len(rows) + room * tail
+        self.spare_start = self.tail_start + tail * tail
+        self.storage: Array = np.zeros(self.spare_start + spare)
+        self.factors = Factors(
+            values=self.storage[: len(rows)],
+            starts=index(starts),
+            rows=rows,
+            in_tail=index(in_tail),
+            update_starts=index(starts_of(np.bincount(rows[places], minlength=lead))),
+            update_columns=index(column[places]),
+            update_places=index(places),
+            wide=wide,
+            dense=self.storage[len(rows) : self.spare_start].reshape(room + tail, tail),
+            panel=np.empty((room + tail, PANEL)),
+            least=np.empty(size),
+            inverse=np.empty(size),
+            dense_inverse=np.empty(room + tail),
+            where=np.empty(size, np.uint32),
+        )
+
+    def place(self, first: Indices, second: Indices) -> Indices:
+        """Where in `storage` the entries between these nodes are."""
+        ends, lead = (self.position[first], self.position[second]), self._lead
+        row, column = np.maximum(*ends), np.minimum(*ends)
+        places = self.tail_start + (column - lead) * (self._size - lead) + row - lead
+        sparse = (column < lead).nonzero()[0]
+        places[sparse] = self._keys.searchsorted(column[sparse] * self._size + row[sparse])
+        return places
+
+
+def _order(size: int, first: Indices, second: Indices, last: Indices) -> tuple[Indices, int]:
+    """Approximate minimum degree, and how many nodes come before `last`."""
+    apart = first != second
+    degree = np.bincount(np.concatenate([first[apart], second[apart]]), minlength=size)
+    free = np.ones(size, dtype=bool)
+    free[last] = False
+    dense = (free & (degree > _DENSE_DEGREE * math.sqrt(size))).nonzero()[0]
+    free[dense] = False
+    nodes, number = free.nonzero()[0], free.cumsum() - 1
+    inner = apart & free[first] & free[second]
+    if inner.any():
+        # qdldl orders only as part of a factorisation, so give it a matrix that has one.
+        ends, each = (number[first[inner]], number[second[inner]]), np.arange(len(nodes))
+        places = np.append(np.minimum(*ends), each), np.append(np.maximum(*ends), each)
+        values = np.append(np.ones(len(ends[0])), degree[nodes] + 1.0)
+        matrix = sp.csc_matrix((values, places), (len(nodes), len(nodes)))
+        nodes = nodes[qdldl.Solver(matrix, upper=True).factors()[2]]
+    dense = dense[degree[dense].argsort(kind="stable")]
+    return np.concatenate([nodes, dense, last]), size - len(last)
+
+
+@entry
+def _row_subtrees(
+    starts: Index, columns: Index, cursor: Index, rows: Index, parent: Index, seen: Index
+) -> None:
+    """Advance `cursor` for each entry in the first columns of L, and list it if there are `rows`.
+
+    A row of L is the union of the paths up the elimination tree from the matrix's entries in it.
+    """
+    lead = len(cursor)
+    for k in range(len(starts) - 1):
+        if k < lead:
+            parent[k] = seen[k] = k
+        for p in range(starts[k], starts[k + 1]):
+            j = columns[p]
+            while j < lead and seen[j] != k:
+                if parent[j] == j:
+                    parent[j] = k
+                if len(rows):
+                    rows[cursor[j]] = k
+                cursor[j] += 1
+                seen[j] = k
+                j = parent[j]
+
+
+def pairs(starts: Indices) -> tuple[Indices, Indices]:
+    """For runs with these starts, each position with itself and with each later one of its run."""
+    each, ends = np.arange(starts[-1]), starts[1:].repeat(np.diff(starts))
+    return each.repeat(ends - each), runs(each, ends - each)

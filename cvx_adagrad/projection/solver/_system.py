@@ -1,0 +1,231 @@
+"""The linear system of a Newton step.
+
+The step minimises du' P du / 2 + force @ du + sum of w (q @ (A du + gap))^2 / 2, over the directions
+q and weights w that the cones give. Then dz = sum of w q q' (A du + gap). The rows q' A that are
+short are added to P at once. Long ones would fill it, so they get a row and a column of their own.
+"""
+
+import numpy as np
+
+from ..._arrays import Array, Indices
+from ..._loops import copy, fill
+from ..._native import Index, Struct, Table, index, jit
+from .. import _tolerances as tol
+from .._form import ConicForm, runs, starts_of
+from ..cones import Batch, Product, batch_of
+from . import _ldl
+from ._symbolic import Symbolic, pairs
+
+_SHORT_ROW, _SHORT_DIRECTION = 3, 6  # entries
+
+
+class System(Struct):
+    starts: Index  # the scaled A by rows, with a unit row for each extra variable of the cones
+    columns: Index
+    values: Array
+    linear: int  # rows, each of which is its own direction
+    diagonal: Array  # the scaled P: its diagonal, or else all of its visible part
+    hessian: Table
+    regularized: int  # the first column from which all have a proximal term
+    direction_starts: Index  # the cones' directions, as sparse rows
+    direction_rows: Index
+    directions: Array
+    weights: Array
+    factors: _ldl.Factors
+    storage: Array  # of the factors, and then of the short rows
+    sparse_end: int
+    tail_start: int
+    hessian_start: int
+    places: Index  # in `storage`: of each entry of a linear row, and then of each product in q' A
+    diagonal_places: Index  # of each column, and then of each long row
+    nodes: Index  # and their positions in the factors
+    long: Index
+    short: Index
+    short_starts: Index
+    short_nodes: Index
+    pair_places: Index
+    force: Array  # the right-hand side
+    gap: Array
+    du: Array  # the solution; `moved` is A du + gap
+    dz: Array
+    moved: Array
+    x: Array
+    along: Array  # per direction
+
+
+def analyse(
+    form: ConicForm, dense_metric: bool, v: Array, s: Array, z: Array
+) -> tuple[System, list[Batch], Array]:
+    """The system for this pattern, the batches that fill it, and the vector that they multiply."""
+    A, cones, (m, n), visible = form.A, form.cones, form.A.shape, form.visible
+    linear = cones.linear
+    direction, row, extra = _directions(cones)
+    count = linear + (direction[-1] + 1 if len(direction) else 0)
+    size, lengths = n + extra, np.append(A.row_counts(), np.ones(extra, np.intp))
+    starts, columns = starts_of(lengths), np.append(A.column, np.arange(n, size))
+
+    # The entries of the rows q' A, and the one to which each product of q and A belongs.
+    products = (linear + direction).repeat(lengths[row]) * size
+    products += columns[runs(starts[row], lengths[row])]
+    keys, sums = np.unique(products, return_inverse=True)
+    plain = starts[linear]
+    owner = np.append(A.row[:plain], keys // size)
+    column = np.append(A.column[:plain], keys % size)
+    counts = np.bincount(owner, minlength=count)
+    is_short = counts <= np.where(np.arange(count) < linear, _SHORT_ROW, _SHORT_DIRECTION)
+    short, long = is_short.nonzero()[0], (~is_short).nonzero()[0]
+    in_short, short_starts = is_short[owner], starts_of(counts[short])
+    short_columns, long_columns = column[in_short], column[~in_short]
+    long_nodes = size + np.arange(len(long)).repeat(counts[long])
+    first, second = (short_columns[ends] for ends in pairs(short_starts))
+
+    # Under a dense metric, a few long rows go after x, where their large weights do no harm.
+    last = np.arange(visible if dense_metric else 0)
+    if dense_metric and len(after := size + (long < linear).nonzero()[0]) <= visible:
+        last = np.append(last, after)
+    edges = np.append(first, long_columns), np.append(second, long_nodes)
+    symbolic = Symbolic(size + len(long), edges, last, len(short_columns))
+    places, each = np.empty(len(owner), np.intp), np.arange(size + len(long))
+    places[in_short] = symbolic.spare_start + np.arange(len(short_columns))
+    places[~in_short] = symbolic.place(long_columns, long_nodes)
+    diagonal_places = symbolic.place(each, each)
+
+    system = System(
+        starts=index(starts),
+        columns=index(columns),
+        values=np.ones(len(columns)),
+        linear=linear,
+        diagonal=np.zeros(size),
+        hessian=np.zeros((visible, visible) if dense_metric else (0, 0)),
+        direction_starts=index(starts_of(np.bincount(direction))),
+        direction_rows=index(row),
+        directions=np.ones(len(row)),
+        weights=np.ones(count),
+        factors=symbolic.factors,
+        storage=symbolic.storage,
+        sparse_end=symbolic.sparse_end,
+        tail_start=symbolic.tail_start,
+        hessian_start=diagonal_places[0],
+        places=index(np.append(places[:plain], places[plain:][sums])),
+        diagonal_places=index(diagonal_places),
+        nodes=index(symbolic.position),
+        long=index(long),
+        short=index(short),
+        short_starts=index(short_starts),
+        short_nodes=index(symbolic.position[short_columns]),
+        pair_places=index(symbolic.place(first, second)),
+        force=np.zeros(size),
+        gap=np.zeros(m + extra),
+        du=np.zeros(size),
+        dz=np.zeros(m + extra),
+        moved=np.zeros(m),
+        x=np.zeros(size + len(long)),
+        along=np.zeros(count),
+    )
+    vector = np.zeros(sum(cone.size for cone in cones.curved if cone.matrix_free))
+    batches, at = [], np.array([linear, 0, linear, 0])
+    for cone in cones.curved:
+        listed = cone.pattern()[0]
+        ends = at + cone.count * np.array([cone.dim, len(listed), listed[-1] + 1, cone.dim * cone.matrix_free])
+        rows, entries, weights, free = map(slice, at, at := ends)
+        newton = {"directions": system.directions[entries], "weights": system.weights[weights]}
+        batches.append(batch_of(cone, v[rows], s[rows], z[rows], vector=vector[free], **newton))
+    return system, batches, vector
+
+
+def _directions(cones: Product) -> tuple[Indices, Indices, int]:
+    """For each entry of all directions: which it is in, and its row. Then the extra variables."""
+    directions, rows, count, extra = [np.empty(0, np.intp)], [np.empty(0, np.intp)], 0, 0
+    for cone, block in cones.curved_rows():
+        (direction, coordinate), each = cone.pattern(), np.arange(cone.count)[:, None]
+        directions.append((count + each * (direction[-1] + 1) + direction).ravel())
+        rows.append(np.hstack([block, cones.size + extra + each])[:, coordinate].ravel())
+        count += cone.count * (direction[-1] + 1)
+        extra += cone.count * cone.has_extra_variable
+    return np.concatenate(directions), np.concatenate(rows), extra
+
+
+@jit
+def factor(system: System, dual_regularization: float, primal_regularization: float) -> None:
+    """Assemble and factor the matrix, after the cones have set their directions and weights."""
+    storage, places, values, weights = system.storage, system.places, system.values, system.weights
+    starts, diagonal, least, nodes = system.starts, system.diagonal, system.factors.least, system.nodes
+    fill(storage[: system.sparse_end], 0.0)
+    fill(storage[system.tail_start :], 0.0)
+    for k in range(len(weights)):
+        weights[k] = 1 / (1 / max(weights[k], tol.LEAST_WEIGHT) + dual_regularization)
+    for i in range(len(system.hessian)):
+        start = system.hessian_start + i * (system.factors.dense.shape[1] + 1)
+        copy(system.hessian[i, i:], storage[start:])
+    for j in range(len(diagonal)):
+        own = diagonal[j] + (primal_regularization if j >= system.regularized else 0.0)
+        storage[system.diagonal_places[j]] = own
+        least[nodes[j]] = own * tol.NOISE if j < len(system.hessian) else own
+    for k in range(len(system.long)):
+        j = len(diagonal) + k
+        storage[system.diagonal_places[j]] = least[nodes[j]] = -1 / weights[system.long[k]]
+
+    at = starts[system.linear] + 0
+    for p in range(at):
+        storage[places[p]] = values[p]
+    for e in range(len(system.directions)):
+        i, q = system.direction_rows[e], system.directions[e]
+        row, targets = values[starts[i] : starts[i + 1]], places[at:]
+        for p in range(len(row)):
+            storage[targets[p]] += q * row[p]
+        at += len(row)
+    entries, ends, pair = storage[len(storage) - len(system.short_nodes) :], system.short_starts, 0
+    for k in range(len(system.short)):
+        for p in range(ends[k], ends[k + 1]):
+            weighted = weights[system.short[k]] * entries[p]
+            for r in range(p, ends[k + 1]):
+                storage[system.pair_places[pair]] += weighted * entries[r]
+                pair += 1
+    _ldl.factor(system.factors, tol.NEGLIGIBLE * min(dual_regularization, primal_regularization))
+
+
+@jit
+def solve(system: System) -> None:
+    """From `force` and `gap` to `du`, `dz` and `moved`."""
+    x, along, gap, weights, nodes = system.x, system.along, system.gap, system.weights, system.nodes
+    ends, rows, q = system.direction_starts, system.direction_rows, system.directions
+    linear, du, dz, size = system.linear, system.du, system.dz, len(system.du)
+    short, short_starts, short_nodes = system.short, system.short_starts, system.short_nodes
+    entries = system.storage[len(system.storage) - len(short_nodes) :]
+    copy(gap[:linear], along)
+    for k in range(len(ends) - 1):
+        total = 0.0
+        for e in range(ends[k], ends[k + 1]):
+            total += q[e] * gap[rows[e]]
+        along[linear + k] = total
+    for j in range(size):
+        x[nodes[j]] = -system.force[j]
+    for k in range(len(system.long)):
+        x[nodes[size + k]] = -along[system.long[k]]
+    for k in range(len(short)):
+        push = weights[short[k]] * along[short[k]]
+        for p in range(short_starts[k], short_starts[k + 1]):
+            x[short_nodes[p]] -= push * entries[p]
+
+    _ldl.solve(system.factors, x)
+
+    for j in range(size):
+        du[j] = x[nodes[j]]
+    for k in range(len(system.long)):
+        along[system.long[k]] = x[nodes[size + k]]
+    for k in range(len(short)):
+        total = along[short[k]]
+        for p in range(short_starts[k], short_starts[k + 1]):
+            total += entries[p] * x[short_nodes[p]]
+        along[short[k]] = weights[short[k]] * total
+    for i in range(linear):
+        dz[i], system.moved[i] = along[i], along[i] / weights[i]
+    fill(dz[linear:], 0.0)
+    for k in range(len(ends) - 1):
+        for e in range(ends[k], ends[k + 1]):
+            dz[rows[e]] += q[e] * along[linear + k]
+    for i in range(linear, len(system.moved)):
+        total = gap[i]
+        for p in range(system.starts[i], system.starts[i + 1]):
+            total += system.values[p] * du[system.columns[p]]
+        system.moved[i] = total

@@ -1,0 +1,126 @@
+"""Facial reduction: restrict the set to its minimisers, and project y onto those.
+
+All minimisers share H x. That slice only touches the set, where no solver is accurate: on a curved
+boundary an error of 1e-16 opens it by 1e-8. But they also lie in the face that the multipliers
+expose, so each cone is replaced by that face, which the slice does cross. Forms here have rows and
+variables of size 1, and H has largest eigenvalue 1.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..._arrays import Array, Matrix, peak
+from ...errors import EmptySetError, ProjectionError
+from ...metrics import Diagonal, Metric
+from .. import _tolerances as tol
+from .._form import ConicForm, Entries
+from ..cones import Cone, Product
+from ._grazing import from_inside, may_graze
+from ._points import Point, minimiser
+from ._slice import Slice
+
+_ELIMINATED = 1_500  # columns up to which the equalities are eliminated, by a dense SVD
+
+
+def nearest_on_face(form: ConicForm, y: Array, metric: Metric) -> Iterator[Array]:
+    """Candidates for the u whose x is the minimiser nearest y."""
+    point = minimiser(form, y, metric)
+    if form.cones.curved:
+        if not (doubtful := may_graze(form, metric, point)):
+            yield from _on_face(form, y, metric, point, wary=True)
+        if sharper := from_inside(form, y, metric, point):
+            yield from _on_face(form, y, metric, sharper, wary=False, blur=tol.BLUR)
+            return
+        if doubtful and not point.is_balanced(form, y, metric):
+            return
+    yield from _on_face(form, y, metric, point, wary=False)
+
+
+def _on_face(
+    form: ConicForm, y: Array, metric: Metric, point: Point, wary: bool, blur: float = tol.FACE
+) -> Iterator[Array]:
+    """If `wary`, give up at any sign that the minimisers only touch a cone.
+
+    `blur` is the error to allow for in the directions of the faces.
+    """
+
+    def nearest(ties: ConicForm, target: Array, start: Array) -> Iterator[Array]:
+        with contextlib.suppress(EmptySetError, ProjectionError):
+            member = Point(start, ties.b, np.zeros(len(ties.b)))
+            found = minimiser(ties, target, Diagonal(np.ones(len(target))), member)
+            if not wary or peak(found.z) <= tol.TANGENT * max(peak(target), 1.0):
+                yield found.u
+
+    # A multiplier taken for zero only makes this stage fail, whereas noise taken for a multiplier
+    # would cut off minimisers. So the stricter reading comes last.
+    for zero in (max(tol.FACE * min(1.0, metric.smallest / tol.NEAR), 10 * tol.ROUNDING), tol.ROUNDING):
+        ties, slack = _minimisers(form, y, metric, point, zero)
+        inside = ties.cones.project(slack)
+        # Where the boundary is flat, as on the axes of a 4-norm ball, residuals of 1e-15 leave the
+        # first stage 1e-5 off its face. The face itself is the better evidence, if x can reach it.
+        if peak(inside - slack) > tol.CONFIRMED:
+            yield from nearest(ties, y, point.u)
+        ties = ties._replace(b=ties.b + inside - slack)
+        if len(point.u) <= _ELIMINATED:
+            reduced = Slice(ties, point.u, inside, blur)
+            if reduced.form is None:
+                yield point.u
+                return
+            origin = np.zeros(len(reduced.form.cost))
+            yield from map(reduced.point, nearest(reduced.form, reduced.coordinates(y), origin))
+        yield from nearest(ties, y, point.u)
+        if wary:
+            return
+
+
+def _minimisers(
+    form: ConicForm, y: Array, metric: Metric, point: Point, zero: float
+) -> tuple[ConicForm, Array]:
+    """Constraints that describe the minimisers, and the slack of the given one in them.
+
+    Slacks and multipliers below the share `zero` of the size count as zero.
+    """
+    (u, s, z), cones = point, form.cones
+    z = z / max(peak(metric.apply(u[form.at] - y)), 1.0)
+    noise = zero * (peak(u[form.at] - y) + cones.block_peaks(s)) + tol.GRAZING[0]
+    linear = np.arange(cones.linear)
+    # An inequality may safely stay one, so only a clear multiplier makes it an equality.
+    tight = (linear < cones.equalities) | (z[linear] > noise[linear] / tol.FLOOR + tol.CLEAR * peak(z))
+    identity = sp.eye_array(cones.size, format="csr")
+    equalities, inequalities = [identity[linear[tight]]], [identity[linear[~tight]]]
+    curved: list[tuple[Cone, Matrix]] = []
+    for cone, rows in cones.curved_rows():
+        exposed = abs(z[rows]).max(axis=1) > noise[rows[:, 0]]
+        curved.append((cone.select(~exposed), identity[rows[~exposed].ravel()]))
+        for block in rows[exposed]:
+            span, face = cone.face(s[block], z[block], noise[block[0]])
+            across = np.linalg.qr(span.T, mode="complete")[0].T[len(span) :]
+            equalities.append(_spread(across, block, cones.size))
+            if isinstance(face, Cone):
+                curved.append((face, _spread(span, block, cones.size)))
+            else:
+                inequalities.append(_spread(span, block, cones.size))
+
+    pinned = _range_rows(form, metric)
+    counts = [sum(rows.shape[0] for rows in group) for group in (equalities, inequalities)]
+    faces = Product(pinned.shape[0] + counts[0], counts[1], [face for face, _ in curved])
+    choice = sp.vstack([*equalities, *inequalities, *(rows for _, rows in curved)], format="csr")
+    A = Entries.of(sp.vstack([pinned, choice @ form.A.sparse()]))
+    slack = np.append(np.zeros(pinned.shape[0]), choice @ s)
+    return form._replace(A=A, b=A.dot(u) + slack, cones=faces), slack
+
+
+def _range_rows(form: ConicForm, metric: Metric) -> Matrix:
+    """Orthonormal rows that span the range of H, over the columns of u."""
+    entries = sp.eye_array(form.A.shape[1], format="csr")[form.at]
+    if isinstance(metric, Diagonal):
+        return entries[metric.weights.nonzero()[0]]
+    return sp.csr_array(metric.basis) @ entries
+
+
+def _spread(rows: Array, columns: Array, size: int) -> Matrix:
+    starts = np.arange(len(rows) + 1) * len(columns)
+    return sp.csr_array((rows.ravel(), np.tile(columns, len(rows)), starts), (len(rows), size))

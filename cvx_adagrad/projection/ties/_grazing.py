@@ -1,0 +1,55 @@
+"""Ties where the minimisers only graze a curved boundary, with no multiplier to show it.
+
+On the unit ball with H = diag(1, 0) and y = (1, 1), the objective is 0 at (1, 0) alone. Residuals
+of 1e-15 leave x 1e-5 from there. On a slightly smaller set the boundary does push, and the solution
+is smooth in the shrinkage, so it can be extrapolated back.
+"""
+
+import numpy as np
+
+from ..._arrays import Array, peak
+from ...errors import EmptySetError, ProjectionError
+from ...metrics import Metric
+from .. import _tolerances as tol
+from .._form import ConicForm
+from ._points import Point, minimiser
+
+
+def may_graze(form: ConicForm, metric: Metric, point: Point) -> bool:
+    """Whether some curved block has a multiplier that is neither zero nor clear."""
+    pushes, (zero, clear) = form.cones.block_peaks(point.z)[form.cones.linear :], tol.GRAZING
+    return bool(((pushes > zero) & (pushes < clear * metric.smallest)).any())
+
+
+def from_inside(form: ConicForm, y: Array, metric: Metric, rough: Point) -> Point | None:
+    """A sharper minimiser, with multipliers that expose the face it grazes, if it grazes one."""
+    attempts = (_extrapolated(form, y, metric, rough, share) for share in tol.SHRINKAGES)
+    return next(filter(None, attempts), None)
+
+
+def _extrapolated(
+    form: ConicForm, y: Array, metric: Metric, rough: Point, shrinkage: float
+) -> Point | None:
+    cones, inward = form.cones, np.zeros(len(rough.s))
+    for cone, rows in cones.curved_rows():
+        inward[rows] = cone.loosening()
+    inward *= shrinkage * cones.block_peaks(rough.s)
+    points: list[Point] = []
+    for k in (3, 2, 1):
+        smaller = form._replace(b=form.b - k * inward)
+        try:
+            points.append(minimiser(smaller, y, metric, points[-1] if points else None))
+        except (EmptySetError, ProjectionError):
+            return None
+        if not points[-1].is_balanced(smaller, y, metric):
+            return None
+    u, s, z = (far - 3 * middle + 3 * near for far, middle, near in zip(*points, strict=True))
+    sharp = Point(u, cones.project(s), z + cones.project(-z))
+    agrees = peak(metric.range_part((u - rough.u)[form.at])) <= tol.CLEAR
+    # Minimisers that cut the set, however slightly, show as a multiplier of the wrong sign.
+    feasible = peak(form.b - form.A.dot(u) - sharp.s) <= tol.RESIDUAL
+    optimal = feasible and sharp.imbalance(form, y, metric) <= tol.UNMOVED
+    # The multipliers' first-order term points along the exposing direction more truly than they do.
+    far, middle, near = (each.z for each in points)
+    exposing = sharp.z - 1.5 * far + 4 * middle - 2.5 * near
+    return sharp._replace(z=exposing + cones.project(-exposing)) if agrees and optimal else None

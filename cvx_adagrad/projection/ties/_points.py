@@ -1,0 +1,35 @@
+"""Solutions of the forms that facial reduction makes along the way."""
+
+from typing import NamedTuple
+
+from ..._arrays import Array, peak
+from ...metrics import Metric
+from .. import _tolerances as tol
+from .._dispatch import Dispatcher
+from .._form import ConicForm, add_up
+from .._objective import Answer, Objective
+
+
+class Point(NamedTuple):
+    """u, with its slack in the cones and its multiplier in their duals."""
+
+    u: Array
+    s: Array
+    z: Array
+
+    def imbalance(self, form: ConicForm, y: Array, metric: Metric) -> float:
+        """The largest entry of the Lagrangian's gradient."""
+        gradient = add_up(form.at, metric.apply(self.u[form.at] - y), len(self.u))
+        return peak(gradient + form.A.transpose_dot(self.z))
+
+    def is_balanced(self, form: ConicForm, y: Array, metric: Metric) -> bool:
+        """Whether the forces cancel finely enough, beside the multipliers, to trust their face."""
+        return self.imbalance(form, y, metric) <= max(tol.CLEAR * peak(self.z), tol.ROUNDING)
+
+
+def minimiser(form: ConicForm, y: Array, metric: Metric, start: Point | None = None) -> Point:
+    dispatcher, objective = Dispatcher(form), Objective.of(form, y, metric, 0.0)
+    if start is not None:
+        dispatcher.last = Answer(start.u, start.z / objective.unit, "")
+    u, z = dispatcher.by_solver(form, objective).answer[:2]
+    return Point(u, form.cones.project(form.b - form.A.dot(u)), z * objective.unit)

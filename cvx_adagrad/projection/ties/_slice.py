@@ -1,0 +1,54 @@
+"""Eliminate the equalities from constraints of which one member is known."""
+
+import numpy as np
+
+from ..._arrays import Array, Matrix
+from .._form import ConicForm, Entries
+from ..cones import Product
+
+
+class Slice:
+    """Constraints with their equalities eliminated: u = origin + basis @ w, and w = 0 is a member.
+
+    The equalities of a tie are dependent, which costs a solver accuracy. In w there are none, and
+    its first coordinates are orthonormal ones for x. Mostly there are none of those either, as the
+    minimiser is unique. Singular values below `blur` are errors of the first stage.
+    """
+
+    def __init__(self, form: ConicForm, origin: Array, slack: Array, blur: float) -> None:
+        A, cones = form.A.sparse(), form.cones
+        self._origin, self._at = origin, form.at
+        free = _null_space(A[: cones.equalities], blur)
+        left, values, right = np.linalg.svd(free[self._at], len(free.T) > len(self._at))
+        rank = int(np.count_nonzero(values > blur))
+        self._axes, self._basis = left[:, :rank], free @ right.T
+        self._basis[:, :rank] /= values[:rank]
+        self.form: ConicForm | None = None  # if x is not unique
+        if rank == 0:
+            return
+        rows = A @ self._basis
+        peaks = cones.block_peaks(abs(rows).max(axis=1))
+        live = (peaks > blur) & (np.arange(cones.size) >= cones.equalities)
+        curved = [cone.select(live[block[:, 0]]) for cone, block in cones.curved_rows()]
+        cones = Product(0, int(live[: cones.linear].sum()), curved)
+        A, b = Entries.of(rows[live] / peaks[live, None]), slack[live] / peaks[live]
+        self.form = ConicForm(A, b, cones, np.arange(rank), rank, np.zeros(len(free.T)))
+
+    def coordinates(self, y: Array) -> Array:
+        return (y - self._origin[self._at]) @ self._axes
+
+    def point(self, w: Array) -> Array:
+        return self._origin + self._basis @ w
+
+
+def _null_space(rows: Matrix, blur: float) -> Array:
+    """Orthonormal columns. Rows with one entry, often most, need no decomposition."""
+    single, size = np.diff(rows.indptr) == 1, rows.shape[1]
+    pinned = rows[single]
+    free = np.setdiff1d(np.arange(size), pinned.indices[abs(pinned.data) > blur])
+    rest = rows[~single].toarray()[:, free]
+    _, values, right = np.linalg.svd(rest, len(rest) < len(free))
+    kernel = right[np.count_nonzero(values > blur) :]
+    basis = np.zeros((size, len(kernel)))
+    basis[free] = kernel.T
+    return basis
