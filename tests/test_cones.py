@@ -72,6 +72,7 @@ def split(cone, v, mu):
     newton = {
         "directions": np.ones(COUNT * len(listed)),
         "weights": np.ones(COUNT * (listed[-1] + 1)),
+        "extra": np.zeros(COUNT),
         "vector": np.zeros(cone.size),
     }
     batch = batch_of(cone, v.flatten(), *np.zeros((2, cone.size)), **newton)
@@ -117,6 +118,8 @@ def test_the_derivatives_match_finite_differences(name, mu):
     q[:, *cone.pattern()] = batch.directions
     M = np.einsum("kri,kr,krj->kij", q, batch.weights, q)
     if cone.has_extra_variable:
+        whole = np.hstack([batch.s, batch.extra])
+        assert_allclose(np.einsum("kij,kj->ki", M, whole)[:, -1], 0, atol=1e-6)
         M -= M[:, :, -1:] * M[:, -1:] / M[:, -1:, -1:]
     # dz = -M ds, and dv = ds - dz.
     predicted = np.linalg.solve(np.eye(cone.dim) + M[:, :-1, :-1], dv[..., None])[..., 0]

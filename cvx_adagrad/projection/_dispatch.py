@@ -73,7 +73,7 @@ class Dispatcher:
         """
         solver = self.solver(form, not len(objective.weights))
         verdict = ""
-        for answer in solver.answers(form, objective, self.last, self.verifier, recover):
+        for answer in solver.answers(form, objective, self.last, recover):
             if solution := self.accept(form, objective, answer):
                 return solution
             verdict = " The verifier rejected what they found."
@@ -86,5 +86,5 @@ class Dispatcher:
 
     def solver(self, form: ConicForm, dense_metric: bool) -> Solver:
         if dense_metric not in self._solvers:
-            self._solvers[dense_metric] = Solver(form, dense_metric, self.verbose)
+            self._solvers[dense_metric] = Solver(form, dense_metric, self.verifier, self.verbose)
         return self._solvers[dense_metric]

@@ -14,7 +14,6 @@ from .._progress import progress_bar
 from ..errors import ProjectionError, UnboundedSetError
 from ..metrics import Diagonal
 from . import _tolerances as tol
-from ._bounds import Bounds
 from ._dispatch import Dispatcher
 from ._form import ConicForm, add_up
 from ._implied import implied_bounds
@@ -27,10 +26,10 @@ class Extents:
     Its vectors are over the visible columns, but for the direction that `support` takes.
     """
 
-    def __init__(self, form: ConicForm, bounds: Bounds, verbose: bool) -> None:
+    def __init__(self, form: ConicForm, verbose: bool) -> None:
         units, self._size = _natural_units(form), form.visible
         self._form = form._replace(A=form.A._replace(value=form.A.value * units[form.A.column]))
-        self._units, self._implied = units[: self._size], implied_bounds(form, bounds)
+        self._units, self._implied = units[: self._size], implied_bounds(form)
         self._dispatcher, self._lock = Dispatcher(self._form, verbose), threading.RLock()
 
     def support(self, direction: Array) -> float:

@@ -148,4 +148,4 @@ class Geometry:
     @cached_property
     def _measure(self) -> Kernel | Extents:
         kernel = self.kernel
-        return kernel if kernel and kernel.has_extents else Extents(self.form, self._bounds[0], self.pattern.verbose)
+        return kernel if kernel and kernel.has_extents else Extents(self.form, self.pattern.verbose)

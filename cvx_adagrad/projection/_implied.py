@@ -3,18 +3,17 @@
 import numpy as np
 
 from .._arrays import Array
-from ._bounds import Bounds
 from ._form import ConicForm, add_up
-from .cones import MatrixNorm, Rotated, SecondOrder, Semidefinite
+from .cones import Exponential, Power, Rotated, Semidefinite
 
-_SWEEPS = 4
+_SWEEPS = 5
 
 
-def implied_bounds(form: ConicForm, bounds: Bounds) -> tuple[Array, Array]:
+@np.errstate(all="ignore")
+def implied_bounds(form: ConicForm) -> tuple[Array, Array]:
     """A box around the set, over the visible columns. It need not be the least one."""
     A, b, (m, n) = form.A.where(form.A.value != 0), form.b, form.A.shape
     lower, upper = np.full(n, -np.inf), np.full(n, np.inf)
-    lower[: form.visible], upper[: form.visible] = bounds.lower, bounds.upper
     for _ in range(_SWEEPS):
         # Per sign: the least of sign * each term, and of each row without that term.
         others, reach = {}, {}
@@ -42,14 +41,20 @@ def _slack_ranges(form: ConicForm, greatest: Array) -> tuple[Array, Array]:
     most[: cones.equalities] = 0
     for cone, rows in cones.curved_rows():
         tops, signed = np.maximum(greatest[rows], 0.0), cone.loosening() > 0
-        with np.errstate(invalid="ignore"):
-            if isinstance(cone, Rotated):
-                size = np.sqrt(2 * tops[:, :1] * tops[:, 1:2])
-            elif isinstance(cone, Semidefinite):
-                j, i = np.tril_indices(cone.side)
-                size = np.sqrt(2 * tops[:, signed][:, i] * tops[:, signed][:, j])
-            else:
-                size = tops[:, :1] if isinstance(cone, SecondOrder | MatrixNorm) else np.full(1, np.inf)
-        size = np.where(np.isnan(size), np.inf, size)
+        if isinstance(cone, Exponential):
+            # s2 log(s3 / s2) rises with s2 up to s3 / e.
+            most[rows[:, 0]] = np.minimum(tops[:, 1], tops[:, 2] / np.e)
+            most[rows[:, 0]] *= np.maximum(np.log(tops[:, 2] / tops[:, 1]), 1.0)
+            least[rows[:, 0]] = -np.inf
+            continue
+        if isinstance(cone, Power):
+            size = (tops[:, :-1] ** cone.parameters).prod(axis=1, keepdims=True)
+        elif isinstance(cone, Rotated):
+            size = np.sqrt(2 * tops[:, :1] * tops[:, 1:2])
+        elif isinstance(cone, Semidefinite):
+            j, i = np.tril_indices(cone.side)
+            size = np.sqrt(2 * tops[:, signed][:, i] * tops[:, signed][:, j])
+        else:
+            size = tops[:, :1]
         least[rows], most[rows] = np.where(signed, 0.0, -size), np.where(signed, np.inf, size)
-    return least, most
+    return np.where(np.isnan(least), -np.inf, least), np.where(np.isnan(most), np.inf, most)

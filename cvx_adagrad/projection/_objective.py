@@ -58,6 +58,9 @@ class Objective:
             self.softness, self.least_cost = metric.smallest / self.scale, 0.0
         self.unit = self.scale
 
+    def with_cost(self, cost: Array) -> "Objective":
+        return Objective(self.y, self.metric, cost)
+
     @classmethod
     def of(cls, form: ConicForm, y: Array, metric: Metric, penalty: float) -> "Objective":
         """That of a projection, for y and H over the user's entries."""

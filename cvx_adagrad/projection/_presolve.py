@@ -7,6 +7,7 @@ import numpy as np
 from .._arrays import EPS, Array, Indices, Mask
 from ..errors import EmptySetError
 from ._form import ConicForm, Entries, Varying, add_up
+from ._opposites import opposites
 from .cones import Cone, Product, Rotated, SecondOrder
 
 
@@ -20,7 +21,7 @@ class _Fixing(NamedTuple):
 
 
 class Presolve:
-    """Removes vacuous rows, and auxiliary variables that only pass a bound along.
+    """Removes vacuous and repeated rows, and auxiliary variables that only pass a bound along.
 
     CVXPY compiles ``norm(x) <= r`` as |x| <= t, t <= r. Setting t = r gives a smaller problem whose
     solution is unique, and lays bare the shapes that have kernels. No decision rests on a number
@@ -58,20 +59,24 @@ class Presolve:
         pairs = np.concatenate([np.empty((0, 2), np.intp), *factors])
         self._factors = pairs[constant[pairs].all(axis=1)]
         constant[cones.linear :] = False
-        self._rows, self._vacuous = (~constant).nonzero()[0], constant.nonzero()[0]
+        self._vacuous = constant.nonzero()[0]
         self._vacuous_equalities = int(self._vacuous.searchsorted(cones.equalities))
+        kind = np.searchsorted([cones.equalities, cones.linear], np.arange(len(b)), "right")
+        unsteady[changing.row] = True
+        self._opposites = opposites(A, b, (kind == 1) & ~constant & ~unsteady)
+        kind[self._opposites.kept] = 0
+        kind[self._opposites.dropped] = kind[constant] = 3
+        equalities, inequalities, _, removed = np.bincount(kind, minlength=4).tolist()
+        self._rows = kind.argsort(kind="stable")[: len(b) - removed]
         kept[form.visible :] = False
         kept[A.column] = kept[form.cost != 0] = True
-        self._changing = varying.values.nonzero()[0]
-        self.places = self._changing  # of the varying values in the smaller A
-        if len(self._changing):
-            wanted = changing.row * len(kept) + changing.column
-            self.places = (A.row * len(kept) + A.column).searchsorted(wanted)
-            present = form.b[changing.row] < np.inf
-            self._changing, self.places = self._changing[present], self.places[present]
         A = A.take_rows(self._rows).take_columns(kept)
-        equalities, linear = self._rows.searchsorted([cones.equalities, cones.linear]).tolist()
-        cones = Product(equalities, linear - equalities, cones.curved)
+        # The varying values that are left: their places in the original A, and in the smaller one.
+        changing = changing._replace(value=varying.values.nonzero()[0])
+        changing = changing.take_rows(self._rows).take_columns(kept)
+        keys = [each.row * A.shape[1] + each.column for each in (A, changing)]
+        self._changing, self.places = changing.value, keys[0].searchsorted(keys[1])
+        cones = Product(equalities, inequalities, cones.curved)
         self._form = form._replace(A=A, cones=cones, cost=form.cost[kept])
 
     def apply(self, values: Array, offsets: Array) -> tuple[ConicForm, Array]:
@@ -99,6 +104,8 @@ class Presolve:
         """Those of the original rows."""
         z = np.zeros(len(self._order))
         z[self._rows] = reduced
+        kept, dropped, ratio = self._opposites
+        z[kept], z[dropped] = np.maximum(z[kept], 0.0), np.maximum(-z[kept], 0.0) / ratio
         # A bound such as sum_squares(x) <= 0 has no finite multiplier.
         with np.errstate(invalid="ignore"):
             factors = self._factors.ravel()

@@ -69,6 +69,10 @@ NEWTON_STEPS = 150
 PATIENCE = 15
 """Newton steps in a row that may fail to gain a tenth."""
 RESCALINGS = 10
+RESMOOTHING = 4
+NUDGE = 1e-2
+NUDGES = 8
+DISPARITY = 1e60
 BACKTRACKS = 20
 ROOT_STEPS = 300
 KRYLOV_STEPS = 300

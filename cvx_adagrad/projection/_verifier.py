@@ -19,6 +19,9 @@ from ._sizes import Sizes, natural_sizes
 from .cones import Batch
 
 
+_SHARED = 4 * EPS / tol.RESIDUAL  # the share of its root's terms that makes up for their rounding
+
+
 class Residuals(NamedTuple):
     """How far a point is from optimal, relative to the size of the data.
 
@@ -150,7 +153,10 @@ def _residuals(
             size[j], force[j], terms[j] = floor * length, pull[j] / scale, spread
     for j in range(visible, len(u)):
         root, ratio = work.root[j], work.ratio[j]
-        size[j], force[j], terms[j] = size[root] * ratio, 0.0, terms[root] / ratio if ratio else 0.0
+        size[j], force[j], terms[j] = size[root] * ratio, 0.0, 0.0
+        if ratio:
+            rounding = terms[root] / tol.FLOOR if len(weights) else spread
+            terms[j] = (softness * size[root] + floor * least_cost + _SHARED * rounding) / ratio
     for j in range(len(u)):
         size[j] += abs(u[j])
     for j in range(len(weights)):
@@ -159,6 +165,10 @@ def _residuals(
         force[j], terms[j] = force[j] + cost[j], terms[j] + abs(cost[j])
     for j in range(len(u)):
         energy += terms[j] * (size[j] / spread)
+    if least_cost:  # a linear objective is not excused by entries that run off without changing it
+        energy = least_cost * (_least_length(work, values, b, math.inf) + reach) / spread
+        for j in range(len(cost)):
+            energy += abs(cost[j]) * (abs(u[j]) / spread)
 
     primal, hidden, doubts = 0.0, 0.0, 0
     for i in range(len(b)):

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Batch(Struct):
     z: Table
     directions: Table
     weights: Table
+    extra: Table  # the extra variable's best value for the vector s
     vector: Table
     parameters: Table
     state: Table  # what `split` leaves for the others, and for its own next call
@@ -48,10 +49,10 @@ class Orthant(NamedTuple):
 class Cone:
     """`count` copies of a cone of dimension `dim` that is not a polyhedron."""
 
-    split: ClassVar[Callback]
-    linearize: ClassVar[Callback]
-    multiply: ClassVar[Callback]
-    balance: ClassVar[Callback]
+    split: Callback
+    linearize: Callback
+    multiply: Callback
+    balance: Callback
     state_size, work_size, side, variant = 0, 0, 0, 0
     matrix_free = False
     # Whether the directions have one more coordinate, over which their sum of squares is minimised.
@@ -117,7 +118,8 @@ def balance_by_exponents(batch: Batch, mu: float) -> None:
                 unknown += alpha[i]
         if unknown > 0:
             if height > 0:
-                missing = max((height / mean) ** (1 / unknown), tol.TINY)
+                missing = (height / mean) ** (1 / unknown)
+                missing = min(max(missing, height / tol.DISPARITY), height * tol.DISPARITY)
             mean *= missing**unknown
         for i in range(count):
             magnitudes[i] = (magnitudes[i] or missing) * max(height / mean, 1.0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._arrays import EPS, Array, Indices
 from ..._loops import largest
-from ..._native import Callback
+from ..._native import Callback, jit
 from .. import _tolerances as tol
 from ._cone import Batch, Cone, Orthant, balance_by_exponents
 from ._smoothing import next_guess, smooth_parts
@@ -54,42 +54,73 @@ def _split(batch: Batch, mu: float) -> None:
         state[k, 0], state[k, 1], state[k, 2] = theta if theta > _LEAST_LOG else 0.0, g, cut
 
 
+@jit
+def _normals(batch: Batch, k: int, mu: float) -> tuple[float, float, float]:
+    """The barrier's Hessian has the normals (dg, +-dw), which may be nearly parallel.
+
+    Returns them as the direction dg + tilt dw and its weight, and the weight of dw.
+    """
+    g, cut, w = batch.state[k, 1], batch.state[k, 2], batch.s[k, batch.s.shape[1] - 1]
+    near, far = (cut * (g + abs(w)) / (2 * mu * g)) ** 2, (mu / (g + abs(w))) ** 2
+    return -math.copysign((near - far) / (near + far), w), near + far, 4 / (1 / near + 1 / far)
+
+
 @Callback
 def _linearize(batch: Batch, mu: float) -> None:
-    """The barrier's Hessian: tau times the variance of dx_i / x_i, and the normals (dg, +-dw).
-
-    The variance is a least sum of squares over its mean. The normals may be nearly parallel, so
-    they are listed as their weighted mean and dw.
-    """
-    s, q, weights, state, alpha = batch.s, batch.directions, batch.weights, batch.state, batch.parameters
+    """The rest of the Hessian is tau times the variance of dx_i / x_i: a least sum of squares."""
+    s, q, weights, alpha = batch.s, batch.directions, batch.weights, batch.parameters
     count = alpha.shape[1]
     for k in range(len(s)):
-        g, cut, w, unit = state[k, 1], state[k, 2], s[k, count], largest(s[k, :count])
-        root_near, root_far = cut * (g + abs(w)) / (2 * mu * g), mu / (g + abs(w))
-        near, far = root_near * root_near, root_far * root_far
-        tilt = -math.copysign((near - far) / (near + far), w)
-        squares = tilt * tilt
+        tilt, weight, weights[k, count + 1] = _normals(batch, k, mu)
+        squares, unit = tilt * tilt, largest(s[k, :count])
         for i in range(count):
             q[k, 2 * i + 1], weights[k, i] = -s[k, i] / unit, batch.z[k, i] / s[k, i]
-            q[k, 2 * count + i] = alpha[k, i] * g / s[k, i]
-            squares += q[k, 2 * count + i] * q[k, 2 * count + i]
-        q[k, 3 * count], scale = tilt, 1 / math.sqrt(squares)
+            q[k, 2 * count + i] = alpha[k, i] * batch.state[k, 1] / s[k, i]
+            squares += q[k, 2 * count + i] ** 2
+        q[k, 3 * count], weights[k, count], batch.extra[k, 0] = tilt, weight * squares, unit
         for i in range(2 * count, 3 * count + 1):
-            q[k, i] *= scale
-        weights[k, count], weights[k, count + 1] = (near + far) * squares, 4 / (1 / near + 1 / far)
+            q[k, i] /= math.sqrt(squares)
+
+
+@Callback
+def _linearize_three(batch: Batch, mu: float) -> None:
+    """With two factors the variance is one direction c. Near an axis it is nearly the normal n.
+
+    Limiting their weights would then lose their difference, so one step of Cholesky's method takes
+    n's largest entry out of c.
+    """
+    s, q, weights, alpha = batch.s, batch.directions, batch.weights, batch.parameters
+    for k in range(len(s)):
+        tilt, a, weights[k, 2] = _normals(batch, k, mu)
+        g, cut = batch.state[k, 1], batch.state[k, 2]
+        b, c0, c1 = cut / g * alpha[k, 0] * alpha[k, 1], g / s[k, 0], -g / s[k, 1]
+        n0, n1 = alpha[k, 0] * c0, -alpha[k, 1] * c1
+        ratio = 1 / alpha[k, 0] if n0 > n1 else -1 / alpha[k, 1]
+        c0, c1, c2 = (0.0, c1 * ratio, -ratio * tilt) if n0 > n1 else (-c0 * ratio, 0.0, -ratio * tilt)
+        total = a + b * ratio * ratio
+        lean = b * ratio / total
+        n0, n1, n2 = n0 + lean * c0, n1 + lean * c1, tilt + lean * c2
+        n, c = n0 * n0 + n1 * n1 + n2 * n2, c0 * c0 + c1 * c1 + c2 * c2 + tol.TINY
+        weights[k, 0], weights[k, 1] = total * n, b * (a / total) * c
+        n, c = 1 / math.sqrt(n), 1 / math.sqrt(c)
+        q[k, 0], q[k, 1], q[k, 2] = n0 * n, n1 * n, n2 * n
+        q[k, 3], q[k, 4], q[k, 5] = c0 * c, c1 * c, c2 * c
 
 
 class Power(Cone):
     """{(x, w): prod x_i^alpha_i >= |w|, x >= 0}, with one row of `alpha` for each block."""
 
-    split, linearize, balance = _split, _linearize, balance_by_exponents
-    state_size, has_extra_variable, homogeneous = 3, True, False
+    split, balance = _split, balance_by_exponents
+    state_size, homogeneous = 3, False
 
     def __init__(self, alpha: Array) -> None:
         super().__init__(len(alpha), alpha.shape[1] + 1)
-        self.parameters = alpha
+        self.parameters, self.has_extra_variable = alpha, self.dim > 3
+        self.linearize = _linearize if self.dim > 3 else _linearize_three
 
     def pattern(self) -> tuple[Indices, Indices]:
+        if self.dim == 3:
+            return np.array([0, 0, 0, 1, 1, 1, 2]), np.array([0, 1, 2, 0, 1, 2, 2])
         each, dim = np.arange(self.dim - 1), self.dim
         pairs = np.column_stack([each, np.full(dim - 1, dim)]).ravel()
         directions = np.concatenate([each.repeat(2), np.full(dim, dim - 1), [dim]])

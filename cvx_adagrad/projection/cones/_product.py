@@ -57,8 +57,8 @@ class Product:
 
 
 def batch_of(cone: Cone, v: Array, s: Array, z: Array, **newton: Array) -> Batch:
-    """`newton` has the `directions`, `weights` and `vector` of a batch that is to be linearised."""
-    flat = {"v": v, "s": s, "z": z} | dict.fromkeys(("directions", "weights", "vector"), v[:0])
+    """`newton` has the `directions`, `weights`, `extra` and `vector` of a batch that is to be linearised."""
+    flat = {"v": v, "s": s, "z": z} | dict.fromkeys(("directions", "weights", "extra", "vector"), v[:0])
     names = ["split", "balance"] + ["multiply" if cone.matrix_free else "linearize"] * bool(newton)
     return Batch(
         **{name: getattr(cone, name).address for name in names},

@@ -40,6 +40,7 @@ def _split(batch: Batch, mu: float) -> None:
             s0, z0 = _HALF * (s0 + kept * first), _HALF * (z0 - cut * first)
         s[k, 0], z[k, 0] = s0, z0
         state[k, 0], state[k, 1], state[k, 2], state[k, 3] = radius, z1 / s1, cut / kept, z2 / s2
+        state[k, 4] = s1
 
 
 @Callback
@@ -62,6 +63,7 @@ def _linearize(batch: Batch, mu: float) -> None:
             ray, normal = 0.5 + first, 0.5 - first
             q[k, 3], q[k, 2 * dim + 2] = lean * normal, ray
         q[k, 1], q[k, 2 * dim + 1] = lean * ray, normal
+        batch.extra[k, 0] = -lean * _HALF * state[k, 4]
         weights[k, 0], weights[k, dim], weights[k, dim + 1] = middle, along, across - middle
 
 
@@ -69,7 +71,7 @@ class SecondOrder(Cone):
     """{(t, w): |w| <= t}."""
 
     split, linearize, balance = _split, _linearize, balance_evenly
-    state_size, has_extra_variable = 4, True
+    state_size, has_extra_variable = 5, True
 
     def __init__(self, count: int, dim: int) -> None:
         super().__init__(count, dim)

@@ -17,7 +17,8 @@ from . import _system
 from ._krylov import Krylov
 from ._system import System
 
-RUNNING, CONVERGED, STALLED, SHRUNK = range(4)  # the last: x is far smaller than it was scaled for
+# DRIFTED: x is far from the size that it was scaled for. FAINT: x is nearly y, and converging slowly.
+RUNNING, CONVERGED, STALLED, DRIFTED, FAINT = range(5)
 
 
 class Newton(Struct):
@@ -32,7 +33,8 @@ class Newton(Struct):
     cost: Array
     weakest: float  # estimates of P's extreme eigenvalues, but for zeros
     strongest: float
-    least_reach: float  # the size of x below which the scaling no longer suits
+    least_reach: float  # the sizes of x between which the scaling suits
+    most_reach: float
     zoom: float  # by how much the objective has been magnified since it was scaled
     u: Array
     v: Array
@@ -52,6 +54,8 @@ class Newton(Struct):
     stalls: int
     brake: float  # the factor by which slow convergence has cut the least regularisation
     most_zoom: float
+    bold: int
+    stops_if_faint: int
     tolerance: float
     steps: int
 
@@ -91,6 +95,7 @@ def evaluate(state: Newton, mu: float) -> None:
             total += values[p] * u[columns[p]]
             force[columns[p]] += values[p] * multiplier
         gap[i] = total
+    fill(gap[len(v) :], 0.0)
     shown, hidden = force[: len(offset)], force[len(offset) :]
     squares = dot(shown, shown) / state.zoom**2 + dot(hidden, hidden) + dot(gap, gap)
     state.residual = math.sqrt(squares / (len(u) + len(v)))
@@ -149,7 +154,7 @@ def _find_direction(state: Newton, fall: float) -> None:
     middle = math.sqrt(weakest * strongest)
     share = min(tol.REGULARIZATION_RATE * residual, tol.MOST_REGULARIZATION)
     share = max(share, tol.LEAST_REGULARIZATION * state.brake)
-    dual_regularization = max(share / middle, tol.STALLED_REGULARIZATION / weakest)
+    dual_regularization = max(min(share / middle, tol.MOST_REGULARIZATION), min(tol.STALLED_REGULARIZATION / weakest, tol.SHORT_STEP))
 
     fill(system.weights, 1.0)
     for i in range(system.linear):
@@ -159,6 +164,7 @@ def _find_direction(state: Newton, fall: float) -> None:
             invoke(state.batches[k].linearize, state.batches[k], state.mu)
     _system.factor(system, dual_regularization, share * min(middle, 1.0))
     axpy(-2 * fall, s, system.gap)
+    axpy(-2 * fall, system.extra, system.gap[len(s) :])
     if len(state.krylov):
         krylov = state.krylov[0]
         krylov.fall, krylov.regularization = fall, dual_regularization
@@ -179,7 +185,7 @@ def _search_line(state: Newton, aim: float) -> None:
     copy(v, state.last_v)
     state.bound = max(state.residual + mu, tol.MERIT_MEMORY * state.bound)
     # A short step along a curved boundary leaves it by its square, however right it is.
-    excused = max(min(largest(du[: len(u)]), tol.SHORT_STEP) ** 2, tol.CONVERGED)
+    excused = max(min(largest(du[: len(u)]), 1.0 if state.bold else tol.SHORT_STEP) ** 2, tol.CONVERGED)
     for _ in range(tol.BACKTRACKS):
         length /= 2
         for j in range(len(u)):
@@ -215,14 +221,21 @@ def _assess(state: Newton) -> int:
         if error <= state.tolerance and settled:
             state.step = min(state.step, bound)
             return CONVERGED
-        if error <= tol.NEARLY_CONVERGED and state.stalls >= 2 and merit <= 2 * state.best:
+    if error <= tol.NEARLY_CONVERGED and state.stalls >= 2 and merit <= 2 * state.best:
+        if state.mu <= tol.CONVERGED * size or error <= tol.RESIDUAL:
             return CONVERGED
-    if error < reach < state.least_reach:
-        return SHRUNK
+    if error < reach < state.least_reach or reach > state.most_reach:
+        return DRIFTED
     if error > 0.1 * last_error and error < tol.SHORT_STEP:
         if state.length == 1 and state.residual * tol.REGULARIZATION_RATE < tol.LEAST_REGULARIZATION:
             state.brake = max(state.brake / 10, tol.STALLED_REGULARIZATION / tol.LEAST_REGULARIZATION)
         push = largest(state.z)
+        faint = state.zoom > 1 and 0 < push < tol.SHORT_STEP and largest(state.offset) < tol.NEAR
+        if faint and state.stops_if_faint and largest(state.cost) == 0:
+            return FAINT
         if 0 < push < tol.SHORT_STEP and state.zoom < state.most_zoom:
             _magnify(state, min(0.1 / push, 1 / tol.SHORT_STEP, state.most_zoom / state.zoom))
+    if state.stalls % tol.RESMOOTHING == tol.RESMOOTHING - 1 or state.length < tol.SHORT_STEP:
+        state.mu = max(state.mu, tol.FIRST_SMOOTHING * state.residual)
+        evaluate(state, state.mu)
     return STALLED if state.stalls > tol.PATIENCE or state.steps >= tol.NEWTON_STEPS else RUNNING

@@ -21,18 +21,18 @@ class Scaling(Struct):
     columns: Array
     rows: Array
     energy: float  # the objective is divided by energy * length^2
-    reach: float  # the largest entry of the last x
 
 
 @entry
 def scale(
     state: Newton, scaling: Scaling, values: Input, b: Input, y: Input, weights: Input,
-    hessian: InputTable, cost: Input, largest_weight: float, softness: float, u: Input, z: Input,
+    hessian: InputTable, cost: Input, largest_weight: float, softness: float, singular: int, u: Input, z: Input,
 ) -> None:  # fmt: skip
     """Load the problem, with the start (u, z). H is `weights` or `hessian`."""
     system, sizes, length = state.system, scaling.sizes, scaling.length
     starts, indices, scaled = system.starts, system.columns, system.values
     columns, rows, diagonal, visible = scaling.columns, scaling.rows, system.diagonal, len(y)
+    system.regularized, softness = 0 if singular else visible, softness or 1.0
     total, count, offset = 0.0, 0, state.offset
     for j in range(visible):
         diagonal[j] = (hessian[j, j] if len(hessian) else weights[j]) / largest_weight
@@ -57,8 +57,10 @@ def scale(
     steepness = math.sqrt((dot(offset, offset) + dot(state.cost, state.cost)) / visible)
     state.strongest = energy / max(energy, steepness) if count else 1.0
     state.weakest = state.strongest * (softness if len(hessian) or not scaling.follows_metric else 1.0)
-    state.most_zoom = 1.0 if system.regularized == 0 else min(tol.ZOOM / softness, tol.ZOOM**2)
-    energy = scaling.energy = max(energy, steepness, tol.TINY)
+    state.most_zoom = 1.0 if singular else min(tol.ZOOM / softness, tol.ZOOM**2)
+    state.zoom = min(max(tol.FLOOR * state.strongest / state.weakest, 1.0), state.most_zoom) if state.bold else 1.0
+    scaling.energy = max(energy, steepness, tol.TINY)
+    energy = scaling.energy / state.zoom
     for j in range(len(u)):
         state.cost[j] /= energy
     for j in range(visible):
@@ -93,16 +95,17 @@ def scale(
         state.b[i] = b[i] / length * rows[i]
         slack = state.v[i] * rows[i] if i >= state.equalities else 0.0
         state.v[i] = slack - z[i] / (length * energy * rows[i])
-    state.steps, state.zoom = 0, 1.0
+    state.steps = 0
 
 
 @entry
 def unscale(
     state: Newton, scaling: Scaling, values: Input, b: Input, y: Input, u: Array, z: Array
-) -> bool:
-    """The iterate in the original units, and whether x has moved from y.
+) -> tuple[bool, float, float, float, int]:
+    """The iterate in the original units, with whether x has moved from y, and its largest entry.
 
-    Near a solution, what is only rounding is made exact.
+    Near a solution, what is only rounding is made exact. The state's last step, error and count of
+    steps are returned too.
     """
     system, visible, length = state.system, len(y), scaling.length
     size = max(largest(state.u[:visible]), 1.0)
@@ -125,5 +128,4 @@ def unscale(
             j = system.columns[p]
             if i < state.equalities or z[i] > 0 or values[p] * u[j] > b[i]:
                 u[j] = b[i] / values[p] + 0.0
-    scaling.reach = largest(u[:visible])
-    return not unmoved
+    return not unmoved, largest(u[:visible]), state.step, state.error, state.steps

@@ -1,159 +1,118 @@
-"""One caller's repeated solves on one pattern, and the starts that Newton's method is offered."""
+"""The starts and scalings that Newton's method is offered, until the verifier is content."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from ... import _limits
-from ..._arrays import Array, peak
-from ..._native import index
-from ...metrics import Diagonal
+from ..._arrays import Array, clip, norm
 from .. import _tolerances as tol
-from .._form import ConicForm, Entries
+from .._form import ConicForm
+from .._implied import implied_bounds
 from .._objective import Answer, Objective
-from .._sizes import least_reach, natural_sizes
 from .._verifier import Verifier
-from ..cones import MatrixNorm, Product, Rotated, SecondOrder, Semidefinite
-from . import _clarabel
-from ._krylov import krylov_for
-from ._newton import RUNNING, Newton, iterate
-from ._scaling import Scaling, scale, unscale
-from ._system import analyse
+from ..cones import MatrixNorm, Semidefinite
+from ._newton import FAINT
+from ._workspace import Style, Workspace
 
-_NO_HESSIAN = np.empty((0, 0))
-_WORK_PER_CALL = 2_000_000  # numbers in the factors times steps, between chances to interrupt
+
+class _Attempt(NamedTuple):
+    style: Style
+    start: str  # "last" solution, the "iterate" if it is near one, the "box" around the set, or "clarabel"
+
+
+_USUAL, _PLAIN = Style(), Style(follows_metric=False, tolerance=0.0)
+_ATTEMPTS = (
+    _Attempt(Style(stops_if_faint=True), "last"),
+    _Attempt(_PLAIN, "iterate"),
+    _Attempt(Style(stops_if_faint=True), "box"),
+    _Attempt(_PLAIN._replace(bold=True), "box"),
+    _Attempt(_PLAIN, "clarabel"),
+    _Attempt(Style(tolerance=0.0), "iterate"),
+    _Attempt(Style(tolerance=0.0, bold=True), "clarabel"),
+    _Attempt(_PLAIN._replace(bold=True), "iterate"),
+)
 
 
 class Solver:
-    """Analyses the pattern once. Later forms may have other numbers, but no other pattern."""
+    """One caller's solves on one pattern, which it analyses once."""
 
-    def __init__(self, form: ConicForm, dense_metric: bool, verbose: bool) -> None:
-        (m, n), cones, self._verbose = form.A.shape, form.cones, verbose
-        v, s, z = np.zeros((3, m))
-        system, batches, vector = analyse(form, dense_metric, v, s, z)
-        self._state = Newton(
-            system=system,
-            batches=batches,
-            krylov=[krylov_for(cones, system, batches, vector, s, z)] if len(vector) else [],
-            equalities=cones.equalities,
-            **{name: np.zeros(form.visible) for name in ("y", "offset")},
-            **{name: np.zeros(n) for name in ("cost", "u", "last_u")},
-            **{name: np.zeros(m) for name in ("b", "last_v", "dv")},
-            v=v,
-            s=s,
-            z=z,
-        )
-        self._scaling = Scaling(
-            sizes=np.ones(n),
-            root=np.zeros(n, np.uint32),
-            magnitudes=np.ones(m - cones.linear),
-            blocks=index(cones.block_starts()),
-            columns=np.ones(n),
-            rows=np.ones(m),
-        )
-        work = len(system.storage) + tol.KRYLOV_STEPS * len(vector)
-        self._steps_per_call = 1 if verbose else 1 + _WORK_PER_CALL // work
-        self._dense_metric, self._reach = dense_metric, np.nan  # the size of x that it is scaled for
-        self._least_reach = 0.0
-        self.steps = 0  # of Newton's method, in all
+    def __init__(self, form: ConicForm, dense_metric: bool, verifier: Verifier, verbose: bool) -> None:
+        self.work = Workspace(form, dense_metric, verifier, verbose)
         self.tried: list[str] = []  # for the last objective
 
     def answers(
-        self, form: ConicForm, objective: Objective, start: Answer | None, verifier: Verifier,
-        recovering: bool,
+        self, form: ConicForm, objective: Objective, last: Answer | None, recover: bool
     ) -> Iterator[Answer]:
-        """Candidates, each from more effort than the last. `start` may be for another objective."""
-        self.tried, problem, state = [], (form, objective), self._state
-        if start is None:
-            u = np.append(objective.y, np.zeros(len(form.cost) - form.visible))
-            start, self._reach = Answer(u, np.zeros(len(form.b)), ""), np.nan
-        answer, route = start, "newton"
-        for attempt, (follows_metric, recover) in enumerate(_ATTEMPTS):
-            if attempt:
-                if not (recovering and _suits_clarabel(form) if recover else state.error < tol.NEAR):
+        """Candidates, each from more effort than the last. `last` may be for another objective.
+
+        Raises
+        ------
+        EmptySetError, UnboundedSetError
+        """
+        work, self.tried, route = self.work, ["Newton"], "newton"
+        if last is None:
+            work.forget_sizes()
+        answer = last or _cold_start(form, objective.y)
+        for style, start in _ATTEMPTS:
+            if start != "last":
+                near = work.error < tol.NEAR
+                if start == "iterate" and not near:
                     continue
-                answer, self._reach = answer if state.error < 1 else start, np.nan
-            self._scaling.follows_metric = follows_metric
-            state.tolerance = 0.0 if attempt else tol.CONVERGED
+                if start == "clarabel" and not (recover and _suits_clarabel(form)):
+                    continue
+                if start == "box" or not work.error < tol.FLOOR:
+                    answer = _cold_start(form, clip(objective.y, *implied_bounds(form)))
+                work.forget_sizes()
             # The size of x may turn out to have been misjudged.
             for _ in range(tol.RESCALINGS):
-                if not self._reach >= 0:
-                    self._rescale(*problem, answer.u, verifier)
-                self._load(*problem, answer)
-                if recover:
-                    recover, route = False, "clarabel+newton"
-                    found, status = _clarabel.restart(state, form.cones, state.u.copy())
-                    self.tried.append(f"Clarabel ({status})")
-                    if not found:
-                        state.error = np.inf
+                work.load(form, objective, answer, style)
+                if start == "clarabel":
+                    start, route = "iterate", "clarabel+newton"
+                    self.tried.append(f"Clarabel ({work.restart_by_clarabel(form)})")
+                    if not work.error < np.inf:
                         break
-                answer = self._run(*problem, route)
-                reach = max(self._scaling.reach, self._least_reach)
-                if self._reach / tol.DRIFT <= reach <= self._reach * tol.DRIFT:
-                    if state.error <= tol.NEARLY_CONVERGED:
+                answer = work.run(form, objective, route)
+                if work.status == FAINT:
+                    answer = self._from_outside(form, objective, answer)
+                if work.is_well_scaled():
+                    if work.error <= tol.NEARLY_CONVERGED:
                         yield answer
                     break
-                if not (state.error < tol.NEAR or (reach < self._reach and state.error < 1)):
+                if not work.is_worth_rescaling():
                     break
-                self._reach = np.nan
-        self._reach = np.nan
+                work.forget_sizes()
+        work.forget_sizes()
 
-    def normalized(self, form: ConicForm, centre: Answer, verifier: Verifier) -> tuple[ConicForm, Array]:
-        """The same set with rows and variables of size 1 near the centre, and the variables' units.
+    def _from_outside(self, form: ConicForm, objective: Objective, answer: Answer) -> Answer:
+        """For a y on the boundary, or nearly, whose multipliers are too faint to steer u.
 
-        All of x has one unit, and the cones are the standard ones.
+        Moving y out along the normal leaves x alone, and makes the multipliers clear. Each solve
+        improves the normal; at the end, the multipliers are scaled back.
         """
-        objective = Objective(centre.u[: form.visible], Diagonal(np.ones(form.visible)))
-        self._rescale(form, objective, centre.u, verifier)
-        self._load(form, objective, centre)
-        A, standard = _clarabel.scaled_rows(self._state), _clarabel.standard_cones(self._state, form.cones)[1]
-        curved = [SecondOrder(c.count, c.dim) if isinstance(c, Rotated) else c for c in form.cones.curved]
-        cones = Product(form.cones.equalities, form.cones.linear - form.cones.equalities, curved)
-        scaled = form._replace(A=Entries.of(standard @ A), b=standard @ self._state.b, cones=cones)
-        return scaled, self._scaling.columns * self._scaling.length
-
-    def _rescale(
-        self, form: ConicForm, objective: Objective, centre: Array, verifier: Verifier
-    ) -> None:
-        state, scaling = self._state, self._scaling
-        with np.errstate(all="ignore"):  # what overflows fails verification
-            sizes = natural_sizes(form, objective, centre, state.batches, state.s[form.cones.linear :])
-            scaling.length, scaling.sizes[:], scaling.root[:], scaling.magnitudes[:] = sizes
-            verifier.relate_sizes(sizes)
-        self._least_reach = least_reach(form, objective.y)
-        self._reach = max(peak(centre[: form.visible]), self._least_reach, sizes.length)
-        self._least_reach = self._least_reach or self._reach
-        worth = self._least_reach < self._reach / tol.DRIFT
-        state.least_reach = worth * self._reach / sizes.length / tol.DRIFT**2
-
-    def _load(self, form: ConicForm, objective: Objective, start: Answer) -> None:
-        state, metric = self._state, objective.metric
-        hessian = metric.array() if metric is not None and self._dense_metric else _NO_HESSIAN
-        state.system.regularized = 0 if objective.singular else form.visible
-        scale(
-            state, self._scaling, form.A.value, form.b, objective.y, objective.weights, hessian,
-            objective.cost, objective.scale, objective.softness or 1.0, start.u, start.z,
-        )  # fmt: skip
-
-    def _run(self, form: ConicForm, objective: Objective, route: str) -> Answer:
-        state, status = self._state, RUNNING
-        if self._verbose:
-            print(f"{route:<16}{'residual':>10}{'mu':>10}{'step':>10}{'length':>10}")
-        while status == RUNNING:
-            status = iterate(state, self._steps_per_call)
-            if self._verbose:
-                figures = (state.error, state.mu, state.step, state.length)
-                print(f"{state.steps:<16}" + "".join(f"{figure:10.1e}" for figure in figures))
-        self.steps += state.steps
-        self.tried.append("Newton")
-        u, z = np.empty(len(form.cost)), np.empty(len(form.b))
-        moved = unscale(state, self._scaling, form.A.value, form.b, objective.y, u, z)
-        step = 0.0 if objective.singular else state.step
-        return Answer(u, z, route, step, moved)
+        work, visible, y = self.work, form.visible, objective.y
+        strength = tol.NUDGE * objective.softness * work.length
+        for _ in range(tol.NUDGES):
+            normal, cost = form.A.transpose_dot(answer.z)[:visible], np.zeros(len(form.cost))
+            if not (length := norm(normal)):
+                break
+            cost[:visible], before = -strength / length * normal, answer.u[:visible]
+            pushed = objective.with_cost(cost)
+            work.load(form, pushed, answer._replace(z=answer.z * (strength / length)), _USUAL)
+            answer = work.run(form, pushed, answer.route)
+            if norm(answer.u[:visible] - before) <= tol.ROUNDING * work.length:
+                break
+        assert objective.metric is not None
+        share = norm(objective.metric.apply(answer.u[:visible] - y)) / objective.scale / strength
+        outside = (y - answer.u[:visible]) @ normal > 0
+        work.load(form, objective, answer._replace(z=answer.z * outside * share / (1 + share)), _USUAL)
+        return work.answer(form, objective, answer.route)
 
 
-# Per attempt: whether to scale by the metric, and whether to start from Clarabel's point.
-_ATTEMPTS = ((True, False), (False, False), (True, False), (False, True), (False, False), (True, True), (False, False))
+def _cold_start(form: ConicForm, x: Array) -> Answer:
+    u = np.append(x, np.zeros(len(form.cost) - form.visible))
+    return Answer(u, np.zeros(len(form.b)), "")
 
 
 def _suits_clarabel(form: ConicForm) -> bool:

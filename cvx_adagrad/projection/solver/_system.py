@@ -31,6 +31,7 @@ class System(Struct):
     direction_rows: Index
     directions: Array
     weights: Array
+    extra: Array  # the extra variables that go with s
     factors: _ldl.Factors
     storage: Array  # of the factors, and then of the short rows
     sparse_end: int
@@ -101,6 +102,7 @@ def analyse(
         direction_rows=index(row),
         directions=np.ones(len(row)),
         weights=np.ones(count),
+        extra=np.zeros(extra),
         factors=symbolic.factors,
         storage=symbolic.storage,
         sparse_end=symbolic.sparse_end,
@@ -123,13 +125,14 @@ def analyse(
         along=np.zeros(count),
     )
     vector = np.zeros(sum(cone.size for cone in cones.curved if cone.matrix_free))
-    batches, at = [], np.array([linear, 0, linear, 0])
+    batches, at = [], np.array([linear, 0, linear, 0, 0])
     for cone in cones.curved:
         listed = cone.pattern()[0]
-        ends = at + cone.count * np.array([cone.dim, len(listed), listed[-1] + 1, cone.dim * cone.matrix_free])
-        rows, entries, weights, free = map(slice, at, at := ends)
+        sizes = cone.dim, len(listed), listed[-1] + 1, cone.has_extra_variable, cone.dim * cone.matrix_free
+        rows, entries, weights, extras, free = map(slice, at, at := at + cone.count * np.array(sizes))
         newton = {"directions": system.directions[entries], "weights": system.weights[weights]}
-        batches.append(batch_of(cone, v[rows], s[rows], z[rows], vector=vector[free], **newton))
+        newton |= {"extra": system.extra[extras], "vector": vector[free]}
+        batches.append(batch_of(cone, v[rows], s[rows], z[rows], **newton))
     return system, batches, vector
 
 

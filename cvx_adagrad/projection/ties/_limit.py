@@ -4,10 +4,11 @@ import contextlib
 
 import numpy as np
 
-from ..._arrays import Array, peak
+from ..._arrays import Array, clip, peak
 from ...errors import EmptySetError, ProjectionError
 from ...metrics import Diagonal, Metric, Spectral
 from .. import _tolerances as tol
+from .._bounds import bounds_of
 from .._dispatch import Dispatcher, Solution
 from .._form import ConicForm
 from .._objective import Answer, Objective
@@ -28,15 +29,18 @@ def nearest_minimiser(dispatcher: Dispatcher, form: ConicForm, y: Array, metric:
     if not nearest.moved and (solution := dispatcher.accept(form, objective, nearest)):
         return solution
     first = dispatcher.by_solver(form, objective).answer
+    bounds = bounds_of(form)[0]
     for origin in _origins(form, nearest, y):
         # Dependent equalities may not survive a shift: their rounding stays that of y.
         with contextlib.suppress(EmptySetError, ProjectionError):
             shifted = form._replace(b=form.b - form.A.dot(origin))
             centre = nearest._replace(u=nearest.u - origin)
-            scaled, units = dispatcher.solver(form, False).normalized(shifted, centre, dispatcher.verifier)
+            scaled, units = dispatcher.solver(form, False).work.normalized(shifted, centre)
             for u in nearest_on_face(scaled, (y - origin[form.at]) / units[0], metric.normalised()):
+                u = origin + u * units
+                u[: form.visible] = clip(u[: form.visible], bounds.lower, bounds.upper)
                 for z in (first.z, 0 * first.z):
-                    tied = Answer(origin + u * units, z, f"{first.route}, then ties")
+                    tied = Answer(u, z, f"{first.route}, then ties")
                     if solution := dispatcher.accept(form, objective, tied):
                         return solution
     raise ProjectionError(

@@ -1,0 +1,149 @@
+"""Newton's method as Python sees it: load a problem, and run."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._arrays import Array, peak
+from ..._native import index
+from ...metrics import Diagonal
+from .. import _tolerances as tol
+from .._form import ConicForm, Entries
+from .._objective import Answer, Objective
+from .._sizes import least_reach, natural_sizes
+from .._verifier import Verifier
+from ..cones import Product, Rotated, SecondOrder
+from . import _clarabel
+from ._krylov import krylov_for
+from ._newton import DRIFTED, RUNNING, Newton, iterate
+from ._scaling import Scaling, scale, unscale
+from ._system import analyse
+
+_NO_HESSIAN = np.empty((0, 0))
+_WORK_PER_CALL = 2_000_000  # numbers in the factors times steps, between chances to interrupt
+
+
+class Style(NamedTuple):
+    """The choices in which attempts at one problem differ."""
+
+    follows_metric: bool = True  # scale the variables to give P a unit diagonal
+    bold: bool = False  # scale the objective for its weakest direction, and trust long steps
+    stops_if_faint: bool = False
+    tolerance: float = tol.CONVERGED
+
+
+class Workspace:
+    """For forms of one pattern. It keeps its idea of the variables' sizes from one to the next."""
+
+    def __init__(self, form: ConicForm, dense_metric: bool, verifier: Verifier, verbose: bool) -> None:
+        (m, n), cones = form.A.shape, form.cones
+        v, s, z = np.zeros((3, m))
+        system, batches, vector = analyse(form, dense_metric, v, s, z)
+        self._state = Newton(
+            system=system,
+            batches=batches,
+            krylov=[krylov_for(cones, system, batches, vector, s, z)] if len(vector) else [],
+            equalities=cones.equalities,
+            **{name: np.zeros(form.visible) for name in ("y", "offset")},
+            **{name: np.zeros(n) for name in ("cost", "u", "last_u")},
+            **{name: np.zeros(m) for name in ("b", "last_v", "dv")},
+            v=v,
+            s=s,
+            z=z,
+        )
+        self._scaling = Scaling(
+            sizes=np.ones(n),
+            root=np.zeros(n, np.uint32),
+            magnitudes=np.ones(m - cones.linear),
+            blocks=index(cones.block_starts()),
+            columns=np.ones(n),
+            rows=np.ones(m),
+        )
+        work = len(system.storage) + tol.KRYLOV_STEPS * len(vector)
+        self._steps_per_call = 1 if verbose else 1 + _WORK_PER_CALL // work
+        self._dense_metric, self._verifier, self._verbose = dense_metric, verifier, verbose
+        self._style: Style | None = None
+        # The largest entry of x that the sizes are for, the least that it counts as, and the last.
+        self._expected = self._least = self._reach = 0.0
+        self.status, self.error = RUNNING, np.inf  # of the last run
+        self.steps = 0  # of all runs
+
+    @property
+    def length(self) -> float:
+        """A typical size of an entry of x."""
+        return self._scaling.length
+
+    def forget_sizes(self) -> None:
+        self._expected = 0.0
+
+    def is_well_scaled(self) -> bool:
+        return self._expected / tol.DRIFT <= self._reach <= self._expected * tol.DRIFT
+
+    def is_worth_rescaling(self) -> bool:
+        return self.status == DRIFTED or self.error < (1 if self._reach < self._expected else tol.NEAR)
+
+    def load(self, form: ConicForm, objective: Objective, start: Answer, style: Style) -> None:
+        state, scaling, metric = self._state, self._scaling, objective.metric
+        if not self._expected:
+            self._find_sizes(form, objective, start.u)
+        if style is not self._style:
+            scaling.follows_metric, state.bold, state.stops_if_faint, state.tolerance = style
+            self._style = style
+        hessian = metric.array() if metric is not None and self._dense_metric else _NO_HESSIAN
+        scale(
+            state, scaling, form.A.value, form.b, objective.y, objective.weights, hessian,
+            objective.cost, objective.scale, objective.softness, objective.singular, start.u, start.z,
+        )  # fmt: skip
+
+    def run(self, form: ConicForm, objective: Objective, route: str) -> Answer:
+        state, status = self._state, RUNNING
+        if self._verbose:
+            print(f"{route:<16}{'residual':>10}{'mu':>10}{'step':>10}{'length':>10}")
+        while status == RUNNING:
+            status = iterate(state, self._steps_per_call)
+            if self._verbose:
+                figures = (state.error, state.mu, state.step, state.length)
+                print(f"{state.steps:<16}" + "".join(f"{figure:10.1e}" for figure in figures))
+        self.status = status
+        return self.answer(form, objective, route)
+
+    def answer(self, form: ConicForm, objective: Objective, route: str) -> Answer:
+        """The iterate."""
+        u, z = np.empty(len(form.cost)), np.empty(len(form.b))
+        moved, reach, step, self.error, steps = unscale(self._state, self._scaling, form.A.value, form.b, objective.y, u, z)
+        self._reach, self.steps = max(reach, self._least), self.steps + steps
+        return Answer(u, z, route, 0.0 if objective.singular else step, moved)
+
+    def restart_by_clarabel(self, form: ConicForm) -> str:
+        """Start from Clarabel's answer to the loaded problem. `error` is infinite if it has none."""
+        found, status = _clarabel.restart(self._state, form.cones, self._state.u.copy())
+        self.error = 0.0 if found else np.inf
+        return status
+
+    def normalized(self, form: ConicForm, centre: Answer) -> tuple[ConicForm, Array]:
+        """The same set with rows and variables of size 1 near the centre, and the variables' units.
+
+        All of x has one unit, and the cones are the standard ones.
+        """
+        self.forget_sizes()
+        objective = Objective(centre.u[: form.visible], Diagonal(np.ones(form.visible)))
+        self.load(form, objective, centre, Style())
+        self.forget_sizes()
+        A, (_, standard) = _clarabel.scaled_rows(self._state), _clarabel.standard_cones(self._state, form.cones)
+        curved = [SecondOrder(c.count, c.dim) if isinstance(c, Rotated) else c for c in form.cones.curved]
+        cones = Product(form.cones.equalities, form.cones.linear - form.cones.equalities, curved)
+        scaled = form._replace(A=Entries.of(standard @ A), b=standard @ self._state.b, cones=cones)
+        return scaled, self._scaling.columns * self._scaling.length
+
+    @np.errstate(all="ignore")  # what overflows fails verification
+    def _find_sizes(self, form: ConicForm, objective: Objective, centre: Array) -> None:
+        state, scaling, least = self._state, self._scaling, least_reach(form, objective.y)
+        sizes = natural_sizes(form, objective, centre, state.batches, state.s[form.cones.linear :])
+        scaling.length, scaling.sizes[:], scaling.root[:], scaling.magnitudes[:] = sizes
+        self._verifier.relate_sizes(sizes)
+        self._expected = max(peak(centre[: form.visible]), least, sizes.length)
+        self._least = least or self._expected
+        may_shrink = self._least < self._expected / tol.DRIFT
+        # Under a linear objective, growth more likely means that there is no solution.
+        state.most_reach = self._expected / sizes.length * tol.DRIFT**2 if objective.metric else np.inf
+        state.least_reach = may_shrink * self._expected / sizes.length / tol.DRIFT**2
