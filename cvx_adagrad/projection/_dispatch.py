@@ -12,7 +12,7 @@ from ._form import ConicForm
 from ._method import Method
 from ._objective import Answer, Objective
 from ._verifier import Verdict, Verifier
-from .solver import Solver
+from .solver import Effort, Solver
 
 
 class Solution(NamedTuple):
@@ -64,7 +64,7 @@ class Dispatcher:
         solution = self.accept(form, objective, member)
         return solution if solution and solution.verdict.primal <= 4 * EPS else None
 
-    def by_solver(self, form: ConicForm, objective: Objective, recover: bool = True) -> Solution:
+    def by_solver(self, form: ConicForm, objective: Objective, effort: Effort = Effort.FULL) -> Solution:
         """Any minimiser, by the general method.
 
         Raises
@@ -73,7 +73,7 @@ class Dispatcher:
         """
         solver = self.solver(form, not len(objective.weights))
         verdict = ""
-        for answer in solver.answers(form, objective, self.last, recover):
+        for answer in solver.answers(form, objective, self.last, effort):
             if solution := self.accept(form, objective, answer):
                 return solution
             verdict = " The verifier rejected what they found."

@@ -121,7 +121,7 @@ class Extents:
         stated = peak(self._form.b) and self._form.least_length()
         start, values = self._anchor, []
         unit = max(peak(start), stated if stated < math.inf else 0.0) or 1.0
-        for reach in unit * np.logspace(2, 8, 7) / peak(direction):
+        for reach in unit * np.logspace(2, 10, 9) / peak(direction):
             try:
                 values.append(direction @ self._nearest(start + reach * direction))
             except ProjectionError:

@@ -21,6 +21,7 @@ class Sizes(NamedTuple):
     variables: Array
     root: Indices  # per variable, the entry of x from which its size derives
     rows: Array  # per curved row: a magnitude, such that dividing by them all keeps each cone
+    least_reach: float  # the size that x counts as having when it is near 0
 
 
 def natural_sizes(
@@ -29,7 +30,11 @@ def natural_sizes(
     """`magnitudes` is the vector that the batches balance, and they keep their cones' shifts."""
     A, cones, visible, (m, n) = form.A, form.cones, form.visible, form.A.shape
     slack = form.b - A.dot(centre)
-    length = _typical_length(form, objective.y, centre[:visible], slack)
+    least = floor = _least_reach(form, objective.y)
+    # The 1 in |w|^2 <= 1 * t passes for a length, but x may be far smaller.
+    if centre[:visible].any() and not all(cone.homogeneous for cone in cones.curved):
+        floor = least / tol.ZOOM
+    length = _typical_length(form, centre[:visible], slack, least, floor)
     sizes, root, linear = np.zeros(n), np.zeros(n, np.intp), cones.linear
     sizes[:visible], root[:visible] = _relative_sizes(objective, centre[:visible]), range(visible)
     # What a row needs of a new variable: to cover the others' variation, and any violation.
@@ -55,23 +60,22 @@ def natural_sizes(
         if link == _LINKS - 1 or not len(links.row):
             sizes[sizes == 0] = np.maximum(abs(centre) / length, 1.0)[sizes == 0]
             continue
-        candidates, least = rows[links.row] / abs(links.value), np.full(n, np.inf)
-        np.minimum.at(least, links.column, candidates)
-        best = links.where(candidates == least[links.column])
-        sizes[best.column], root[best.column] = least[best.column], source[best.row]
+        candidates, tightest = rows[links.row] / abs(links.value), np.full(n, np.inf)
+        np.minimum.at(tightest, links.column, candidates)
+        best = links.where(candidates == tightest[links.column])
+        sizes[best.column], root[best.column] = tightest[best.column], source[best.row]
     sizes[sizes == 0] = 1
-    return Sizes(length, sizes, root, magnitudes.copy())
+    return Sizes(length, sizes, root, magnitudes.copy(), floor or length)
 
 
-def least_reach(form: ConicForm, y: Array) -> float:
-    """The size to go by when x is near 0: the least that y or any row states; or 0."""
+def _least_reach(form: ConicForm, y: Array) -> float:
+    """The least length that y or any row states; or 0."""
     least = min(form.least_length(), peak(y) or np.inf)
     return least if least < np.inf else 0.0
 
 
-def _typical_length(form: ConicForm, y: Array, x: Array, slack: Array) -> float:
-    least = least_reach(form, y)
-    length, small = norm(x) / np.sqrt(len(x)), peak(x) <= least / tol.DRIFT
+def _typical_length(form: ConicForm, x: Array, slack: Array, least: float, floor: float) -> float:
+    length, small = norm(x) / np.sqrt(len(x)), peak(x) <= floor / tol.DRIFT
     uneven = [rows.ravel() for cone, rows in form.cones.curved_rows() if not cone.homogeneous]
     if not (small or uneven):
         return length

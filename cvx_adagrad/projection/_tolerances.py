@@ -73,6 +73,7 @@ RESMOOTHING = 4
 NUDGE = 1e-2
 NUDGES = 8
 DISPARITY = 1e60
+TIE_PASSES = 30
 BACKTRACKS = 20
 ROOT_STEPS = 300
 KRYLOV_STEPS = 300
@@ -87,7 +88,7 @@ UNATTAINED = 1e-5
 """How well a supremum is estimated that no point attains."""
 
 # Ties.
-NULL_WEIGHTS = (1e-4, 2e-6)
+NULL_WEIGHT = 3e-5
 """For H's null space, beside its least weight. Extrapolating to 0 errs by the cube, and by eps over it."""
 LEAST_NULL_WEIGHT = 1e-9
 """The same beside H's largest weight, below which it would drown in the rounding of a full H."""

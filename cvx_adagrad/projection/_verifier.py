@@ -57,6 +57,7 @@ class _Workspace(Struct):
     batches: list[Batch]
     root: Index  # an auxiliary variable's natural size is `ratio` times that of this entry of x
     ratio: Array
+    least_reach: float
     size: Array  # per column: its magnitude, the Lagrangian's gradient, and that gradient's terms
     force: Array
     force_terms: Array
@@ -97,7 +98,7 @@ class Verifier:
 
     def relate_sizes(self, sizes: Sizes) -> None:
         """Allow for rounding in auxiliary variables near zero. Until then, they must be exact."""
-        self._work.root[:] = sizes.root
+        self._work.root[:], self._work.least_reach = sizes.root, sizes.least_reach
         self._work.ratio[:] = sizes.variables / sizes.variables[sizes.root]
 
     def judge(
@@ -131,12 +132,10 @@ def _residuals(
     """H is `weights` if it is diagonal. Otherwise `pull` is H (x - y)."""
     starts, columns, slack, linear = work.starts, work.columns, work.slack, work.linear
     size, force, terms, visible = work.size, work.force, work.force_terms, len(y)
-    length, reach = largest(u[:visible]), largest(y)
-    if length < tol.FLOOR * reach or length == 0:
-        length = max(length, _least_length(work, values, b, reach if reach else math.inf))
+    length, reach = max(largest(u[:visible]), work.least_reach), largest(y)
 
     # The objective's gradient and its terms, and each variable's floor.
-    unit, energy, spread = 1 / max(scale, tol.TINY), 0.0, max(length, reach)
+    unit, energy, spread = 1 / max(scale, tol.TINY), 0.0, max(length, reach, tol.TINY)
     if len(weights):
         metric_length = 0.0
         for j in range(visible):
@@ -166,7 +165,7 @@ def _residuals(
     for j in range(len(u)):
         energy += terms[j] * (size[j] / spread)
     if least_cost:  # a linear objective is not excused by entries that run off without changing it
-        energy = least_cost * (_least_length(work, values, b, math.inf) + reach) / spread
+        energy = least_cost * (work.least_reach + reach) / spread
         for j in range(len(cost)):
             energy += abs(cost[j]) * (abs(u[j]) / spread)
 
@@ -204,21 +203,6 @@ def _residuals(
             dual = abs(force[j]) / terms[j]
         hidden += abs(force[j]) * (abs(u[j]) / spread)
     return work.primal, dual, complementarity, (hidden + work.gap) / (energy + tol.TINY)
-
-
-@jit
-def _least_length(work: _Workspace, values: Input, b: Input, least: float) -> float:
-    """The size to judge by when x is near 0: the least that y or any row states."""
-    for i in range(len(b)):
-        slope = largest(values[work.starts[i] : work.starts[i + 1]])
-        if b[i] and slope:
-            least = min(least, abs(b[i]) / slope)
-    for k in range(len(work.blocks) - 1):
-        first, last = work.blocks[k], work.blocks[k + 1]
-        offset, slope = largest(b[first:last]), largest(values[work.starts[first] : work.starts[last]])
-        if offset and slope:
-            least = min(least, offset / slope)
-    return least if least < math.inf else 1.0
 
 
 @jit

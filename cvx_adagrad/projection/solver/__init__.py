@@ -1,5 +1,5 @@
 """The general method: smoothing Newton, for every cone and metric."""
 
-from ._solver import Solver
+from ._solver import Effort, Solver
 
-__all__ = ["Solver"]
+__all__ = ["Effort", "Solver"]

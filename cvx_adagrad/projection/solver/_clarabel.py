@@ -34,7 +34,13 @@ def restart(state: Newton, cones: Product, centre: Array) -> tuple[bool, str]:
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tol.CLARABEL
     settings.tol_infeas_abs = settings.tol_infeas_rel = tol.CLARABEL_CERTIFICATE
     settings.max_threads = 1
-    data = sp.triu(P, format="csc"), gradient, (standard @ A).tocsc(), standard @ slack
+    # Limits that are very far away would draw its central point out to them.
+    near, inequalities = slack.copy(), slice(cones.equalities, cones.linear)
+    reach = tol.ZOOM * sp.linalg.norm(A, axis=1)[inequalities]
+    near[inequalities] = np.minimum(near[inequalities], np.where(reach > 0, reach, np.inf))
+    shrinkage = np.divide(slack, near, out=np.ones(len(near)), where=near != 0)
+    standard = standard @ sp.diags_array(shrinkage)
+    data = sp.triu(P, format="csc"), gradient, (standard @ A).tocsc(), standard @ near
     try:
         result = clarabel.DefaultSolver(*data, kinds, settings).solve()
     except BaseException as error:
@@ -42,6 +48,7 @@ def restart(state: Newton, cones: Product, centre: Array) -> tuple[bool, str]:
             raise
         return False, "panic"
     status, du, z = str(result.status), np.array(result.x), np.array(result.z) @ standard
+    z[shrinkage > 1] = 0
     if not np.isfinite(peak(du) + peak(z)):
         return False, status
     if "PrimalInfeasible" in status and _proves_empty(state, A, centre, slack, z):

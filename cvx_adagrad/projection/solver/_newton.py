@@ -97,7 +97,7 @@ def evaluate(state: Newton, mu: float) -> None:
         gap[i] = total
     fill(gap[len(v) :], 0.0)
     shown, hidden = force[: len(offset)], force[len(offset) :]
-    squares = dot(shown, shown) / state.zoom**2 + dot(hidden, hidden) + dot(gap, gap)
+    squares = dot(shown, shown) / max(state.zoom, 1.0) ** 2 + dot(hidden, hidden) + dot(gap, gap)
     state.residual = math.sqrt(squares / (len(u) + len(v)))
 
 
@@ -185,7 +185,8 @@ def _search_line(state: Newton, aim: float) -> None:
     copy(v, state.last_v)
     state.bound = max(state.residual + mu, tol.MERIT_MEMORY * state.bound)
     # A short step along a curved boundary leaves it by its square, however right it is.
-    excused = max(min(largest(du[: len(u)]), 1.0 if state.bold else tol.SHORT_STEP) ** 2, tol.CONVERGED)
+    stride = max(largest(du[: len(u)]), largest(state.dv))
+    excused = max(min(stride, 1.0 if state.bold else tol.SHORT_STEP) ** 2, tol.CONVERGED)
     for _ in range(tol.BACKTRACKS):
         length /= 2
         for j in range(len(u)):
@@ -206,7 +207,7 @@ def _assess(state: Newton) -> int:
     system, visible, merit = state.system, len(state.y), state.residual + state.mu
     reach, last_step, last_error = largest(state.u[:visible]), state.step, state.error
     size = max(reach, 1.0)
-    error = max(largest(system.force[:visible]) / state.zoom, largest(system.force[visible:]))
+    error = max(largest(system.force[:visible]) / max(state.zoom, 1.0), largest(system.force[visible:]))
     state.error = error = max(error, largest(system.gap)) / size
     state.step, state.steps = largest(system.du[:visible]) / size, state.steps + 1
     state.stalls = 0 if merit < 0.9 * state.best else state.stalls + 1
@@ -235,6 +236,10 @@ def _assess(state: Newton) -> int:
             return FAINT
         if 0 < push < tol.SHORT_STEP and state.zoom < state.most_zoom:
             _magnify(state, min(0.1 / push, 1 / tol.SHORT_STEP, state.most_zoom / state.zoom))
+    if error > 0.5 * last_error and state.zoom > 1 / tol.ZOOM**2:
+        push = largest(state.z) / size
+        if push > tol.DRIFT**2:
+            _magnify(state, tol.DRIFT / push)
     if state.stalls % tol.RESMOOTHING == tol.RESMOOTHING - 1 or state.length < tol.SHORT_STEP:
         state.mu = max(state.mu, tol.FIRST_SMOOTHING * state.residual)
         evaluate(state, state.mu)

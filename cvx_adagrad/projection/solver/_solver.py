@@ -1,6 +1,7 @@
 """The starts and scalings that Newton's method is offered, until the verifier is content."""
 
 from collections.abc import Iterator
+from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,12 @@ from .._verifier import Verifier
 from ..cones import MatrixNorm, Semidefinite
 from ._newton import FAINT
 from ._workspace import Style, Workspace
+
+
+class Effort(Enum):
+    QUICK = "without Clarabel"
+    FULL = "with Clarabel in reserve"
+    CENTRAL = "from Clarabel's answer, which lies deep inside the set of all minimisers"
 
 
 class _Attempt(NamedTuple):
@@ -43,7 +50,7 @@ class Solver:
         self.tried: list[str] = []  # for the last objective
 
     def answers(
-        self, form: ConicForm, objective: Objective, last: Answer | None, recover: bool
+        self, form: ConicForm, objective: Objective, last: Answer | None, effort: Effort
     ) -> Iterator[Answer]:
         """Candidates, each from more effort than the last. `last` may be for another objective.
 
@@ -55,12 +62,13 @@ class Solver:
         if last is None:
             work.forget_sizes()
         answer = last or _cold_start(form, objective.y)
-        for style, start in _ATTEMPTS:
+        central = (_Attempt(_PLAIN, "clarabel"),) if effort is Effort.CENTRAL else ()
+        for style, start in central + _ATTEMPTS:
             if start != "last":
                 near = work.error < tol.NEAR
                 if start == "iterate" and not near:
                     continue
-                if start == "clarabel" and not (recover and _suits_clarabel(form)):
+                if start == "clarabel" and (effort is Effort.QUICK or not _suits_clarabel(form)):
                     continue
                 if start == "box" or not work.error < tol.FLOOR:
                     answer = _cold_start(form, clip(objective.y, *implied_bounds(form)))

@@ -10,7 +10,7 @@ from ...metrics import Diagonal
 from .. import _tolerances as tol
 from .._form import ConicForm, Entries
 from .._objective import Answer, Objective
-from .._sizes import least_reach, natural_sizes
+from .._sizes import natural_sizes
 from .._verifier import Verifier
 from ..cones import Product, Rotated, SecondOrder
 from . import _clarabel
@@ -77,10 +77,12 @@ class Workspace:
         self._expected = 0.0
 
     def is_well_scaled(self) -> bool:
-        return self._expected / tol.DRIFT <= self._reach <= self._expected * tol.DRIFT
+        drift = tol.DRIFT if self.error <= tol.NEARLY_CONVERGED else 3.0
+        return self._expected / drift <= self._reach <= self._expected * drift
 
     def is_worth_rescaling(self) -> bool:
-        return self.status == DRIFTED or self.error < (1 if self._reach < self._expected else tol.NEAR)
+        may_move = self._reach < self._expected or self._state.most_reach < np.inf
+        return self.status == DRIFTED or self.error < (1 if may_move else tol.NEAR)
 
     def load(self, form: ConicForm, objective: Objective, start: Answer, style: Style) -> None:
         state, scaling, metric = self._state, self._scaling, objective.metric
@@ -111,7 +113,7 @@ class Workspace:
         """The iterate."""
         u, z = np.empty(len(form.cost)), np.empty(len(form.b))
         moved, reach, step, self.error, steps = unscale(self._state, self._scaling, form.A.value, form.b, objective.y, u, z)
-        self._reach, self.steps = max(reach, self._least), self.steps + steps
+        self._reach, self.steps = max(reach, self._least) if reach else self._expected, self.steps + steps
         return Answer(u, z, route, 0.0 if objective.singular else step, moved)
 
     def restart_by_clarabel(self, form: ConicForm) -> str:
@@ -137,13 +139,12 @@ class Workspace:
 
     @np.errstate(all="ignore")  # what overflows fails verification
     def _find_sizes(self, form: ConicForm, objective: Objective, centre: Array) -> None:
-        state, scaling, least = self._state, self._scaling, least_reach(form, objective.y)
+        state, scaling = self._state, self._scaling
         sizes = natural_sizes(form, objective, centre, state.batches, state.s[form.cones.linear :])
-        scaling.length, scaling.sizes[:], scaling.root[:], scaling.magnitudes[:] = sizes
+        scaling.length, scaling.sizes[:], scaling.root[:], scaling.magnitudes[:], self._least = sizes
         self._verifier.relate_sizes(sizes)
-        self._expected = max(peak(centre[: form.visible]), least, sizes.length)
-        self._least = least or self._expected
+        self._expected = max(peak(centre[: form.visible]), self._least, sizes.length)
         may_shrink = self._least < self._expected / tol.DRIFT
-        # Under a linear objective, growth more likely means that there is no solution.
-        state.most_reach = self._expected / sizes.length * tol.DRIFT**2 if objective.metric else np.inf
+        # Along a direction without curvature, growth more likely means running off without end.
+        state.most_reach = self._expected / sizes.length * tol.DRIFT**2 if not objective.singular else np.inf
         state.least_reach = may_shrink * self._expected / sizes.length / tol.DRIFT**2

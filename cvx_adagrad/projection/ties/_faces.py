@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._arrays import Array, Matrix, peak
-from ...errors import EmptySetError, ProjectionError
+from ...errors import ProjectionError
 from ...metrics import Diagonal, Metric
 from .. import _tolerances as tol
 from .._form import ConicForm, Entries
@@ -48,7 +48,7 @@ def _on_face(
     """
 
     def nearest(ties: ConicForm, target: Array, start: Array) -> Iterator[Array]:
-        with contextlib.suppress(EmptySetError, ProjectionError):
+        with contextlib.suppress(ProjectionError):
             member = Point(start, ties.b, np.zeros(len(ties.b)))
             found = minimiser(ties, target, Diagonal(np.ones(len(target))), member)
             if not wary or peak(found.z) <= tol.TANGENT * max(peak(target), 1.0):
@@ -61,7 +61,7 @@ def _on_face(
         inside = ties.cones.project(slack)
         # Where the boundary is flat, as on the axes of a 4-norm ball, residuals of 1e-15 leave the
         # first stage 1e-5 off its face. The face itself is the better evidence, if x can reach it.
-        if peak(inside - slack) > tol.CONFIRMED:
+        if peak(inside - slack) > tol.ROUNDING:
             yield from nearest(ties, y, point.u)
         ties = ties._replace(b=ties.b + inside - slack)
         if len(point.u) <= _ELIMINATED:
@@ -69,7 +69,7 @@ def _on_face(
             if reduced.form is None:
                 yield point.u
                 return
-            origin = np.zeros(len(reduced.form.cost))
+            origin = np.ones(len(reduced.form.cost))
             yield from map(reduced.point, nearest(reduced.form, reduced.coordinates(y), origin))
         yield from nearest(ties, y, point.u)
         if wary:

@@ -8,7 +8,7 @@ is smooth in the shrinkage, so it can be extrapolated back.
 import numpy as np
 
 from ..._arrays import Array, peak
-from ...errors import EmptySetError, ProjectionError
+from ...errors import ProjectionError
 from ...metrics import Metric
 from .. import _tolerances as tol
 from .._form import ConicForm
@@ -39,7 +39,7 @@ def _extrapolated(
         smaller = form._replace(b=form.b - k * inward)
         try:
             points.append(minimiser(smaller, y, metric, points[-1] if points else None))
-        except (EmptySetError, ProjectionError):
+        except ProjectionError:
             return None
         if not points[-1].is_balanced(smaller, y, metric):
             return None

@@ -1,10 +1,12 @@
 """The nearest minimiser is the limit of projections as a weight on H's null space falls to 0."""
 
 import contextlib
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
-from ..._arrays import Array, clip, peak
+from ..._arrays import Array, clip, norm, peak
 from ...errors import EmptySetError, ProjectionError
 from ...metrics import Diagonal, Metric, Spectral
 from .. import _tolerances as tol
@@ -12,79 +14,149 @@ from .._bounds import bounds_of
 from .._dispatch import Dispatcher, Solution
 from .._form import ConicForm
 from .._objective import Answer, Objective
+from ..solver import Effort
 from ._faces import nearest_on_face
 
 
 def nearest_minimiser(dispatcher: Dispatcher, form: ConicForm, y: Array, metric: Metric) -> Solution:
-    """By extrapolation where the projections are smooth in that weight, and else on a face."""
-    objective, before = Objective.of(form, y, metric, 0.0), dispatcher.last
-    for share in tol.NULL_WEIGHTS:
-        with contextlib.suppress(ProjectionError):
-            if solution := _extrapolated(dispatcher, form, objective, y, metric, share):
-                return solution
-    dispatcher.last = before
-    euclidean = Objective.of(form, y, Diagonal(np.ones(len(y))), 0.0)
-    nearest = dispatcher.by_solver(form, euclidean).answer
-    # A member on a curved boundary has no multiplier to expose its face.
-    if not nearest.moved and (solution := dispatcher.accept(form, objective, nearest)):
-        return solution
-    first = dispatcher.by_solver(form, objective).answer
-    bounds = bounds_of(form)[0]
-    for origin in _origins(form, nearest, y):
-        # Dependent equalities may not survive a shift: their rounding stays that of y.
-        with contextlib.suppress(EmptySetError, ProjectionError):
-            shifted = form._replace(b=form.b - form.A.dot(origin))
-            centre = nearest._replace(u=nearest.u - origin)
-            scaled, units = dispatcher.solver(form, False).work.normalized(shifted, centre)
-            for u in nearest_on_face(scaled, (y - origin[form.at]) / units[0], metric.normalised()):
-                u = origin + u * units
-                u[: form.visible] = clip(u[: form.visible], bounds.lower, bounds.upper)
-                for z in (first.z, 0 * first.z):
-                    tied = Answer(u, z, f"{first.route}, then ties")
-                    if solution := dispatcher.accept(form, objective, tied):
+    objective = Objective.of(form, y, metric, 0.0)
+    for origin in _origins(form, objective.y):
+        shifted, moved = form, y
+        if origin is not None:
+            shifted, moved = form._replace(b=form.b - form.A.dot(origin)), y - origin[form.at]
+            dispatcher.last = None
+        tie = _Tie(dispatcher, shifted, moved, metric)
+        for find in (tie.by_extrapolation, tie.by_multipliers, tie.on_face):
+            # Dependent equalities may not survive a shift: their rounding stays that of y.
+            with contextlib.suppress(ProjectionError, *[EmptySetError] * (origin is not None)):
+                for answer in find():
+                    if origin is not None:
+                        answer = answer._replace(u=answer.u + origin)
+                    if solution := dispatcher.accept(form, objective, answer):
                         return solution
     raise ProjectionError(
-        "Could not verify which minimiser is nearest y under this singular metric, as they nearly "
-        "run along a curved boundary. Pass eps > 0, or a positive definite metric."
+        "Could not verify which minimiser is nearest y under this singular metric. The usual cause "
+        "is that they nearly run along a curved boundary. Pass eps > 0, or a definite metric."
     )
 
 
-def _extrapolated(
-    dispatcher: Dispatcher, form: ConicForm, objective: Objective, y: Array, metric: Metric,
-    share: float,
-) -> Solution | None:  # fmt: skip
-    """Richardson's extrapolation from three weights, confirmed under the singular metric itself."""
-    metric, answers = metric.normalised(), []
-    for weight in share * metric.smallest * np.array([3, 2, 1]):
+class _Tie:
+    """Ways to take the limit, from the quickest to the most general. Each yields candidates."""
+
+    def __init__(self, dispatcher: Dispatcher, form: ConicForm, y: Array, metric: Metric) -> None:
+        self._dispatcher, self._form, self._y, self._metric = dispatcher, form, y, metric.normalised()
+        self._objective = Objective.of(form, y, metric, 0.0)
+        smallest = self._metric.smallest
+        self._least_weight = tol.LEAST_NULL_WEIGHT * (smallest if isinstance(metric, Diagonal) else 1)
+        self._weight = max(tol.NULL_WEIGHT * smallest, min(self._least_weight, smallest))
+
+    def by_extrapolation(self) -> Iterator[Answer]:
+        """Richardson's, from three weights, where the projections are smooth in the weight."""
+        answers, y, at = [], self._y, self._form.at
+        for multiple in (3, 2, 1):
+            answers.append(answer := self._project(y, multiple * self._weight))
+            if not answer.moved:
+                yield answer
+        far, middle, near = answers
+        size = peak(near.u[at] - y)
+        rounding = tol.NOISE / tol.NULL_WEIGHT * size + tol.ROUNDING * peak(near.u[at])
+        if peak((far.u - 2 * middle.u + near.u)[at]) > tol.SMOOTH * size + rounding:
+            return
+        u, z = (far[i] - 3 * middle[i] + 3 * near[i] for i in (0, 1))
+        # A proximal step from there cleans it of rounding.
+        self._dispatcher.last = Answer(u, z, near.route)
+        answer = self._proximal_step(u[at], self._weight, Effort.QUICK)
+        if peak((answer.u - u)[at]) <= tol.CONFIRMED * size + rounding:
+            yield _after_ties(answer)
+
+    def by_multipliers(self) -> Iterator[Answer]:
+        """Where the slice that holds the minimisers crosses the set, as it does on a polyhedron.
+
+        With any null weight, a projection is the nearest point of its own slice {H x = constant}.
+        So move y within H's range until its projection is in the minimisers' slice.
+        """
+        at, before, weight = self._form.at, np.inf, self._weight
+        weighted, first = self._dispatcher.last, self._any_minimiser
+        self._dispatcher.last, tolerance = weighted, tol.CONVERGED * max(norm(first.u[at]), norm(self._y))
+        centre = target = self._y + self._metric.range_part(first.u[at] - self._y)
+        for _ in range(tol.TIE_PASSES):
+            answer = self._project(centre, weight, Effort.FULL)
+            miss = self._metric.range_part((first.u - answer.u)[at])
+            if norm(miss) <= tolerance:
+                yield from self._with_multipliers(answer.u, first)
+                return
+            centre, slow, before = centre + miss, norm(miss) > before / 2, norm(miss)
+            if slow:  # on a polyhedron, a smaller weight is faster
+                if self._form.cones.curved or weight < 10 * self._least_weight:
+                    return
+                weight, centre, before = weight / 10, target + (centre - target) / 10, np.inf
+
+    def on_face(self) -> Iterator[Answer]:
+        """Where that slice only touches the set."""
+        form, y, dispatcher, first = self._form, self._y, self._dispatcher, self._any_minimiser
+        nearest = dispatcher.by_solver(form, Objective.of(form, y, Diagonal(np.ones(len(y))), 0.0)).answer
+        if not nearest.moved:  # a member on a curved boundary has no multiplier to expose its face
+            yield nearest
+        bounds, visible = bounds_of(form)[0], slice(form.visible)
+        scaled, units = dispatcher.solver(form, False).work.normalized(form, nearest)
+        for w in nearest_on_face(scaled, y / units[0], self._metric):
+            u = w * units
+            u[visible] = clip(u[visible], bounds.lower, bounds.upper)
+            # A face that was misread leaves out minimisers.
+            if norm(u[form.at] - y) <= (1 + tol.NEAR) * norm(first.u[form.at] - y):
+                yield from self._with_multipliers(u, first)
+
+    @cached_property
+    def _any_minimiser(self) -> Answer:
+        """By proximal steps if the set is flat: its minimisers may run off without end."""
+        form, before = self._form, np.inf
+        x, weight = self._y, self._weight
+        for _ in range(0 if form.cones.curved else tol.TIE_PASSES):
+            answer = self._proximal_step(x, weight, Effort.FULL)
+            drift, x = norm(answer.u[form.at] - x), answer.u[form.at]
+            if weight * drift <= tol.CONVERGED * self._metric.smallest * tol.NULL_WEIGHT * norm(x):
+                return answer
+            if drift > before / 10:
+                weight = max(weight / 10, self._least_weight)
+            before = drift
+        return self._dispatcher.by_solver(form, self._objective).answer
+
+    def _with_multipliers(self, u: Array, first: Answer) -> Iterator[Answer]:
+        """Any minimiser's multipliers serve for all, unless their errors show."""
+        yield (answer := _after_ties(first._replace(u=u)))
+        yield answer._replace(z=np.zeros(len(first.z)))
+        self._dispatcher.last, x = answer, u[self._form.at]
+        polished = self._proximal_step(x, self._weight, Effort.QUICK)
+        if peak(polished.u[self._form.at] - x) <= tol.SETTLED * peak(x):
+            yield _after_ties(polished)
+
+    def _proximal_step(self, x: Array, weight: float, effort: Effort) -> Answer:
+        """The null space pulls towards x, and so not at all if that is a minimiser."""
+        return self._project(x + self._metric.range_part(self._y - x), weight, effort)
+
+    def _project(self, y: Array, null_weight: float, effort: Effort = Effort.QUICK) -> Answer:
+        metric = self._metric
         if isinstance(metric, Diagonal):
-            definite: Metric = Diagonal(np.maximum(metric.weights, weight))
-        elif weight >= tol.LEAST_NULL_WEIGHT:
-            definite = Spectral(metric.basis, metric.spectrum, weight)
+            metric = Diagonal(np.maximum(metric.weights, null_weight))
         else:
-            return None
-        answer = dispatcher.by_solver(form, Objective.of(form, y, definite, 0.0), False).answer
-        if not answer.moved:
-            return dispatcher.accept(form, objective, answer)
-        answers.append(answer)
-    (far, middle, near), visible = answers, slice(form.visible)
-    size = peak(near.u[visible] - objective.y)
-    rounding = tol.NOISE / share * max(peak(near.u[visible]), size)
-    if peak((far.u - 2 * middle.u + near.u)[visible]) > tol.SMOOTH * size + rounding:
-        return None
-    u, z = (far[i] - 3 * middle[i] + 3 * near[i] for i in (0, 1))
-    # A proximal step from there cleans it of rounding, and leaves no force along the null space.
-    dispatcher.last, x = Answer(u, z, near.route), u[form.at]
-    centre = x + metric.range_part(y - x)
-    answer = dispatcher.by_solver(form, Objective.of(form, centre, definite, 0.0), False).answer
-    if peak((answer.u - u)[visible]) > tol.CONFIRMED * size + rounding:
-        return None
-    return dispatcher.accept(form, objective, answer._replace(route="newton, then ties", moved=True))
+            metric = Spectral(metric.basis, metric.spectrum, min(null_weight, metric.smallest))
+        objective = Objective.of(self._form, y, metric, 0.0)
+        return self._dispatcher.by_solver(self._form, objective, effort).answer
 
 
-def _origins(form: ConicForm, nearest: Answer, y: Array) -> list[Array]:
-    """Faces are read against the size of x, so a set far from the origin is first moved to it."""
-    x, origin = nearest.u[form.at], np.zeros(len(nearest.u))
-    curved = peak((form.b - form.A.dot(nearest.u))[form.cones.linear :])
-    if not (curved and peak(x) > tol.DRIFT * max(curved, peak(x - y))):
-        return [origin]
-    return [np.append(nearest.u[: form.visible], origin[form.visible :]), origin]
+def _after_ties(answer: Answer) -> Answer:
+    return answer._replace(route=f"{answer.route}, then ties", moved=True)
+
+
+def _origins(form: ConicForm, y: Array) -> list[Array | None]:
+    """Ties are told against the size of x, so a curved set far from the origin is first moved."""
+    cones = form.cones
+    if not cones.curved:
+        return [None]
+    origin = np.append(y, np.zeros(len(form.cost) - len(y)))
+    slack = form.b - form.A.dot(origin)
+    local = max(peak(slack[: cones.equalities]), peak(slack[cones.linear :]))
+    if not 0 < tol.DRIFT * local < peak(y):
+        return [None]
+    origin[: len(y)] -= local
+    return [origin, None]

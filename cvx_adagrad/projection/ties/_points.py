@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 from ..._arrays import Array, peak
+from ...errors import EmptySetError, ProjectionError
 from ...metrics import Metric
 from .. import _tolerances as tol
 from .._dispatch import Dispatcher
 from .._form import ConicForm, add_up
 from .._objective import Answer, Objective
+from ..solver import Effort
 
 
 class Point(NamedTuple):
@@ -29,7 +31,11 @@ class Point(NamedTuple):
 
 def minimiser(form: ConicForm, y: Array, metric: Metric, start: Point | None = None) -> Point:
     dispatcher, objective = Dispatcher(form), Objective.of(form, y, metric, 0.0)
+    effort = Effort.CENTRAL if start is None else Effort.FULL
     if start is not None:
         dispatcher.last = Answer(start.u, start.z / objective.unit, "")
-    u, z = dispatcher.by_solver(form, objective).answer[:2]
+    try:
+        u, z = dispatcher.by_solver(form, objective, effort).answer[:2]
+    except EmptySetError as error:  # which says nothing about the user's set
+        raise ProjectionError from error
     return Point(u, form.cones.project(form.b - form.A.dot(u)), z * objective.unit)

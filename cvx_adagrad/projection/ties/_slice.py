@@ -8,7 +8,7 @@ from ..cones import Product
 
 
 class Slice:
-    """Constraints with their equalities eliminated: u = origin + basis @ w, and w = 0 is a member.
+    """Constraints with their equalities eliminated: u = origin + basis @ (w - 1), for a member origin.
 
     The equalities of a tie are dependent, which costs a solver accuracy. In w there are none, and
     its first coordinates are orthonormal ones for x. Mostly there are none of those either, as the
@@ -31,14 +31,16 @@ class Slice:
         live = (peaks > blur) & (np.arange(cones.size) >= cones.equalities)
         curved = [cone.select(live[block[:, 0]]) for cone, block in cones.curved_rows()]
         cones = Product(0, int(live[: cones.linear].sum()), curved)
-        A, b = Entries.of(rows[live] / peaks[live, None]), slack[live] / peaks[live]
+        rows = rows[live] / peaks[live, None]
+        # Around 1 rather than 0, so that w has the size against which the slack was computed.
+        A, b = Entries.of(rows), slack[live] / peaks[live] + rows.sum(axis=1)
         self.form = ConicForm(A, b, cones, np.arange(rank), rank, np.zeros(len(free.T)))
 
     def coordinates(self, y: Array) -> Array:
-        return (y - self._origin[self._at]) @ self._axes
+        return (y - self._origin[self._at]) @ self._axes + 1
 
     def point(self, w: Array) -> Array:
-        return self._origin + self._basis @ w
+        return self._origin + self._basis @ (w - 1)
 
 
 def _null_space(rows: Matrix, blur: float) -> Array:
