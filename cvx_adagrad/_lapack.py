@@ -20,7 +20,7 @@ from ._arrays import Array
 from ._native import jit
 
 # Not Python ints, for each of which Numba would compile its callee again.
-PLAIN, TRANSPOSED, UPPER, VECTORS, THIN = (np.int8(ord(letter)) for letter in "NTUVS")
+PLAIN, TRANSPOSED, LOWER, UPPER, VECTORS, THIN = (np.int8(ord(letter)) for letter in "NTLUVS")
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -60,6 +60,7 @@ dgemv = _routine(cython_blas, "dgemv")
 dgesdd = _routine(cython_lapack, "dgesdd")
 dlaed9 = _routine(cython_lapack, "dlaed9")
 dsyevd = _routine(cython_lapack, "dsyevd")
+dsyrk = _routine(cython_blas, "dsyrk")
 
 
 @jit

@@ -1,5 +1,7 @@
 """Compiled loops over whole vectors. Numba's own array expressions allocate, and compile slowly."""
 
+import numpy as np
+
 from ._arrays import Array
 from ._native import jit, jit_sum
 
@@ -33,9 +35,9 @@ def dot(x: Array, y: Array) -> float:
 
 @jit
 def largest(x: Array) -> float:
-    """The largest magnitude. It overlooks NaN."""
-    # Two maxima at a time, as each comparison waits for the one before it.
-    even, odd = 0.0, abs(x[len(x) - 1]) if len(x) else 0.0
-    for i in range(len(x) // 2):
-        even, odd = max(even, abs(x[2 * i])), max(odd, abs(x[2 * i + 1]))
-    return max(even, odd)
+    """The largest magnitude, or NaN if there is one."""
+    # Magnitudes are ordered as their bits are, and a maximum of integers can be vectorised.
+    bits = 0
+    for i in range(len(x)):
+        bits = max(bits, np.float64(abs(x[i])).view(np.int64))
+    return np.int64(bits).view(np.float64)

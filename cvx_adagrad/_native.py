@@ -69,16 +69,19 @@ def jit_sum(function: F) -> F:
 def entry(function: F) -> F:
     """A compiled function that Python calls, with the types of its annotations."""
 
-    @functools.cache
-    def dispatcher() -> Any:
+    def first_call(*arguments: Any) -> Any:
+        nonlocal target
         compiled = numba.njit(**_OPTIONS, nogil=True, no_cfunc_wrapper=True)(function)
         _compile(compiled, lambda: compiled.compile(_signature(function)))
         compiled.disable_compile()
-        return compiled
+        target = compiled
+        return compiled(*arguments)
+
+    target = first_call
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        return dispatcher()(*arguments)
+        return target(*arguments)
 
     return typing.cast(F, call)
 

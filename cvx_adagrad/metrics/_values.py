@@ -6,8 +6,10 @@ from typing import TypeAlias
 import numpy as np
 
 from .. import _limits
-from .._arrays import Array, norm
-from .._native import Input, entry
+from .._arrays import Array
+from .._lapack import LOWER, PLAIN, TRANSPOSED, dgemv, dsyrk
+from .._loops import largest
+from .._native import Input, InputTable, Table, entry
 from ..errors import SizeLimitError
 
 
@@ -65,11 +67,9 @@ class Diagonal:
 
 @entry
 def _descend(x: Input, eta: float, g: Input, weights: Input, y: Array) -> bool:
-    finite = True
     for j in range(len(x)):
         y[j] = x[j] - eta * (g[j] / weights[j] if weights[j] else 0.0)
-        finite &= abs(y[j]) < math.inf
-    return finite
+    return largest(y) < math.inf
 
 
 class Spectral:
@@ -79,7 +79,7 @@ class Spectral:
     memory until `array` is called.
     """
 
-    __slots__ = ("_matrix", "basis", "floor", "singular", "spectrum", "thin")
+    __slots__ = ("_matrix", "basis", "floor", "largest", "singular", "smallest", "spectrum", "thin")
 
     def __init__(
         self, basis: Array, spectrum: Array, floor: float, matrix: Array | None = None
@@ -88,15 +88,9 @@ class Spectral:
         self.spectrum, self.floor, self._matrix = spectrum, floor, matrix
         self.thin: bool = len(basis) < basis.shape[1]
         self.singular: bool = self.thin and floor == 0
-
-    @property
-    def largest(self) -> float:
-        return self.spectrum.item(-1) if len(self.spectrum) else self.floor
-
-    @property
-    def smallest(self) -> float:
+        self.largest: float = spectrum.item(-1) if len(spectrum) else floor
+        self.smallest: float = (self.thin and floor) or (spectrum.item(0) if len(spectrum) else 0.0)
         """The smallest eigenvalue that is not zero."""
-        return self.floor if self.thin and self.floor else self.spectrum.item(0)
 
     @property
     def trace(self) -> float:
@@ -121,8 +115,8 @@ class Spectral:
 
     def descend(self, x: Array, eta: float, g: Array) -> Array | None:
         """x - eta pinv(H) g, or None if that overflows."""
-        y = x - eta * self.solve(g)
-        return y if math.isfinite(norm(y)) else None
+        y = np.empty(len(x))
+        return y if _descend_in_basis(x, eta, g, self.basis, self.spectrum, y, np.empty(len(self.basis))) else None
 
     def solve_anywhere(self, v: Array) -> Array:
         """pinv(H) v, for any v."""
@@ -147,13 +141,38 @@ class Spectral:
         if self._matrix is None:
             size = self.basis.shape[1]
             check_dense_size(size)
-            floor = self.floor if self.thin else 0.0
-            root = self.basis.T * np.sqrt(self.spectrum - floor)
-            matrix = root.dot(root.T)
-            if floor:
-                matrix.ravel()[:: size + 1] += floor
+            matrix, floor = np.empty((size, size)), self.floor if self.thin else 0.0
+            _compose(self.basis, self.spectrum, floor, matrix, np.empty(self.basis.shape))
             self._matrix = matrix
         return self._matrix
+
+
+@entry
+def _descend_in_basis(
+    x: Input, eta: float, g: Input, basis: InputTable, spectrum: Input, y: Array, along: Array
+) -> bool:
+    rank, size = basis.shape
+    dgemv(TRANSPOSED, size, rank, 1.0, basis, size, g, 1, 0.0, along, 1)
+    for i in range(rank):
+        along[i] /= spectrum[i]
+    for j in range(size):
+        y[j] = x[j]
+    dgemv(PLAIN, size, rank, -eta, basis, size, along, 1, 1.0, y, 1)
+    return largest(y) < math.inf
+
+
+@entry
+def _compose(basis: InputTable, spectrum: Input, floor: float, matrix: Table, root: Table) -> None:
+    rank, size = basis.shape
+    for i in range(rank):
+        scale = math.sqrt(max(spectrum[i] - floor, 0.0))
+        for j in range(size):
+            root[i, j] = scale * basis[i, j]
+    dsyrk(LOWER, PLAIN, size, rank, 1.0, root, size, 0.0, matrix, size)
+    for i in range(size):
+        matrix[i, i] += floor
+        for j in range(i):
+            matrix[i, j] = matrix[j, i]
 
 
 Metric: TypeAlias = Diagonal | Spectral

@@ -6,7 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._arrays import Array, Indices, Mask, Matrix
+from .._native import Index, index
 from .cones import Product
+
+LEAST_RUN = 16  # consecutive entries that are worth a vectorised loop
 
 
 class Entries(NamedTuple):
@@ -77,6 +80,14 @@ def runs(firsts: Indices, counts: Indices) -> Indices:
     """The ranges of these lengths that begin at `firsts`, end to end."""
     starts = starts_of(counts)
     return np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(counts)
+
+
+def run_ends(starts: Indices, columns: Indices) -> Index:
+    """Per row, the end of its first entries if they are many and in consecutive columns."""
+    breaks = np.append((np.diff(columns) != 1).nonzero()[0] + 1, len(columns))
+    firsts = starts[:-1]
+    ends = np.minimum(breaks[breaks[:-1].searchsorted(firsts, "right")], starts[1:])
+    return index(np.where(ends - firsts >= LEAST_RUN, ends, firsts))
 
 
 def add_up(index: Indices, values: Array, size: int) -> Array:

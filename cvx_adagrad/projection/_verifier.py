@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import EPS, Array
-from .._loops import copy, largest
-from .._native import Index, Input, Struct, entry, index, invoke, jit
+from .._loops import axpy, copy, largest
+from .._native import Index, Input, Struct, entry, index, invoke, jit, jit_sum
 from . import _tolerances as tol
-from ._form import ConicForm, starts_of
+from ._form import ConicForm, run_ends, starts_of
 from ._objective import NONE, Answer, Objective
 from ._sizes import Sizes, natural_sizes
 from .cones import Batch
@@ -51,6 +51,7 @@ class Verdict(NamedTuple):
 class _Workspace(Struct):
     starts: Index  # A, by rows
     columns: Index
+    run_ends: Index
     equalities: int
     linear: int
     blocks: Index
@@ -78,7 +79,8 @@ class Verifier:
         (m, n), cones = form.A.shape, form.cones
         magnitude, v, s, z = np.zeros((4, m - cones.linear))
         self._work = _Workspace(
-            starts=index(starts_of(form.A.row_counts())),
+            starts=index(starts := starts_of(form.A.row_counts())),
+            run_ends=run_ends(starts, form.A.column),
             columns=index(form.A.column),
             equalities=cones.equalities,
             linear=cones.linear,
@@ -172,7 +174,11 @@ def _residuals(
     primal, hidden, doubts = 0.0, 0.0, 0
     for i in range(len(b)):
         s, magnitude, multiplier = b[i], abs(b[i]), z[i]
-        for p in range(starts[i], starts[i + 1]):
+        start, end = starts[i], work.run_ends[i]
+        if start < end:
+            value, extent = _dense_row(work, values[start:end], u, columns[start], multiplier)
+            s, magnitude = s - value, magnitude + extent
+        for p in range(end, starts[i + 1]):
             j, a = columns[p], values[p]
             s, magnitude = s - a * u[j], magnitude + abs(a) * size[j]
             force[j], terms[j] = force[j] + a * multiplier, terms[j] + abs(a * multiplier)
@@ -205,6 +211,18 @@ def _residuals(
     return work.primal, dual, complementarity, (hidden + work.gap) / (energy + tol.TINY)
 
 
+@jit_sum
+def _dense_row(work: _Workspace, row: Input, u: Input, first: int, z: float) -> tuple[float, float]:
+    """The same sums for entries in consecutive columns."""
+    size, force, terms, u = work.size[first:], work.force[first:], work.force_terms[first:], u[first:]
+    value, magnitude = 0.0, 0.0
+    for j in range(len(row)):
+        value, magnitude = value + row[j] * u[j], magnitude + abs(row[j]) * size[j]
+    for j in range(len(row) if z else 0):
+        force[j], terms[j] = force[j] + row[j] * z, terms[j] + abs(row[j] * z)
+    return value, magnitude
+
+
 @jit
 def _judge_cones(work: _Workspace, values: Input, z: Input, spread: float) -> None:
     """With rows divided by their terms: s is in the cone, and is the projection of s - z."""
@@ -222,25 +240,33 @@ def _judge_cones(work: _Workspace, values: Input, z: Input, spread: float) -> No
             product += z[i] * (slack[i - linear] / spread)
         work.gap += abs(product) + EPS * (push / spread)
         for i in range(blocks[k], blocks[k + 1]):
-            slack[i - linear] /= magnitude[i - linear]
-            v[i - linear] = slack[i - linear]
+            rounding = tol.FLOOR * push / magnitude[i - linear]
             for p in range(starts[i], starts[i + 1]):
-                terms[columns[p]] += tol.FLOOR * abs(values[p]) * push / magnitude[i - linear]
-    for turn in range(2):
-        for k in range(len(work.batches)):
-            invoke(work.batches[k].split, work.batches[k], tol.SMOOTHING_FLOOR)
-        for i in range(len(v)):
-            v[i] = projected[i] - slack[i]
-            work.gap += 0 * v[i]
-        if turn:
-            work.complementarity = largest(v)
-            return
-        work.primal = max(work.primal, largest(v))
-        for k in range(len(blocks) - 1):
-            share = 0.0
-            for i in range(blocks[k], blocks[k + 1]):
-                for p in range(starts[i], starts[i + 1]):
-                    bound = magnitude[i - linear] * terms[columns[p]]
-                    share = max(share, abs(values[p]) / bound if bound else 0.0)
-            for i in range(blocks[k], blocks[k + 1]):
-                v[i - linear] = slack[i - linear] - tol.FLOOR * share * z[i] * magnitude[i - linear]
+                terms[columns[p]] += rounding * abs(values[p])
+    # z is measured by its largest share of any entry of the gradient.
+    for j in range(len(terms)):
+        work.size[j] = 1 / terms[j] if terms[j] > tol.TINY else 0.0
+    for k in range(len(blocks) - 1):
+        share = 0.0
+        for i in range(blocks[k], blocks[k + 1]):
+            row = 0.0
+            for p in range(starts[i], starts[i + 1]):
+                row = max(row, abs(values[p]) * work.size[columns[p]])
+            share = max(share, tol.FLOOR * row / magnitude[i - linear])
+        for i in range(blocks[k] - linear, blocks[k + 1] - linear):
+            slack[i] /= magnitude[i]
+            v[i] = slack[i] - share * z[linear + i] * magnitude[i]
+    distance = work.complementarity = _distance_to_projection(work)
+    if distance > tol.ROUNDING:  # otherwise it will do as a bound on the violation
+        copy(slack, v)
+        distance = _distance_to_projection(work)
+    work.primal, work.gap = max(work.primal, distance), work.gap + 0 * work.complementarity
+
+
+@jit
+def _distance_to_projection(work: _Workspace) -> float:
+    """From the curved rows' slack to the projection of v."""
+    for k in range(len(work.batches)):
+        invoke(work.batches[k].split, work.batches[k], tol.SMOOTHING_FLOOR)
+    axpy(-1.0, work.slack[work.linear :], work.s)
+    return largest(work.s)

@@ -57,8 +57,9 @@ def restart(state: Newton, cones: Product, centre: Array) -> tuple[bool, str]:
         raise UnboundedSetError("The set is unbounded in this direction.")
     if "Infeasible" in status:
         return False, status
-    state.u[:], state.v[:], state.steps = centre + du, slack - A @ du - z, 0
-    state.v[: cones.equalities] = -z[: cones.equalities]
+    state.u[:], state.s[:], state.z[:] = centre + du, slack - A @ du, z
+    state.s[: cones.equalities] = 0
+    state.v[:] = state.s - z
     return True, status
 
 

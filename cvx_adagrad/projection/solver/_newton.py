@@ -54,6 +54,7 @@ class Newton(Struct):
     stalls: int
     brake: float  # the factor by which slow convergence has cut the least regularisation
     most_zoom: float
+    reuse: int  # whether the next step keeps the factors of the last
     bold: int
     stops_if_faint: int
     tolerance: float
@@ -69,9 +70,7 @@ class Newton(Struct):
 @jit
 def evaluate(state: Newton, mu: float) -> None:
     """Split v, and find the residuals of both equations."""
-    system, u, v, s, z = state.system, state.u, state.v, state.s, state.z
-    force, gap, offset = system.force, system.gap, state.offset
-    starts, columns, values = system.starts, system.columns, system.values
+    system, v, s, z = state.system, state.v, state.s, state.z
     for i in range(state.equalities):
         s[i], z[i] = 0.0, -v[i]
     signed, slack, push = v[state.equalities : system.linear], s[state.equalities :], z[state.equalities :]
@@ -79,7 +78,14 @@ def evaluate(state: Newton, mu: float) -> None:
         slack[i], push[i] = smooth_parts(signed[i], mu * mu)
     for k in range(len(state.batches)):
         invoke(state.batches[k].split, state.batches[k], mu)
+    _find_residuals(state)
 
+
+@jit
+def _find_residuals(state: Newton) -> None:
+    system, u, v, s, z = state.system, state.u, state.v, state.s, state.z
+    force, gap, offset = system.force, system.gap, state.offset
+    starts, columns, values = system.starts, system.columns, system.values
     copy(state.cost, force)
     for j in range(len(offset)):
         offset[j] = u[j] - state.y[j]
@@ -90,8 +96,11 @@ def evaluate(state: Newton, mu: float) -> None:
         for j in range(len(offset)):
             force[j] += system.diagonal[j] * offset[j]
     for i in range(len(v)):
-        total, multiplier = s[i] - state.b[i], z[i]
-        for p in range(starts[i], starts[i + 1]):
+        total, multiplier, start, end = s[i] - state.b[i], z[i], starts[i], system.run_ends[i]
+        if start < end:
+            total += dot(values[start:end], u[columns[start] :])
+            axpy(multiplier, values[start:end], force[columns[start] :])
+        for p in range(end, starts[i + 1]):
             total += values[p] * u[columns[p]]
             force[columns[p]] += values[p] * multiplier
         gap[i] = total
@@ -125,14 +134,20 @@ def _evaluate_exactly(state: Newton) -> None:
 def iterate(state: Newton, count: int) -> int:
     """At most `count` more steps. Returns RUNNING, or why it stopped."""
     if state.steps == 0:
-        evaluate(state, tol.SMOOTHING_FLOOR)
-        state.mu = max(tol.FIRST_SMOOTHING * state.residual, tol.LEAST_SMOOTHING)
-        state.bound, state.stalls, state.brake = 0.0, 0, 1.0
+        # The start's own s and z give the residual, unless they are far from their cones.
+        _find_residuals(state)
+        for _ in range(2):
+            state.mu = max(tol.FIRST_SMOOTHING * state.residual, tol.LEAST_SMOOTHING)
+            evaluate(state, state.mu)
+            if tol.FIRST_SMOOTHING * state.residual < 3 * state.mu:
+                break
+        state.bound, state.stalls, state.brake, state.reuse = 0.0, 0, 1.0, False
         state.best = state.step = state.error = math.inf
-        evaluate(state, state.mu)
     for _ in range(count):
         aim = min(tol.SMOOTHING_RATE, 3 * state.residual) * max(state.residual, state.mu)
         aim = max(min(state.mu, aim), tol.LEAST_SMOOTHING)
+        if state.reuse:
+            aim = state.mu
         _find_direction(state, 1 - aim / state.mu)
         _search_line(state, aim)
         status = _assess(state)
@@ -156,13 +171,14 @@ def _find_direction(state: Newton, fall: float) -> None:
     share = max(share, tol.LEAST_REGULARIZATION * state.brake)
     dual_regularization = max(min(share / middle, tol.MOST_REGULARIZATION), min(tol.STALLED_REGULARIZATION / weakest, tol.SHORT_STEP))
 
-    fill(system.weights, 1.0)
-    for i in range(system.linear):
-        system.weights[i] = z[i] / s[i] if i >= state.equalities else math.inf
-    for k in range(len(state.batches)):
-        if state.batches[k].linearize:
-            invoke(state.batches[k].linearize, state.batches[k], state.mu)
-    _system.factor(system, dual_regularization, share * min(middle, 1.0))
+    if not state.reuse:
+        fill(system.weights, 1.0)
+        for i in range(system.linear):
+            system.weights[i] = z[i] / s[i] if i >= state.equalities else math.inf
+        for k in range(len(state.batches)):
+            if state.batches[k].linearize:
+                invoke(state.batches[k].linearize, state.batches[k], state.mu)
+        _system.factor(system, dual_regularization, share * min(middle, 1.0))
     axpy(-2 * fall, s, system.gap)
     axpy(-2 * fall, system.extra, system.gap[len(s) :])
     if len(state.krylov):
@@ -185,8 +201,9 @@ def _search_line(state: Newton, aim: float) -> None:
     copy(v, state.last_v)
     state.bound = max(state.residual + mu, tol.MERIT_MEMORY * state.bound)
     # A short step along a curved boundary leaves it by its square, however right it is.
+    noise = max(tol.NOISE * largest(u), tol.CONVERGED)
     stride = max(largest(du[: len(u)]), largest(state.dv))
-    excused = max(min(stride, 1.0 if state.bold else tol.SHORT_STEP) ** 2, tol.CONVERGED)
+    excused = max(min(stride, 1.0 if state.bold else tol.SHORT_STEP) ** 2, noise)
     for _ in range(tol.BACKTRACKS):
         length /= 2
         for j in range(len(u)):
@@ -204,6 +221,9 @@ def _search_line(state: Newton, aim: float) -> None:
 @jit
 def _assess(state: Newton) -> int:
     """Decide whether to stop, and adapt the scaling to how the iteration is going."""
+    if tol.LEAST_SMOOTHING < state.mu < tol.NEEDLESS_SMOOTHING and state.residual < tol.NEARLY_CONVERGED:
+        state.mu = tol.LEAST_SMOOTHING
+        evaluate(state, state.mu)
     system, visible, merit = state.system, len(state.y), state.residual + state.mu
     reach, last_step, last_error = largest(state.u[:visible]), state.step, state.error
     size = max(reach, 1.0)
@@ -225,6 +245,9 @@ def _assess(state: Newton) -> int:
     if error <= tol.NEARLY_CONVERGED and state.stalls >= 2 and merit <= 2 * state.best:
         if state.mu <= tol.CONVERGED * size or error <= tol.RESIDUAL:
             return CONVERGED
+    # Once the Jacobian has settled, its factors are good for one more step.
+    state.reuse = not state.reuse and state.mu <= tol.LEAST_SMOOTHING and error * error <= tol.CONVERGED * last_error
+    state.reuse &= error < tol.SHORT_STEP * last_error and last_error < tol.SHORT_STEP
     if error < reach < state.least_reach or reach > state.most_reach:
         return DRIFTED
     if error > 0.1 * last_error and error < tol.SHORT_STEP:

@@ -66,18 +66,23 @@ def scale(
     for j in range(visible):
         diagonal[j] /= energy
     for i in range(len(hessian)):
-        factor = columns[i] / energy
+        factor, inverse = columns[i] / energy, 1 / max(largest_weight, tol.TINY)
         for j in range(visible):
-            system.hessian[i, j] = hessian[i, j] / largest_weight * columns[j] * factor
+            system.hessian[i, j] = hessian[i, j] * inverse * columns[j] * factor
 
     # Rows get length 1, and a curved block's rows have that on average.
     linear, blocks = system.linear, scaling.blocks
     for i in range(len(b)):
-        slack, row = b[i] / length, scaled[starts[i] : starts[i + 1]]
-        for p in range(starts[i], starts[i + 1]):
+        slack, squares, start, end = b[i] / length, 0.0, starts[i], system.run_ends[i]
+        if start < end:
+            run, source, factors = scaled[start:end], values[start:], columns[indices[start] :]
+            for p in range(len(run)):
+                run[p] = source[p] * factors[p]
+            slack, squares = slack - dot(run, state.u[indices[start] :]), dot(run, run)
+        for p in range(end, starts[i + 1]):
             scaled[p] = values[p] * columns[indices[p]]
-            slack -= scaled[p] * state.u[indices[p]]
-        state.v[i], rows[i] = slack, math.sqrt(dot(row, row))
+            slack, squares = slack - scaled[p] * state.u[indices[p]], squares + scaled[p] ** 2
+        state.v[i], rows[i] = slack, math.sqrt(squares)
         if i < linear:
             extent = max(rows[i], slack / tol.LOOSE if i >= state.equalities else 0.0)
             rows[i] = 1 / extent if extent else 1.0
@@ -90,11 +95,13 @@ def scale(
         for i in range(blocks[k], blocks[k + 1]):
             rows[i] = 1 / (extent * scaling.magnitudes[i - linear])
     for i in range(len(b)):
+        factor = rows[i]
         for p in range(starts[i], starts[i + 1]):
-            scaled[p] *= rows[i]
+            scaled[p] *= factor
         state.b[i] = b[i] / length * rows[i]
-        slack = state.v[i] * rows[i] if i >= state.equalities else 0.0
-        state.v[i] = slack - z[i] / (length * energy * rows[i])
+        state.s[i] = state.v[i] * rows[i] if i >= state.equalities else 0.0
+        state.z[i] = z[i] / (length * energy * rows[i])
+        state.v[i] = state.s[i] - state.z[i]
     state.steps = 0
 
 
@@ -110,7 +117,8 @@ def unscale(
     system, visible, length = state.system, len(y), scaling.length
     size = max(largest(state.u[:visible]), 1.0)
     finished = state.error <= tol.NEARLY_CONVERGED
-    evaluate(state, tol.SMOOTHING_FLOOR if finished else state.mu)
+    if finished and state.mu > tol.LEAST_SMOOTHING:
+        evaluate(state, tol.LEAST_SMOOTHING)
     unmoved = finished and largest(state.cost) == 0
     for j in range(len(u)):
         u[j] = 0.0 if abs(state.u[j]) <= tol.NOISE else state.u[j] * scaling.columns[j] * length
@@ -118,7 +126,8 @@ def unscale(
         moved = abs(state.offset[j]) * max(scaling.columns[j] / scaling.sizes[j], 1.0)
         unmoved = unmoved and moved <= tol.UNMOVED + tol.NOISE * size
     for i in range(len(z)):
-        negligible = unmoved or abs(state.z[i]) <= tol.SMOOTHING_FLOOR
+        slack = finished and state.equalities <= i < system.linear and state.v[i] >= 0
+        negligible = unmoved or slack or abs(state.z[i]) <= tol.NOISE * tol.NEEDLESS_SMOOTHING
         z[i] = 0.0 if negligible else state.z[i] * scaling.rows[i] * scaling.energy * length / state.zoom
     for j in range(visible if unmoved else 0):
         u[j] = y[j]

@@ -12,8 +12,8 @@ from .._form import runs, starts_of
 from ._ldl import PANEL, Factors
 
 _DENSE_DEGREE = 10  # times the root of the size: a node with more neighbours goes last, as in AMD
-_TAIL_DENSITY = 0.7  # the tail starts at the first column that is this full
-_LEAST_TAIL = 12  # a smaller one is not worth a call to BLAS
+_TAIL_DENSITY = 0.9  # the tail starts at the first column that is this full
+_LEAST_TAIL = 8  # a smaller one is not worth a call to BLAS
 _WIDE = 0.25  # the share of the tail from which a column's update of it is a dense one
 
 
@@ -25,59 +25,67 @@ class Symbolic:
 
     def __init__(self, size: int, edges: tuple[Indices, Indices], last: Indices, spare: int) -> None:
         order, bound = _order(size, *edges, last)
-        self.position = np.empty(size, np.intp)
-        self.position[order] = np.arange(size)
-        ends = self.position[edges[0]], self.position[edges[1]]
-        later, earlier = np.maximum(*ends), np.minimum(*ends)
-        by_row = sp.csr_array((np.ones(len(later), bool), (later, earlier)), (size, size))
-        graph = index(by_row.indptr), index(by_row.indices)
-
-        counts = np.ones(bound, np.uint32)
-        _row_subtrees(*graph, counts, counts[:0], np.empty(bound, np.uint32), counts.copy())
+        graph, counts = self._arrange(order, edges), np.ones(bound, np.uint32)
+        _row_subtrees(*graph, counts, counts[:0], *np.empty((2, bound), np.uint32))
         full = (counts >= _TAIL_DENSITY * (size - np.arange(bound))).nonzero()[0]
         lead = int(full[0]) if len(full) else bound
         if size - lead < _LEAST_TAIL and bound == size:
             lead = size
+        if lead < bound:  # the tail's order is free, and this one keeps dense rows contiguous
+            order[lead:bound].sort()
+            graph = self._arrange(order, edges)
         starts, tail = starts_of(counts[:lead]), size - lead
         rows, column = np.empty(starts[-1], np.uint32), np.arange(lead).repeat(counts[:lead])
         rows[starts[:-1]] = np.arange(lead)
         _row_subtrees(*graph, index(starts[:-1] + 1), rows, *np.empty((2, lead), np.uint32))
 
-        inner = (rows < lead) & (rows != column)
-        places = inner.nonzero()[0]
+        inner = np.bincount(column[rows < lead], minlength=lead)
+        is_wide = counts[:lead] - inner >= max(_WIDE * tail, 1)
+        sparse = (rows < lead) | ~is_wide[column]
+        rows, column, slots = rows[sparse], column[sparse], starts_of(is_wide)
+        starts = starts_of(np.where(is_wide, inner, counts[:lead]))
+        places = ((rows < lead) & (rows != column)).nonzero()[0]
         places = places[rows[places].argsort(kind="stable")]
-        in_tail = starts[:-1] + 1 + np.bincount(column[places], minlength=lead)
-        wide = max(math.ceil(_WIDE * tail), 4)
-        room = int(np.count_nonzero(starts[1:] - in_tail >= wide))
-        self._keys, self._size, self._lead = column * size + rows, size, lead
-        self.sparse_end, self.tail_start = len(rows), len(rows) + room * tail
-        self.spare_start = self.tail_start + tail * tail
+        self._keys, self._lead, self._tail = column * size + rows, lead, tail
+        # Per node, the row of the dense storage that holds its entries in the tail, or -1.
+        self._slots = np.append(np.where(is_wide, slots[:-1], -1), slots[-1] + np.arange(tail))
+        self.spare_start = len(rows) + (slots[-1] + tail) * tail
         self.storage: Array = np.zeros(self.spare_start + spare)
+        dense = self.storage[len(rows) : self.spare_start].reshape(slots[-1] + tail, tail)
         self.factors = Factors(
             values=self.storage[: len(rows)],
             starts=index(starts),
             rows=rows,
-            in_tail=index(in_tail),
+            in_tail=index(starts[:-1] + inner),
+            slots=index(slots),
             update_starts=index(starts_of(np.bincount(rows[places], minlength=lead))),
             update_columns=index(column[places]),
             update_places=index(places),
-            wide=wide,
-            dense=self.storage[len(rows) : self.spare_start].reshape(room + tail, tail),
-            panel=np.empty((room + tail, PANEL)),
+            wide=dense[: slots[-1]],
+            tail=dense[slots[-1] :],
             least=np.empty(size),
             inverse=np.empty(size),
-            dense_inverse=np.empty(room + tail),
             where=np.empty(size, np.uint32),
+            packed=np.empty((slots[-1], tail)),
+            panel=np.empty((tail, PANEL)),
         )
 
     def place(self, first: Indices, second: Indices) -> Indices:
         """Where in `storage` the entries between these nodes are."""
         ends, lead = (self.position[first], self.position[second]), self._lead
         row, column = np.maximum(*ends), np.minimum(*ends)
-        places = self.tail_start + (column - lead) * (self._size - lead) + row - lead
-        sparse = (column < lead).nonzero()[0]
-        places[sparse] = self._keys.searchsorted(column[sparse] * self._size + row[sparse])
+        places = len(self._keys) + self._slots[column] * self._tail + row - lead
+        sparse = ((row < lead) | (self._slots[column] < 0)).nonzero()[0]
+        places[sparse] = self._keys.searchsorted(column[sparse] * len(self.position) + row[sparse])
         return places
+
+    def _arrange(self, order: Indices, edges: tuple[Indices, Indices]) -> tuple[Index, Index]:
+        """Take this order, and return the lower triangle in it, by rows."""
+        self.position = np.empty(len(order), np.intp)
+        self.position[order] = np.arange(len(order))
+        ends = self.position[edges[0]], self.position[edges[1]]
+        later, earlier = np.maximum(*ends), np.minimum(*ends)
+        return index(starts_of(np.bincount(later, minlength=len(order)))), index(earlier[later.argsort()])
 
 
 def _order(size: int, first: Indices, second: Indices, last: Indices) -> tuple[Indices, int]:

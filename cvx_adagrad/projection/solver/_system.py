@@ -8,10 +8,10 @@ short are added to P at once. Long ones would fill it, so they get a row and a c
 import numpy as np
 
 from ..._arrays import Array, Indices
-from ..._loops import copy, fill
+from ..._loops import axpy, copy, dot, fill
 from ..._native import Index, Struct, Table, index, jit
 from .. import _tolerances as tol
-from .._form import ConicForm, runs, starts_of
+from .._form import LEAST_RUN, ConicForm, run_ends, runs, starts_of
 from ..cones import Batch, Product, batch_of
 from . import _ldl
 from ._symbolic import Symbolic, pairs
@@ -22,6 +22,7 @@ _SHORT_ROW, _SHORT_DIRECTION = 3, 6  # entries
 class System(Struct):
     starts: Index  # the scaled A by rows, with a unit row for each extra variable of the cones
     columns: Index
+    run_ends: Index
     values: Array
     linear: int  # rows, each of which is its own direction
     diagonal: Array  # the scaled P: its diagonal, or else all of its visible part
@@ -29,15 +30,14 @@ class System(Struct):
     regularized: int  # the first column from which all have a proximal term
     direction_starts: Index  # the cones' directions, as sparse rows
     direction_rows: Index
-    directions: Array
+    directions: Array  # and then the 1 that is a linear row's direction
     weights: Array
     extra: Array  # the extra variables that go with s
     factors: _ldl.Factors
     storage: Array  # of the factors, and then of the short rows
-    sparse_end: int
-    tail_start: int
     hessian_start: int
-    places: Index  # in `storage`: of each entry of a linear row, and then of each product in q' A
+    products: Index  # that make up the rows q' A: the places of a q, of an entry of A, and of the sum
+    product_runs: Index  # the same, and a count of consecutive entries of A
     diagonal_places: Index  # of each column, and then of each long row
     nodes: Index  # and their positions in the factors
     long: Index
@@ -67,7 +67,8 @@ def analyse(
 
     # The entries of the rows q' A, and the one to which each product of q and A belongs.
     products = (linear + direction).repeat(lengths[row]) * size
-    products += columns[runs(starts[row], lengths[row])]
+    sources = runs(starts[row], lengths[row])
+    products += columns[sources]
     keys, sums = np.unique(products, return_inverse=True)
     plain = starts[linear]
     owner = np.append(A.row[:plain], keys // size)
@@ -90,25 +91,30 @@ def analyse(
     places[in_short] = symbolic.spare_start + np.arange(len(short_columns))
     places[~in_short] = symbolic.place(long_columns, long_nodes)
     diagonal_places = symbolic.place(each, each)
+    single, in_runs = _in_runs(
+        np.append(np.full(plain, len(row)), np.arange(len(row)).repeat(lengths[row])),
+        np.append(np.arange(plain), sources),
+        np.append(places[:plain], places[plain:][sums]),
+    )
 
     system = System(
         starts=index(starts),
         columns=index(columns),
+        run_ends=run_ends(starts, columns),
         values=np.ones(len(columns)),
         linear=linear,
         diagonal=np.zeros(size),
         hessian=np.zeros((visible, visible) if dense_metric else (0, 0)),
         direction_starts=index(starts_of(np.bincount(direction))),
         direction_rows=index(row),
-        directions=np.ones(len(row)),
+        directions=np.ones(len(row) + 1),
         weights=np.ones(count),
         extra=np.zeros(extra),
         factors=symbolic.factors,
         storage=symbolic.storage,
-        sparse_end=symbolic.sparse_end,
-        tail_start=symbolic.tail_start,
         hessian_start=diagonal_places[0],
-        places=index(np.append(places[:plain], places[plain:][sums])),
+        products=single,
+        product_runs=in_runs,
         diagonal_places=index(diagonal_places),
         nodes=index(symbolic.position),
         long=index(long),
@@ -148,17 +154,26 @@ def _directions(cones: Product) -> tuple[Indices, Indices, int]:
     return np.concatenate(directions), np.concatenate(rows), extra
 
 
+def _in_runs(factors: Indices, sources: Indices, targets: Indices) -> tuple[Index, Index]:
+    """These triples, with those that come in long runs listed apart, so that they vectorise."""
+    breaks = (np.diff(factors) != 0) | (np.diff(sources) != 1) | (np.diff(targets) != 1)
+    firsts = np.append(0, breaks.nonzero()[0] + 1)[: len(factors)]
+    counts, triples = np.diff(np.append(firsts, len(factors))), np.column_stack([factors, sources, targets])
+    long = counts >= LEAST_RUN
+    in_runs = np.column_stack([triples[firsts[long]], counts[long]])
+    return index(triples[~long.repeat(counts)].ravel()), index(in_runs.ravel())
+
+
 @jit
 def factor(system: System, dual_regularization: float, primal_regularization: float) -> None:
     """Assemble and factor the matrix, after the cones have set their directions and weights."""
-    storage, places, values, weights = system.storage, system.places, system.values, system.weights
-    starts, diagonal, least, nodes = system.starts, system.diagonal, system.factors.least, system.nodes
-    fill(storage[: system.sparse_end], 0.0)
-    fill(storage[system.tail_start :], 0.0)
+    storage, q, values, weights = system.storage, system.directions, system.values, system.weights
+    diagonal, least, nodes = system.diagonal, system.factors.least, system.nodes
+    fill(storage, 0.0)
     for k in range(len(weights)):
         weights[k] = 1 / (1 / max(weights[k], tol.LEAST_WEIGHT) + dual_regularization)
     for i in range(len(system.hessian)):
-        start = system.hessian_start + i * (system.factors.dense.shape[1] + 1)
+        start = system.hessian_start + i * (len(system.factors.tail) + 1)
         copy(system.hessian[i, i:], storage[start:])
     for j in range(len(diagonal)):
         own = diagonal[j] + (primal_regularization if j >= system.regularized else 0.0)
@@ -168,15 +183,13 @@ def factor(system: System, dual_regularization: float, primal_regularization: fl
         j = len(diagonal) + k
         storage[system.diagonal_places[j]] = least[nodes[j]] = -1 / weights[system.long[k]]
 
-    at = starts[system.linear] + 0
-    for p in range(at):
-        storage[places[p]] = values[p]
-    for e in range(len(system.directions)):
-        i, q = system.direction_rows[e], system.directions[e]
-        row, targets = values[starts[i] : starts[i + 1]], places[at:]
-        for p in range(len(row)):
-            storage[targets[p]] += q * row[p]
-        at += len(row)
+    at = system.products
+    for k in range(len(at) // 3):
+        storage[at[3 * k + 2]] += q[at[3 * k]] * values[at[3 * k + 1]]
+    at = system.product_runs
+    for k in range(len(at) // 4):
+        source = values[at[4 * k + 1] :]
+        axpy(q[at[4 * k]], source[: at[4 * k + 3]], storage[at[4 * k + 2] :])
     entries, ends, pair = storage[len(storage) - len(system.short_nodes) :], system.short_starts, 0
     for k in range(len(system.short)):
         for p in range(ends[k], ends[k + 1]):
@@ -228,7 +241,9 @@ def solve(system: System) -> None:
         for e in range(ends[k], ends[k + 1]):
             dz[rows[e]] += q[e] * along[linear + k]
     for i in range(linear, len(system.moved)):
-        total = gap[i]
-        for p in range(system.starts[i], system.starts[i + 1]):
+        total, start, end = gap[i], system.starts[i], system.run_ends[i]
+        if start < end:
+            total += dot(system.values[start:end], du[system.columns[start] :])
+        for p in range(end, system.starts[i + 1]):
             total += system.values[p] * du[system.columns[p]]
         system.moved[i] = total

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._arrays import Array, clip, norm, peak
+from ..._arrays import EPS, Array, clip, norm, peak
 from ...errors import EmptySetError, ProjectionError
 from ...metrics import Diagonal, Metric, Spectral
 from .. import _tolerances as tol
@@ -114,7 +114,7 @@ class _Tie:
         for _ in range(0 if form.cones.curved else tol.TIE_PASSES):
             answer = self._proximal_step(x, weight, Effort.FULL)
             drift, x = norm(answer.u[form.at] - x), answer.u[form.at]
-            if weight * drift <= tol.CONVERGED * self._metric.smallest * tol.NULL_WEIGHT * norm(x):
+            if weight * drift <= max(tol.CONVERGED * self._metric.smallest, EPS) * norm(x):
                 return answer
             if drift > before / 10:
                 weight = max(weight / 10, self._least_weight)
