@@ -135,5 +135,7 @@ def test_balancing_keeps_the_cone(name):
     batch.s[:, 0] += 0.1
     call(batch.balance, batch, 0.0)
     batch.v[:] = s / batch.s
+    if cone.sheared:
+        batch.v[:, 0] += batch.parameters[:, 0] * batch.v[:, 1]
     call(batch.split, batch, 1e-30)
     assert abs(batch.z).max() <= 1e-13 * abs(batch.v).max()

@@ -40,7 +40,7 @@ def _slack_ranges(form: ConicForm, greatest: Array) -> tuple[Array, Array]:
     least, most = np.zeros(cones.size), np.full(cones.size, np.inf)
     most[: cones.equalities] = 0
     for cone, rows in cones.curved_rows():
-        tops, signed = np.maximum(greatest[rows], 0.0), cone.loosening() > 0
+        tops, signed = np.maximum(greatest[rows], 0.0), cone.nonnegative()
         if isinstance(cone, Exponential):
             # s2 log(s3 / s2) rises with s2 up to s3 / e.
             most[rows[:, 0]] = np.minimum(tops[:, 1], tops[:, 2] / np.e)

@@ -66,6 +66,8 @@ class Presolve:
         self._opposites = opposites(A, b, (kind == 1) & ~constant & ~unsteady)
         kind[self._opposites.kept] = 0
         kind[self._opposites.dropped] = kind[constant] = 3
+        if cones.curved:
+            kind[(kind == 1) & _implied_by_domains(A, b, cones, unsteady)] = 3
         equalities, inequalities, _, removed = np.bincount(kind, minlength=4).tolist()
         self._rows = kind.argsort(kind="stable")[: len(b) - removed]
         kept[form.visible :] = False
@@ -187,6 +189,17 @@ def _limited_columns(
             columns, tightest = np.unique(limits.column[order], return_index=True)
             return columns, limits.row[order[tightest]], limits.value[order[tightest]]
     return limits.column, limits.row, limits.value
+
+
+def _implied_by_domains(A: Entries, b: Array, cones: Product, unsteady: Mask) -> Mask:
+    """Bounds such as x >= 0 beside log(x). Sharing a multiplier with the cone slows Newton down."""
+    single = A.where((cones.nonnegative() & ~unsteady & (A.row_counts() == 1))[A.row])
+    sides, ends = 2 * single.column + (single.value > 0), b[single.row] / abs(single.value)
+    domain, tightest = single.row >= cones.linear, np.full(2 * A.shape[1], np.inf)
+    np.minimum.at(tightest, sides[domain], ends[domain])
+    implied = np.zeros(len(b), dtype=bool)
+    implied[single.row] = ~domain & (ends >= tightest[sides])
+    return implied
 
 
 def _balance_constant_factors(b: Array, pairs: Indices) -> Array:

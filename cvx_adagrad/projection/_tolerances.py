@@ -22,7 +22,7 @@ NAMED_SOLVER = 1e-3
 # Newton's method, on data of size 1.
 FIRST_SMOOTHING = 0.3
 """mu starts at this share of the residual."""
-SMOOTHING_RATE = 0.1
+SMOOTHING_RATE = 0.2
 """mu then aims at this share of it, or at its square once that is less."""
 LEAST_SMOOTHING = 1e-15
 """While it iterates, mu stays above this, so that a row on the fence is never wholly ignored."""

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import EPS, Array
-from .._loops import axpy, copy, largest
+from .._loops import axpy, copy, fill, largest
 from .._native import Index, Input, Struct, entry, index, invoke, jit, jit_sum
 from . import _tolerances as tol
 from ._form import ConicForm, run_ends, starts_of
 from ._objective import NONE, Answer, Objective
 from ._sizes import Sizes, natural_sizes
-from .cones import Batch
+from .cones import Batch, join
 
 
 _SHARED = 4 * EPS / tol.RESIDUAL  # the share of its root's terms that makes up for their rounding
@@ -255,10 +255,12 @@ def _judge_cones(work: _Workspace, values: Input, z: Input, spread: float) -> No
             share = max(share, tol.FLOOR * row / magnitude[i - linear])
         for i in range(blocks[k] - linear, blocks[k + 1] - linear):
             slack[i] /= magnitude[i]
-            v[i] = slack[i] - share * z[linear + i] * magnitude[i]
+            magnitude[i] *= share * z[linear + i]
+    join(work.batches, slack, magnitude, v)
     distance = work.complementarity = _distance_to_projection(work)
     if distance > tol.ROUNDING:  # otherwise it will do as a bound on the violation
-        copy(slack, v)
+        fill(magnitude, 0.0)
+        join(work.batches, slack, magnitude, v)
         distance = _distance_to_projection(work)
     work.primal, work.gap = max(work.primal, distance), work.gap + 0 * work.complementarity
 

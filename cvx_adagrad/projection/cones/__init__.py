@@ -1,6 +1,6 @@
 """The cones of a conic form, one file a kind."""
 
-from ._cone import Batch, Cone, Orthant
+from ._cone import Batch, Cone, Orthant, join
 from ._exponential import Exponential
 from ._matrix_norm import MatrixNorm
 from ._power import Power
@@ -23,5 +23,6 @@ __all__ = [
     "Semidefinite",
     "batch_of",
     "call",
+    "join",
     "smooth_parts",
 ]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._arrays import Array, Indices, Mask
 from ..._loops import fill, largest
-from ..._native import Callback, Struct, Table
+from ..._native import Callback, Struct, Table, jit
 from .. import _tolerances as tol
 
 
@@ -38,6 +38,7 @@ class Batch(Struct):
     work: Array
     side: int
     variant: int
+    sheared: int
 
 
 class Orthant(NamedTuple):
@@ -54,7 +55,7 @@ class Cone:
     multiply: Callback
     balance: Callback
     state_size, work_size, side, variant = 0, 0, 0, 0
-    matrix_free = False
+    matrix_free = sheared = False
     # Whether the directions have one more coordinate, over which their sum of squares is minimised.
     # That writes "diagonal minus rank one" with sparse directions and positive weights.
     has_extra_variable = False
@@ -82,6 +83,10 @@ class Cone:
         """Per coordinate of a block: 1 if raising it never leaves the cone, -1 if lowering does."""
         return np.eye(1, self.dim)[0]
 
+    def nonnegative(self) -> Mask:
+        """Per coordinate of a block, whether it is never negative."""
+        return self.loosening() > 0
+
     def for_clarabel(self, parameters: Array) -> tuple[list[Any], Array | None]:
         """Clarabel's cones, and per block the matrix that takes its first two rows to theirs."""
         raise NotImplementedError
@@ -96,6 +101,23 @@ class Cone:
 
     def apex(self) -> tuple[Array, Orthant]:
         return np.empty((0, self.dim)), Orthant(0)
+
+
+@jit
+def join(batches: list[Batch], s: Array, z: Array, v: Array) -> None:
+    """The v that splits into s and z. It is s - z, but in the coordinates in which a cone splits.
+
+    An exponential cone with a shift is the standard one after the shear s1 += shift s2, and Newton's
+    method needs a third of the steps there. The vectors may have linear rows before the batches'.
+    """
+    at = len(v)
+    for i in range(len(v)):
+        v[i] = s[i] - z[i]
+    for b in range(len(batches) - 1, -1, -1):
+        at -= batches[b].v.size
+        for k in range(len(batches[b].v) if batches[b].sheared else 0):
+            i, shift = at + 3 * k, batches[b].parameters[k, 0]
+            v[i], v[i + 1] = v[i] + shift * s[i + 1], v[i + 1] + shift * z[i]
 
 
 @Callback

@@ -6,7 +6,7 @@ from typing import Any
 import clarabel
 import numpy as np
 
-from ..._arrays import EPS, Array, Indices
+from ..._arrays import EPS, Array, Indices, Mask
 from ..._native import Callback
 from .. import _tolerances as tol
 from ._cone import Batch, Cone, Orthant
@@ -20,10 +20,12 @@ _USUAL_LOG = 20.0  # s1 is s2 times a logarithm, so it is usually within this fa
 
 @Callback
 def _split(batch: Batch, mu: float) -> None:
-    """The proximal map of -mu^2 (log psi + log s3), for psi = s2 p - s1, p = log(s3 / s2) - shift.
+    """The proximal map of -mu^2 (log psi + log s3), for psi = s2 p - s1 and p = log(s3 / s2).
 
     There z = lam (-1, p - 1, s2 / s3) + (0, 0, mu^2 / s3), with lam psi = mu^2. Given p, that fixes
-    lam, s2 and s3 in closed form, and s3 / s2 = exp(p + shift) is the equation left for p.
+    lam, s2 and s3 in closed form, and s3 / s2 = exp(p) is the equation left for p.
+
+    All this is in sheared coordinates (see `join`), in which the shift is 0.
     """
     v, s, z, state, product = batch.v, batch.s, batch.z, batch.state, mu * mu
     for k in range(len(v)):
@@ -35,8 +37,8 @@ def _split(batch: Batch, mu: float) -> None:
             lam = push / n
             lam_slope = -lam * (v2 + (2 * p - 1) * lam) / (psi + push)
             s2 = v2 + lam * (p - 1) if push < psi else (v2 + (v1 + psi) * (p - 1)) / n
-            s2_slope, rising = lam + lam_slope * (p - 1), p + shift > 0
-            e = math.exp(-abs(p + shift))
+            s2_slope, rising = lam + lam_slope * (p - 1), p > 0
+            e = math.exp(-abs(p))
             # Each side is scaled so that it cannot overflow, and is nearly linear far out.
             if rising:
                 s3, pad = smooth_parts(v3 + lam * e, product)
@@ -51,7 +53,7 @@ def _split(batch: Batch, mu: float) -> None:
             if abs(step) <= 4 * EPS * max(abs(p), 1.0) + tol.ROOT * min(mu, 1.0):
                 break
             low, high = (p, high) if value < 0 else (low, p)
-            guess = min(max(next_guess(p, step, last_step, low, high), _LEAST_LOG - shift), _FLAT)
+            guess = min(max(next_guess(p, step, last_step, low, high), _LEAST_LOG), _FLAT)
             if not abs(guess - p) > 2 * EPS * max(abs(p), 1.0):
                 break
             p, last_step = guess, abs(guess - p)
@@ -67,8 +69,8 @@ def _split(batch: Batch, mu: float) -> None:
             elif e < _STEEP and z3 * s3 > 2 * product:
                 lam = e * (z3 - product / s3)
                 psi = product / lam
-        s[k, 0], s[k, 1], s[k, 2] = v1 - lam, s2, s3
-        z[k, 0], z[k, 1], z[k, 2] = -lam, lam * (p - 1), z3
+        s[k, 0], s[k, 1], s[k, 2] = v1 - lam - shift * s2, s2, s3
+        z[k, 0], z[k, 1], z[k, 2] = -lam, lam * (p - 1 - shift), z3
         state[k, 0], state[k, 1], state[k, 2] = p if abs(p) <= _FLAT else 0.0, lam / psi, inverse
 
 
@@ -77,7 +79,7 @@ def _linearize(batch: Batch, mu: float) -> None:
     """The barrier's Hessian: the normal, the curvature of psi, and the bound on s3."""
     s, q, weights, state = batch.s, batch.directions, batch.weights, batch.state
     for k in range(len(s)):
-        p, inverse = state[k, 0], state[k, 2]
+        p, inverse = state[k, 0] - batch.parameters[k, 0], state[k, 2]
         bend = 1 + inverse * inverse
         squares = bend + (p - 1) * (p - 1)
         normal, tangent = 1 / math.sqrt(squares), 1 / math.sqrt(bend)
@@ -106,7 +108,7 @@ class Exponential(Cone):
     """The closure of {s: s2 exp(s1 / s2 + shift) <= s3, s2 > 0}. The shift is 0 until scaled."""
 
     split, linearize, balance = _split, _linearize, _balance
-    state_size, homogeneous = 3, False
+    state_size, homogeneous, sheared = 3, False, True
 
     def __init__(self, count: int) -> None:
         super().__init__(count, 3)
@@ -117,6 +119,9 @@ class Exponential(Cone):
 
     def loosening(self) -> Array:
         return np.array([-1.0, 0.0, 1.0])
+
+    def nonnegative(self) -> Mask:
+        return np.array([False, True, True])
 
     def for_clarabel(self, parameters: Array) -> tuple[list[Any], Array | None]:
         shears = np.eye(2) + parameters[:, :, None] * np.eye(2, k=1)

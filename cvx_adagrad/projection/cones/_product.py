@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..._arrays import Array, Indices
+from ..._arrays import Array, Indices, Mask
 from ..._native import entry, invoke
 from .. import _tolerances as tol
 from ._cone import Batch, Cone
@@ -23,6 +23,11 @@ class Product:
         start = self.linear
         for cone in self.curved:
             yield cone, np.arange(start, start := start + cone.size).reshape(cone.count, cone.dim)
+
+    def nonnegative(self) -> Mask:
+        """Per row, whether its slack is never negative."""
+        curved = (np.tile(cone.nonnegative(), cone.count) for cone in self.curved)
+        return np.concatenate([np.ones(self.linear, dtype=bool), *curved])
 
     def block_starts(self) -> Indices:
         """The first row of each curved block, and then the end of the last."""
@@ -68,6 +73,7 @@ def batch_of(cone: Cone, v: Array, s: Array, z: Array, **newton: Array) -> Batch
         work=np.empty(cone.work_size),
         side=cone.side,
         variant=cone.variant,
+        sheared=cone.sheared,
     )
 
 

@@ -59,7 +59,6 @@ def restart(state: Newton, cones: Product, centre: Array) -> tuple[bool, str]:
         return False, status
     state.u[:], state.s[:], state.z[:] = centre + du, slack - A @ du, z
     state.s[: cones.equalities] = 0
-    state.v[:] = state.s - z
     return True, status
 
 
@@ -86,7 +85,7 @@ def standard_cones(state: Newton, cones: Product) -> tuple[list[object], Matrix]
 
 def _proves_empty(state: Newton, A: Matrix, centre: Array, slack: Array, z: Array) -> bool:
     """Farkas: for z in the dual cones, every point has (u - centre) @ A'z <= slack @ z."""
-    z = state.split(-z / peak(z))[1]
+    z = state.dual_part(z / peak(z))
     margin, terms = float(-slack @ z), float(abs(slack) @ abs(z))
     rounding = tol.ROUNDING * float((abs(state.b) + peak(centre)) @ abs(z))
     columns = abs(A).max(axis=0).toarray().ravel()
@@ -97,4 +96,4 @@ def _proves_empty(state: Newton, A: Matrix, centre: Array, slack: Array, z: Arra
 def _is_descent_ray(state: Newton, A: Matrix, ray: Array) -> bool:
     ray = ray / peak(ray)
     descent = -float(state.cost @ ray) / peak(state.cost)
-    return descent > tol.CERTIFICATE * peak(state.split(-(A @ ray))[1])
+    return descent > tol.CERTIFICATE * state.violation(-(A @ ray))

@@ -8,11 +8,11 @@ inside it and its dual, and are orthogonal in the limit mu = 0. Two equations re
 
 import math
 
-from ..._arrays import Array
+from ..._arrays import Array, peak
 from ..._loops import axpy, copy, dot, fill, largest
 from ..._native import Struct, entry, invoke, jit
 from .. import _tolerances as tol
-from ..cones import Batch, smooth_parts
+from ..cones import Batch, join, smooth_parts
 from . import _system
 from ._krylov import Krylov
 from ._system import System
@@ -60,11 +60,17 @@ class Newton(Struct):
     tolerance: float
     steps: int
 
-    def split(self, v: Array) -> tuple[Array, Array]:
-        """The exact s and z for another v. The iterate is lost."""
-        self.v[:] = v
-        _evaluate_exactly(self)
-        return self.s.copy(), self.z.copy()
+    def dual_part(self, z: Array) -> Array:
+        """A point of the dual cones that is near z if any is. The iterate is lost."""
+        self.s[:], self.z[:] = 0, z
+        _split_exactly(self)
+        return self.z.copy()
+
+    def violation(self, s: Array) -> float:
+        """About how far s is from the cones. The iterate is lost."""
+        self.s[:], self.z[:] = s, 0
+        _split_exactly(self)
+        return peak(self.s - s)
 
 
 @jit
@@ -114,8 +120,8 @@ def _find_residuals(state: Newton) -> None:
 def _magnify(state: Newton, factor: float) -> None:
     """Multiply the objective, and so z and mu^2, to bring z nearer the size of s."""
     system = state.system
-    for i in range(len(state.v)):
-        state.v[i] = state.s[i] - factor * state.z[i]
+    axpy(factor - 1, state.z, state.z)
+    join(state.batches, state.s, state.z, state.v)
     for j in range(len(state.u)):
         state.cost[j], system.diagonal[j] = factor * state.cost[j], factor * system.diagonal[j]
     for i in range(len(system.hessian)):
@@ -126,7 +132,8 @@ def _magnify(state: Newton, factor: float) -> None:
 
 
 @entry
-def _evaluate_exactly(state: Newton) -> None:
+def _split_exactly(state: Newton) -> None:
+    join(state.batches, state.s, state.z, state.v)
     evaluate(state, tol.SMOOTHING_FLOOR)
 
 
@@ -136,6 +143,7 @@ def iterate(state: Newton, count: int) -> int:
     if state.steps == 0:
         # The start's own s and z give the residual, unless they are far from their cones.
         _find_residuals(state)
+        join(state.batches, state.s, state.z, state.v)
         for _ in range(2):
             state.mu = max(tol.FIRST_SMOOTHING * state.residual, tol.LEAST_SMOOTHING)
             evaluate(state, state.mu)
@@ -188,9 +196,11 @@ def _find_direction(state: Newton, fall: float) -> None:
         invoke(krylov.solve, krylov, state.mu)
     else:
         _system.solve(system)
+    ds = system.moved
     for i in range(len(dv)):
-        ds = dual_regularization * system.dz[i] - system.moved[i] - 2 * fall * s[i]
-        dv[i] = (ds if i >= state.equalities else 0.0) - system.dz[i]
+        ds[i] = dual_regularization * system.dz[i] - ds[i] - 2 * fall * s[i]
+    fill(ds[: state.equalities], 0.0)
+    join(state.batches, ds, system.dz, dv)
 
 
 @jit

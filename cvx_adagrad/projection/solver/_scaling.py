@@ -17,6 +17,7 @@ class Scaling(Struct):
     root: Index
     magnitudes: Array  # of the curved rows over `length`, such that dividing by them keeps each cone
     blocks: Index
+    bounds: Index  # the rows that bound one variable
     follows_metric: int  # whether the columns are also scaled to give P a unit diagonal
     columns: Array
     rows: Array
@@ -131,10 +132,10 @@ def unscale(
         z[i] = 0.0 if negligible else state.z[i] * scaling.rows[i] * scaling.energy * length / state.zoom
     for j in range(visible if unmoved else 0):
         u[j] = y[j]
-    for i in range(system.linear if finished else 0):
-        p = system.starts[i]
-        if system.starts[i + 1] == p + 1 and values[p] != 0:
-            j = system.columns[p]
-            if i < state.equalities or z[i] > 0 or values[p] * u[j] > b[i]:
-                u[j] = b[i] / values[p] + 0.0
+    for k in range(len(scaling.bounds) if finished else 0):
+        i = scaling.bounds[k]
+        j, a = system.columns[system.starts[i]], values[system.starts[i]]
+        held = i < state.equalities or (i < system.linear and z[i] > 0)
+        if a and (held or a * u[j] > b[i]):
+            u[j] = b[i] / a + 0.0
     return not unmoved, largest(u[:visible]), state.step, state.error, state.steps

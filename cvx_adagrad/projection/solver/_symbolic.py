@@ -20,11 +20,11 @@ _WIDE = 0.25  # the share of the tail from which a column's update of it is a de
 class Symbolic:
     """For a graph with these edges, in which the nodes `last` come last and are all adjacent.
 
-    `storage` holds the factors, and `spare` more numbers after them.
+    The first nodes are `variables`, and the rest are rows. `storage` holds the factors, and `spare` more numbers after them.
     """
 
-    def __init__(self, size: int, edges: tuple[Indices, Indices], last: Indices, spare: int) -> None:
-        order, bound = _order(size, *edges, last)
+    def __init__(self, size: int, variables: int, edges: tuple[Indices, Indices], last: Indices, spare: int) -> None:
+        order, bound = _order(size, variables, *edges, last)
         graph, counts = self._arrange(order, edges), np.ones(bound, np.uint32)
         _row_subtrees(*graph, counts, counts[:0], *np.empty((2, bound), np.uint32))
         full = (counts >= _TAIL_DENSITY * (size - np.arange(bound))).nonzero()[0]
@@ -88,13 +88,14 @@ class Symbolic:
         return index(starts_of(np.bincount(later, minlength=len(order)))), index(earlier[later.argsort()])
 
 
-def _order(size: int, first: Indices, second: Indices, last: Indices) -> tuple[Indices, int]:
+def _order(size: int, variables: int, first: Indices, second: Indices, last: Indices) -> tuple[Indices, int]:
     """Approximate minimum degree, and how many nodes come before `last`."""
     apart = first != second
     degree = np.bincount(np.concatenate([first[apart], second[apart]]), minlength=size)
     free = np.ones(size, dtype=bool)
     free[last] = False
-    dense = (free & (degree > _DENSE_DEGREE * math.sqrt(size))).nonzero()[0]
+    many = max(min(_DENSE_DEGREE * math.sqrt(size), _WIDE * size), 2 * _LEAST_TAIL)
+    dense = (free & (degree > many)).nonzero()[0]
     free[dense] = False
     nodes, number = free.nonzero()[0], free.cumsum() - 1
     inner = apart & free[first] & free[second]
@@ -105,7 +106,9 @@ def _order(size: int, first: Indices, second: Indices, last: Indices) -> tuple[I
         values = np.append(np.ones(len(ends[0])), degree[nodes] + 1.0)
         matrix = sp.csc_matrix((values, places), (len(nodes), len(nodes)))
         nodes = nodes[qdldl.Solver(matrix, upper=True).factors()[2]]
-    dense = dense[degree[dense].argsort(kind="stable")]
+    # Of dense rows and dense variables, those that come second make up the tail.
+    if np.count_nonzero(dense < variables) <= len(dense) / 2 or len(last):
+        dense = np.append(dense[dense >= variables], dense[dense < variables])
     return np.concatenate([nodes, dense, last]), size - len(last)
 
 

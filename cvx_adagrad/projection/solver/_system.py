@@ -86,7 +86,7 @@ def analyse(
     if dense_metric and len(after := size + (long < linear).nonzero()[0]) <= visible:
         last = np.append(last, after)
     edges = np.append(first, long_columns), np.append(second, long_nodes)
-    symbolic = Symbolic(size + len(long), edges, last, len(short_columns))
+    symbolic = Symbolic(size + len(long), size, edges, last, len(short_columns))
     places, each = np.empty(len(owner), np.intp), np.arange(size + len(long))
     places[in_short] = symbolic.spare_start + np.arange(len(short_columns))
     places[~in_short] = symbolic.place(long_columns, long_nodes)

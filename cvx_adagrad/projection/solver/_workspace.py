@@ -56,6 +56,7 @@ class Workspace:
             root=np.zeros(n, np.uint32),
             magnitudes=np.ones(m - cones.linear),
             blocks=index(cones.block_starts()),
+            bounds=index((cones.nonnegative() & (form.A.row_counts() == 1)).nonzero()[0]),
             columns=np.ones(n),
             rows=np.ones(m),
         )
