@@ -2,6 +2,7 @@
 
 import argparse
 import multiprocessing
+import os
 import resource
 import time
 
@@ -68,6 +69,7 @@ def measure(make, d, metric):
     constraints, eta = make(x, rng)
     start = time.process_time()
     opt = ca.AdaGrad(ca.ConvexSet(x, constraints), eta, metric)
+    opt.step(rng.normal(size=d))  # which loads the compiled code
     setup, stepping = time.process_time() - start, 0.0
     for _ in range(ROUNDS):
         before, g = opt.x, rng.normal(size=d)
@@ -77,7 +79,7 @@ def measure(make, d, metric):
     memory, x.value = peak_mebibytes(), opt.x
     violation = max(np.max(constraint.violation()) for constraint in constraints)
     rival = ""
-    if "polytope" in make.__name__:
+    if "polytope" in make.__name__ and not os.environ.get("NORIVAL"):
         y = before - eta * g / opt.H
         problem = cp.Problem(cp.Minimize(opt.H @ cp.square(x - y)), constraints)
         start = time.process_time()

@@ -44,10 +44,10 @@ def bounds_of(form: ConicForm) -> tuple[Bounds, Indices]:
 @jit
 def hold(bounds: Bounds, j: int, x: float, force: float, z: Array) -> None:
     """Give the force on entry j to the bound that it presses against, if there is one."""
-    if force > 0 and x == bounds.upper[j]:
-        z[bounds.upper_row[j]] = force * bounds.upper_scale[j]
-    elif force < 0 and x == bounds.lower[j]:
-        z[bounds.lower_row[j]] = force * bounds.lower_scale[j]
+    # Without branches, which would be guessed wrongly half of the time.
+    up, down = (force > 0) & (x == bounds.upper[j]), (force < 0) & (x == bounds.lower[j])
+    z[bounds.upper_row[j]] += (force if up else 0.0) * bounds.upper_scale[j]
+    z[bounds.lower_row[j]] += (force if down else 0.0) * bounds.lower_scale[j]
 
 
 def box_corner(direction: Array, lower: Array, upper: Array) -> Array:

@@ -38,6 +38,7 @@ class Dispatcher:
     def __init__(self, form: ConicForm, verbose: bool = False) -> None:
         self.verifier, self.verbose = Verifier(form), verbose
         self.last: Answer | None = None
+        self._scratch = np.empty(0)
         self._solvers: dict[bool, Solver] = {}
 
     def accept(self, form: ConicForm, objective: Objective, answer: Answer, foreign: bool = False) -> Solution | None:
@@ -55,7 +56,9 @@ class Dispatcher:
     ) -> Solution | None:
         """From a method for this shape of set, or because y is in the set already."""
         for method in methods:
-            answer = method.solve(form, objective, self.last)
+            if len(self._scratch) < method.scratch * form.visible:
+                self._scratch = np.empty(method.scratch * form.visible)
+            answer = method.solve(form, objective, self.last, self._scratch)
             if answer is not None and (solution := self.accept(form, objective, answer)):
                 return solution
         if form.lifted or len(objective.cost) or (self.last is not None and self.last.moved):

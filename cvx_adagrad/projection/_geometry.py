@@ -10,6 +10,7 @@ from ..errors import UnboundedSetError
 from ..metrics import Diagonal, Metric, check_dense_size
 from ._bounds import Bounds, bounds_of
 from ._dispatch import Dispatcher, Solution
+from ._dual_newton import DualNewton
 from ._extents import Extents
 from ._form import ConicForm, Varying
 from ._method import Method
@@ -40,7 +41,8 @@ class Geometry:
         self.size = len(self.form.at)
         self.methods: list[Method] = []
         if pattern.may_have_methods:
-            self.methods = [self.kernel] if self.kernel else []
+            method = self.kernel or DualNewton.recognise(self.form, *self._bounds)
+            self.methods = [method] if method else []
             pattern.may_have_methods = bool(self.methods)
 
     @cached_property
@@ -74,10 +76,11 @@ class Geometry:
         if metric.singular:
             metric = self.solvable(metric)
         objective = Objective.of(form, y, metric, penalty)
-        if solution := dispatcher.by_methods(form, objective, () if general else self.methods):
+        methods = () if general else self.methods
+        if solution := dispatcher.by_methods(form, objective, methods):
             return solution
         if metric.singular:
-            return nearest_minimiser(dispatcher, form, y, metric)
+            return nearest_minimiser(dispatcher, form, y, metric, methods)
         return dispatcher.by_solver(form, objective)
 
     def point(self, solution: Solution) -> Array:

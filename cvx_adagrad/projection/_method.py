@@ -1,5 +1,6 @@
 """What a method for sets of one shape has to offer."""
 
+from .._arrays import Array
 from ._form import ConicForm
 from ._objective import Answer, Objective
 
@@ -8,7 +9,8 @@ class Method:
     """It is shared by all who project onto the set, and so keeps no state."""
 
     name: str
+    scratch = 0  # vectors as long as x that it needs to work in
 
-    def solve(self, form: ConicForm, objective: Objective, last: Answer | None) -> Answer | None:
+    def solve(self, form: ConicForm, objective: Objective, last: Answer | None, work: Array) -> Answer | None:
         """A candidate, or None to pass. Under a singular metric, it is the minimiser nearest y."""
         raise NotImplementedError

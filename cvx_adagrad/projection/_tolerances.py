@@ -57,7 +57,7 @@ UNMOVED = 2e-12
 """A projection that moves y by less leaves it alone."""
 FORCING = 1e-2
 """GMRES cuts the residual by this factor, or by the residual's own size once that is less."""
-ROOT = 1e-4
+ROOT = 1e-2
 """A cone's own equation is solved to this share of mu."""
 LOOSE = 30.0
 """A row with more slack than this is scaled down, or its rounding would swamp the others."""

@@ -20,6 +20,7 @@ from .cones import Batch, join
 
 
 _SHARED = 4 * EPS / tol.RESIDUAL  # the share of its root's terms that makes up for their rounding
+_LEAST = 5e-324
 
 
 class Residuals(NamedTuple):
@@ -132,49 +133,72 @@ def _residuals(
     pull: Input, cost: Input, scale: float, softness: float, least_cost: float, floor: float,
 ) -> tuple[float, float, float, float]:  # fmt: skip
     """H is `weights` if it is diagonal. Otherwise `pull` is H (x - y)."""
-    starts, columns, slack, linear = work.starts, work.columns, work.slack, work.linear
     size, force, terms, visible = work.size, work.force, work.force_terms, len(y)
     length, reach = max(largest(u[:visible]), work.least_reach), largest(y)
+    spread = max(length, reach, tol.TINY)
+    unit = 1 / spread  # of lengths in the gap, which might overflow
 
-    # The objective's gradient and its terms, and each variable's floor.
-    unit, energy, spread = 1 / max(scale, tol.TINY), 0.0, max(length, reach, tol.TINY)
+    # Each variable's floor, and the objective's gradient with its terms.
     if len(weights):
-        metric_length = 0.0
         for j in range(visible):
-            extent = max(abs(u[j]), abs(y[j])) / spread
-            metric_length = max(metric_length, weights[j] * unit * extent * extent)
+            terms[j] = weights[j] / scale
+            size[j] = terms[j] * (max(abs(u[j]), abs(y[j])) * unit) ** 2
+        metric_length = largest(size[:visible]) or math.inf
         for j in range(visible):
-            weight = weights[j] / scale
-            natural = spread * math.sqrt(metric_length / (weight + tol.TINY))
-            size[j] = floor * (min(length, natural) if metric_length else length)
-            force[j] = weight * (u[j] - y[j])
-            terms[j] = max(weight, softness) * size[j] + floor * least_cost
+            size[j] = floor * min(length, spread * math.sqrt(metric_length / terms[j]))
+            force[j] = terms[j] * (u[j] - y[j])
+        for j in range(visible):
+            rounding = max(terms[j], softness) * size[j] + floor * least_cost
+            terms[j] = terms[j] * (abs(u[j]) + abs(y[j])) + rounding
     else:
         for j in range(visible):
             size[j], force[j], terms[j] = floor * length, pull[j] / scale, spread
+    root, ratio = work.root, work.ratio
     for j in range(visible, len(u)):
-        root, ratio = work.root[j], work.ratio[j]
-        size[j], force[j], terms[j] = size[root] * ratio, 0.0, 0.0
-        if ratio:
-            rounding = terms[root] / tol.FLOOR if len(weights) else spread
-            terms[j] = (softness * size[root] + floor * least_cost + _SHARED * rounding) / ratio
+        size[j], force[j], terms[j] = size[root[j]] * ratio[j], 0.0, 0.0
+        if ratio[j]:
+            rounding = softness * size[root[j]] + floor * least_cost + _SHARED * terms[root[j]]
+            terms[j] = rounding / ratio[j]
     for j in range(len(u)):
         size[j] += abs(u[j])
-    for j in range(len(weights)):
-        terms[j] += weights[j] / scale * (abs(u[j]) + abs(y[j]))
     for j in range(len(cost)):
         force[j], terms[j] = force[j] + cost[j], terms[j] + abs(cost[j])
-    for j in range(len(u)):
-        energy += terms[j] * (size[j] / spread)
+    energy = _weighted_sum(terms, size, unit)
     if least_cost:  # a linear objective is not excused by entries that run off without changing it
-        energy = least_cost * (work.least_reach + reach) / spread
-        for j in range(len(cost)):
-            energy += abs(cost[j]) * (abs(u[j]) / spread)
+        energy = _weighted_sum(cost, u, unit) + least_cost * (work.least_reach + reach) * unit
 
-    primal, hidden, doubts = 0.0, 0.0, 0
+    doubts = _judge_rows(work, values, b, u, z, unit)
+    if len(work.batches):
+        _judge_cones(work, values, z, unit)
+    # A multiplier that should be zero matters as much as its share of any entry of the gradient.
+    for k in range(doubts):
+        i, share = work.doubtful[k], 0.0
+        if work.slack[i] > work.complementarity:
+            for p in range(work.starts[i], work.starts[i + 1]):
+                share = max(share, abs(values[p] * z[i]) / (terms[work.columns[p]] + tol.TINY))
+            work.complementarity = max(work.complementarity, min(work.slack[i], share))
+    gap = (work.gap + _weighted_sum(force, u, unit)) / (energy + tol.TINY)
+    for j in range(len(u)):
+        force[j] /= terms[j] + _LEAST
+    return work.primal, largest(force), work.complementarity, gap
+
+
+@jit_sum
+def _weighted_sum(a: Input, b: Input, unit: float) -> float:
+    total = 0.0
+    for j in range(len(a)):
+        total += abs(a[j]) * abs(b[j] * unit)
+    return total
+
+
+@jit
+def _judge_rows(work: _Workspace, values: Input, b: Input, u: Input, z: Input, unit: float) -> int:
+    """Find each row's slack and terms, and add A' z to the gradient. Returns how many are doubtful."""
+    starts, ends, columns, slack, curved = work.starts, work.run_ends, work.columns, work.slack, work.s
+    size, force, terms, equalities, linear = work.size, work.force, work.force_terms, work.equalities, work.linear
+    primal, gap, doubts = 0.0, 0.0, 0
     for i in range(len(b)):
-        s, magnitude, multiplier = b[i], abs(b[i]), z[i]
-        start, end = starts[i], work.run_ends[i]
+        s, magnitude, multiplier, start, end = b[i], abs(b[i]), z[i], starts[i], ends[i]
         if start < end:
             value, extent = _dense_row(work, values[start:end], u, columns[start], multiplier)
             s, magnitude = s - value, magnitude + extent
@@ -183,32 +207,17 @@ def _residuals(
             s, magnitude = s - a * u[j], magnitude + abs(a) * size[j]
             force[j], terms[j] = force[j] + a * multiplier, terms[j] + abs(a * multiplier)
         if i >= linear:
-            slack[i], work.s[i - linear] = s, magnitude
+            slack[i], curved[i - linear] = s, magnitude
             continue
-        violation = abs(s) if i < work.equalities else -s
+        violation, rounding = abs(s) if i < equalities else -s, EPS * magnitude
         if violation > primal * magnitude:
             primal = violation / magnitude
-        hidden += abs(multiplier) * ((abs(s) + EPS * magnitude) / spread)
-        if i >= work.equalities and (multiplier < 0 or multiplier * (s - EPS * magnitude) > 0):
+        gap += abs(multiplier) * ((abs(s) + rounding) * unit)
+        if (i >= equalities) & ((multiplier < 0) | ((multiplier > 0) & (s > rounding))):
             work.doubtful[doubts], slack[i] = i, s / magnitude if multiplier > 0 else 1.0
             doubts += 1
-    work.primal, work.complementarity, work.gap = primal, 0.0, 0.0
-    if len(work.batches):
-        _judge_cones(work, values, z, spread)
-
-    # A multiplier that should be zero matters as much as its share of any entry of the gradient.
-    complementarity, dual = work.complementarity, 0.0
-    for k in range(doubts):
-        i, share = work.doubtful[k], 0.0
-        if slack[i] > complementarity:
-            for p in range(starts[i], starts[i + 1]):
-                share = max(share, abs(values[p] * z[i]) / (terms[columns[p]] + tol.TINY))
-            complementarity = max(complementarity, min(slack[i], share))
-    for j in range(len(u)):
-        if abs(force[j]) > dual * terms[j]:
-            dual = abs(force[j]) / terms[j]
-        hidden += abs(force[j]) * (abs(u[j]) / spread)
-    return work.primal, dual, complementarity, (hidden + work.gap) / (energy + tol.TINY)
+    work.primal, work.complementarity, work.gap = primal, 0.0, gap
+    return doubts
 
 
 @jit_sum
@@ -224,7 +233,7 @@ def _dense_row(work: _Workspace, row: Input, u: Input, first: int, z: float) -> 
 
 
 @jit
-def _judge_cones(work: _Workspace, values: Input, z: Input, spread: float) -> None:
+def _judge_cones(work: _Workspace, values: Input, z: Input, unit: float) -> None:
     """With rows divided by their terms: s is in the cone, and is the projection of s - z."""
     starts, columns, terms, blocks = work.starts, work.columns, work.force_terms, work.blocks
     linear, v, projected, magnitude = work.linear, work.v, work.s, work.magnitude
@@ -237,8 +246,8 @@ def _judge_cones(work: _Workspace, values: Input, z: Input, spread: float) -> No
         push, product = 0.0, 0.0
         for i in range(blocks[k], blocks[k + 1]):
             push = max(push, abs(z[i]) * magnitude[i - linear])
-            product += z[i] * (slack[i - linear] / spread)
-        work.gap += abs(product) + EPS * (push / spread)
+            product += z[i] * (slack[i - linear] * unit)
+        work.gap += abs(product) + EPS * (push * unit)
         for i in range(blocks[k], blocks[k + 1]):
             rounding = tol.FLOOR * push / magnitude[i - linear]
             for p in range(starts[i], starts[i + 1]):

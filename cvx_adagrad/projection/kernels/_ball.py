@@ -31,7 +31,7 @@ class _Data(Struct):
 class Ball(Kernel):
     """{|stretch * (x - centre)| <= radius}."""
 
-    name = "ball"
+    name, scratch = "ball", 6
 
     def __init__(self, data: _Data) -> None:
         self._data, self.bounds, self._covered = data, data.bounds, data.stretch != 0
@@ -64,13 +64,12 @@ class Ball(Kernel):
         lower, upper = ball.bounding_box()
         return None if (lower < bounds.lower).any() or (upper > bounds.upper).any() else ball
 
-    def solve(self, form: ConicForm, objective: Objective, last: Answer | None) -> Answer | None:
+    def solve(self, form: ConicForm, objective: Objective, last: Answer | None, work: Array) -> Answer | None:
         metric, size = objective.metric, form.visible
         x, z = np.empty(size), np.zeros(len(form.b))
         if len(objective.weights):
-            _project(self._data, objective.y, objective.weights, objective.scale, x, z, np.empty(3 * size))
+            _project(self._data, objective.y, objective.weights, objective.scale, x, z, work)
         elif self.round and isinstance(metric, Spectral) and self._data.radius:
-            work = np.empty(3 * len(metric.spectrum) + 3)
             _project_in_basis(self._data, objective.y, metric.basis, metric.spectrum, metric.floor, x, z, work)
         else:
             return None
@@ -94,7 +93,7 @@ def _project(
     ball: _Data, y: Input, weights: Input, scale: float, x: Array, z: Array, work: Array
 ) -> None:
     n, bounds, stretch, centre = len(y), ball.bounds, ball.stretch, ball.centre
-    offset, stiffness, kept, rounding = work[:n], work[n : 2 * n], work[2 * n :], 0.0
+    offset, stiffness, kept, rounding = work[:n], work[n : 2 * n], work[2 * n : 3 * n], 0.0
     for j in range(n):
         offset[j] = stretch[j] * (y[j] - centre[j])
         stiffness[j] = weights[j] / scale / (stretch[j] * stretch[j]) if stretch[j] else 1.0
@@ -121,7 +120,7 @@ def _project_in_basis(
     What the basis does not span has one weight, and so keeps its direction.
     """
     (rank, n), centre = basis.shape, ball.centre
-    along, stiffness, kept = work[: rank + 1], work[rank + 1 : 2 * rank + 2], work[2 * rank + 2 :]
+    along, stiffness, kept = work[: rank + 1], work[rank + 1 : 2 * rank + 2], work[2 * rank + 2 : 3 * rank + 3]
     for j in range(n):
         x[j] = y[j] - centre[j]
     dgemv(TRANSPOSED, n, rank, 1.0, basis, n, x, 1, 0.0, along, 1)

@@ -18,7 +18,7 @@ class Box(Kernel):
     def __init__(self, bounds: Bounds) -> None:
         self.bounds = bounds
 
-    def solve(self, form: ConicForm, objective: Objective, last: Answer | None) -> Answer | None:
+    def solve(self, form: ConicForm, objective: Objective, last: Answer | None, work: Array) -> Answer | None:
         if not len(objective.weights):
             return None
         x, z = np.empty(form.visible), np.zeros(len(form.b))
@@ -36,5 +36,5 @@ class Box(Kernel):
 def _clip(bounds: Bounds, y: Input, weights: Input, scale: float, x: Array, z: Array) -> None:
     for j in range(len(y)):
         x[j] = min(max(y[j], bounds.lower[j]), bounds.upper[j])
-        if x[j] != y[j]:
-            hold(bounds, j, x[j], weights[j] / scale * (y[j] - x[j]), z)
+    for j in range(len(y) if len(z) else 0):
+        hold(bounds, j, x[j], weights[j] / scale * (y[j] - x[j]), z)

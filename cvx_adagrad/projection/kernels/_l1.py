@@ -1,5 +1,7 @@
 """A weighted l1 norm in a box, as a limit or as the regulariser."""
 
+import math
+
 import numpy as np
 
 from ..._arrays import Array, Indices, peak
@@ -30,6 +32,8 @@ class _Data(Struct):
 
 class L1(Kernel):
     """sum(slopes * |x - centre|) <= radius, or the same sum as a cost."""
+
+    scratch = 5
 
     def __init__(self, data: _Data) -> None:
         self._data, self.bounds, self._covered = data, data.bounds, data.slopes > 0
@@ -90,10 +94,10 @@ class L1(Kernel):
         )
         return cls(data)
 
-    def solve(self, form: ConicForm, objective: Objective, last: Answer | None) -> Answer | None:
+    def solve(self, form: ConicForm, objective: Objective, last: Answer | None, work: Array) -> Answer | None:
         if not len(objective.weights):
             return None
-        u, z, work = np.empty(len(form.cost)), np.zeros(len(form.b)), np.empty(5 * form.visible)
+        u, z = np.empty(len(form.cost)), np.zeros(len(form.b))
         before, price = z if last is None else last.z, objective.cost[-1:]
         _project(self._data, objective.y, objective.weights, objective.scale, price, before, u, z, work)
         return Answer(u, z, self.name)
@@ -118,14 +122,13 @@ def _project(
 ) -> None:  # fmt: skip
     """The answer lies in the orthant of y around the centre, where the norm is linear."""
     n, bounds, centre, slopes = len(y), data.bounds, data.centre, data.slopes
-    row, lower, upper, most = work[2 * n : 3 * n], work[3 * n : 4 * n], work[4 * n :], data.radius
+    row, lower, upper, most = work[2 * n : 3 * n], work[3 * n : 4 * n], work[4 * n : 5 * n], data.radius
     for j in range(n):
         # Where the bounds exclude the centre, the way to them is spent from the start.
         nearest = min(max(centre[j], bounds.lower[j]), bounds.upper[j])
-        above, covered = y[j] > nearest, slopes[j] > 0
-        row[j] = slopes[j] if above else -slopes[j]
-        lower[j] = nearest if covered and above else bounds.lower[j]
-        upper[j] = nearest if covered and not above else bounds.upper[j]
+        least, greatest, slope = bounds.lower[j], bounds.upper[j], slopes[j]
+        row[j] = math.copysign(slope, y[j] - nearest)
+        lower[j], upper[j] = nearest if row[j] > 0 else least, nearest if row[j] < 0 else greatest
         most += row[j] * nearest - slopes[j] * abs(nearest - centre[j])
     if data.level_rate:
         level = price[0] / data.level_rate if len(price) else 0.0
@@ -138,7 +141,7 @@ def _project(
     z[data.budget_row], total = level, 0.0
     for j in range(n):
         force, limit, offset = weights[j] / scale * (y[j] - u[j]), level * slopes[j], u[j] - centre[j]
-        share = min(max(force, -limit), limit) if offset == 0 else limit if offset > 0 else -limit
+        share = min(max(math.copysign(limit, offset) if offset else force, -limit), limit)
         if slopes[j] > 0:
             u[data.column[j]] = data.stretch[j] * abs(offset)
             z[data.above_row[j]] = (limit + share) / 2 * data.above_scale[j]

@@ -32,6 +32,8 @@ class _Data(Struct):
 class Slab(Kernel):
     """{lower <= x <= upper, least <= row @ x <= most}."""
 
+    scratch = 3
+
     def __init__(self, data: _Data) -> None:
         self._data, self.bounds = data, data.bounds
         self.row, self.least, self.most = data.row, data.least, data.most
@@ -66,10 +68,10 @@ class Slab(Kernel):
         most = {"most": max(lows[i], highs[k]), "most_row": rows[k], "most_scale": scales[k]}
         return cls(_Data(bounds=bounds, row=row, **least, **most))
 
-    def solve(self, form: ConicForm, objective: Objective, last: Answer | None) -> Answer | None:
+    def solve(self, form: ConicForm, objective: Objective, last: Answer | None, work: Array) -> Answer | None:
         if not len(objective.weights):
             return None
-        x, z, work = np.empty(form.visible), np.zeros(len(form.b)), np.empty(3 * form.visible)
+        x, z = np.empty(form.visible), np.zeros(len(form.b))
         before = z if last is None else last.z
         _project(self._data, objective.y, objective.weights, objective.scale, before, x, z, work)
         return Answer(x, z, self.name)
@@ -120,7 +122,7 @@ def _project(
     end, at, multiple = slab.most, slab.most_row, slab.most_scale
     if value < slab.least:
         end, at, multiple = -slab.least, slab.least_row, -slab.least_scale
-        row = work[2 * len(y) :]
+        row = work[2 * len(y) : 3 * len(y)]
         fill(row, 0.0)
         axpy(-1.0, slab.row, row)
     guess = before[at] * multiple

@@ -1,7 +1,7 @@
 """The nearest minimiser is the limit of projections as a weight on H's null space falls to 0."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -13,19 +13,20 @@ from .. import _tolerances as tol
 from .._bounds import bounds_of
 from .._dispatch import Dispatcher, Solution
 from .._form import ConicForm
+from .._method import Method
 from .._objective import Answer, Objective
 from ..solver import Effort
 from ._faces import nearest_on_face
 
 
-def nearest_minimiser(dispatcher: Dispatcher, form: ConicForm, y: Array, metric: Metric) -> Solution:
+def nearest_minimiser(dispatcher: Dispatcher, form: ConicForm, y: Array, metric: Metric, methods: Sequence[Method]) -> Solution:
     objective = Objective.of(form, y, metric, 0.0)
     for origin in _origins(form, objective.y):
         shifted, moved = form, y
         if origin is not None:
             shifted, moved = form._replace(b=form.b - form.A.dot(origin)), y - origin[form.at]
             dispatcher.last = None
-        tie = _Tie(dispatcher, shifted, moved, metric)
+        tie = _Tie(dispatcher, shifted, moved, metric, methods if origin is None else ())
         for find in (tie.by_extrapolation, tie.by_multipliers, tie.on_face):
             # Dependent equalities may not survive a shift: their rounding stays that of y.
             with contextlib.suppress(ProjectionError, *[EmptySetError] * (origin is not None)):
@@ -43,7 +44,8 @@ def nearest_minimiser(dispatcher: Dispatcher, form: ConicForm, y: Array, metric:
 class _Tie:
     """Ways to take the limit, from the quickest to the most general. Each yields candidates."""
 
-    def __init__(self, dispatcher: Dispatcher, form: ConicForm, y: Array, metric: Metric) -> None:
+    def __init__(self, dispatcher: Dispatcher, form: ConicForm, y: Array, metric: Metric, methods: Sequence[Method]) -> None:
+        self._methods = methods
         self._dispatcher, self._form, self._y, self._metric = dispatcher, form, y, metric.normalised()
         self._objective = Objective.of(form, y, metric, 0.0)
         smallest = self._metric.smallest
@@ -141,7 +143,8 @@ class _Tie:
         else:
             metric = Spectral(metric.basis, metric.spectrum, min(null_weight, metric.smallest))
         objective = Objective.of(self._form, y, metric, 0.0)
-        return self._dispatcher.by_solver(self._form, objective, effort).answer
+        solution = self._dispatcher.by_methods(self._form, objective, self._methods)
+        return (solution or self._dispatcher.by_solver(self._form, objective, effort)).answer
 
 
 def _after_ties(answer: Answer) -> Answer:
