@@ -58,7 +58,6 @@ def _routine(module: Any, name: str) -> Any:
 dgemm = _routine(cython_blas, "dgemm")
 dgemv = _routine(cython_blas, "dgemv")
 dgesdd = _routine(cython_lapack, "dgesdd")
-dlaed9 = _routine(cython_lapack, "dlaed9")
 dsyevd = _routine(cython_lapack, "dsyevd")
 dsyrk = _routine(cython_blas, "dsyrk")
 

@@ -18,6 +18,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
@@ -55,10 +56,10 @@ _WORD = ir.IntType(64)
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def jit(function: F, **options: Any) -> F:
+def jit(function: F, fastmath: set[str] | bool = False) -> F:
     """A function that only compiled code may call."""
     wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(**_OPTIONS, **wrappers, **options)(function)
+    return numba.njit(**_OPTIONS, **wrappers, fastmath=fastmath)(function)
 
 
 def jit_sum(function: F) -> F:
@@ -69,21 +70,17 @@ def jit_sum(function: F) -> F:
 def entry(function: F) -> F:
     """A compiled function that Python calls, with the types of its annotations."""
 
-    def first_call(*arguments: Any) -> Any:
-        nonlocal target
-        compiled = numba.njit(**_OPTIONS, nogil=True, no_cfunc_wrapper=True)(function)
-        _compile(compiled, lambda: compiled.compile(_signature(function)))
-        compiled.disable_compile()
-        target = compiled
-        return compiled(*arguments)
+    compiled = numba.njit(**_OPTIONS, nogil=True, no_cfunc_wrapper=True)(function)
 
-    target = first_call
+    def first_call(*_: Any) -> Any:
+        with global_compiler_lock:
+            if not compiled.signatures:
+                _compile(compiled, lambda: compiled.compile(_signature(function)))
+                compiled.disable_compile()
+        return compiled
 
-    @functools.wraps(function)
-    def call(*arguments: Any) -> Any:
-        return target(*arguments)
-
-    return typing.cast(F, call)
+    compiled._compile_for_args = first_call  # Numba's own would go by the arguments' types
+    return compiled
 
 
 class Callback:

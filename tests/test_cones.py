@@ -104,14 +104,15 @@ def test_moreau_decomposition(name, orders_of_magnitude):
 @pytest.mark.parametrize("mu", [0.3, 0.01])
 @every_cone
 def test_the_derivatives_match_finite_differences(name, mu):
-    cone, h = CONES[name][0], 1e-4
-    v, dv = np.random.default_rng(1).normal(size=(2, COUNT, cone.dim))
+    # The smaller mu is, the more finely a cone solves its own equation.
+    cone, h, mu = CONES[name][0], 1e-14, 1e-9 * mu
+    v, dv = np.random.default_rng(1).normal(size=(2, COUNT, cone.dim)) * [[[1e-9]], [[1]]]
     ds = (split(cone, v + h * dv, mu).s - split(cone, v - h * dv, mu).s) / (2 * h)
     batch = split(cone, v, mu)
     if cone.matrix_free:
         batch.vector[:] = dv
         call(batch.multiply, batch, mu)
-        assert_allclose(batch.vector, ds, atol=2e-3)
+        assert_allclose(batch.vector, ds, atol=1e-4)
         return
     call(batch.linearize, batch, mu)
     q = np.zeros((COUNT, batch.weights.shape[1], cone.dim + 1))
@@ -119,11 +120,11 @@ def test_the_derivatives_match_finite_differences(name, mu):
     M = np.einsum("kri,kr,krj->kij", q, batch.weights, q)
     if cone.has_extra_variable:
         whole = np.hstack([batch.s, batch.extra])
-        assert_allclose(np.einsum("kij,kj->ki", M, whole)[:, -1], 0, atol=1e-6)
+        assert_allclose(np.einsum("kij,kj->ki", M, whole)[:, -1], 0, atol=1e-14)
         M -= M[:, :, -1:] * M[:, -1:] / M[:, -1:, -1:]
     # dz = -M ds, and dv = ds - dz.
     predicted = np.linalg.solve(np.eye(cone.dim) + M[:, :-1, :-1], dv[..., None])[..., 0]
-    assert_allclose(predicted, ds, atol=2e-3)
+    assert_allclose(predicted, ds, atol=1e-4)
 
 
 @every_cone

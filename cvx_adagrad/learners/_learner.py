@@ -69,7 +69,7 @@ class Learner(Described):
         """
         self._x = self._next_point(as_point(g, self._shape, "g"))
         self._t += 1
-        return self._x.reshape(self._shape).copy()
+        return (self._x if len(self._shape) == 1 else self._x.reshape(self._shape)).copy()
 
     def explain(self) -> Projection:
         """The last step's projection: its route, residuals and multipliers."""

@@ -73,12 +73,11 @@ class FullHistory:
         return cls(eps, np.empty(0), np.empty((0, size)), 0)
 
     def including(self, g: Array) -> "FullHistory":
-        length = norm(g)
-        if length == 0:
-            return self
         roots, basis, row = self.roots, self.basis, self.basis.dot(g)
         noise = 16 * EPS * math.sqrt(len(g))  # rounding, relative to the largest singular value
         if len(basis) < len(g):
+            if not (length := norm(g)):
+                return self
             outside = g - row.dot(basis)
             outside -= basis.dot(outside).dot(basis)  # Gram-Schmidt twice is enough
             if (height := norm(outside)) > noise * length:

@@ -11,8 +11,11 @@ from . import _tolerances as tol
 from ._form import ConicForm
 from ._method import Method
 from ._objective import Answer, Objective
-from ._verifier import Verdict, Verifier
+from ._verifier import Residuals, Verdict, Verifier
 from .solver import Effort, Solver
+
+
+_new = tuple.__new__  # makes a named tuple in half the time of its own constructor
 
 
 class Solution(NamedTuple):
@@ -22,13 +25,17 @@ class Solution(NamedTuple):
     verdict: Verdict
     objective: Objective
 
+    @property
+    def residuals(self) -> Residuals:
+        return Residuals(*self.verdict[1:4])
+
     def clear_multipliers(self, form: ConicForm) -> Array:
         """z, with zeros for the blocks that do no more work than the errors could."""
         (u, z), visible = self.answer[:2], form.visible
         size = max(peak(u[:visible]), peak(self.objective.y)) or 1.0
         sizes = np.where(np.arange(len(u)) < visible, 1.0, peak(u[visible:]) / size or 1.0)
         work = form.cones.block_peaks(z * form.A._replace(value=abs(form.A.value)).dot(sizes))
-        share = max(tol.FACE, max(self.verdict.residuals) / tol.FLOOR)
+        share = max(tol.FACE, max(self.residuals) / tol.FLOOR)
         return z * (work > share * peak(work) + tol.ROUNDING * size)
 
 
@@ -45,11 +52,12 @@ class Dispatcher:
         """The only way in which an answer becomes a solution. A named solver's is `foreign`."""
         verdict = self.verifier.judge(form, objective, answer, foreign)
         if self.verbose:
-            print(f"{answer.route}: {verdict}")
-        if not verdict.passed:
+            figures = "primal {:.1e}, dual {:.1e}, complementarity {:.1e}, gap {:.1e}".format(*verdict[1:])
+            print(f"{answer.route}: {'passed' if verdict[0] else 'rejected'}, {figures}")
+        if not verdict[0]:
             return None
         self.last = answer
-        return Solution(answer, verdict, objective)
+        return _new(Solution, (answer, verdict, objective))
 
     def by_methods(
         self, form: ConicForm, objective: Objective, methods: Sequence[Method]
@@ -65,7 +73,7 @@ class Dispatcher:
             return None
         member = Answer(objective.y, np.zeros(len(form.b)), "member", moved=False)
         solution = self.accept(form, objective, member)
-        return solution if solution and solution.verdict.primal <= 4 * EPS else None
+        return solution if solution and solution.residuals.primal <= 4 * EPS else None
 
     def by_solver(self, form: ConicForm, objective: Objective, effort: Effort = Effort.FULL) -> Solution:
         """Any minimiser, by the general method.
@@ -82,7 +90,7 @@ class Dispatcher:
             verdict = " The verifier rejected what they found."
         goal = "a support point" if objective.metric is None else "the projection"
         raise ProjectionError(
-            f"Could not verify {goal}. Tried: {', '.join(dict.fromkeys(solver.tried))}.{verdict} "
+            f"Could not verify {goal}. Tried: {', '.join(dict.fromkeys(['Newton', *solver.tried]))}.{verdict} "
             "The usual cause is that constraints only touch, as two tangent balls do, or only just "
             "fail to: write such a part as an equality, or give it some room."
         )

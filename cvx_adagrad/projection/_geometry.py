@@ -86,7 +86,9 @@ class Geometry:
     def point(self, solution: Solution) -> Array:
         """x, flat. It may share memory with the solution."""
         u, form = solution.answer.u, self.form
-        return u[: self.size] if form.visible == self.size else u[form.at]
+        if form.visible < self.size:
+            return u[form.at]
+        return u if len(u) == self.size else u[: self.size]
 
     def project(self, y: Array, metric: Metric, **options: Any) -> Array:
         """`solve`'s point, from a cold start."""

@@ -5,7 +5,7 @@ Prager's backward error. So neither units nor rows that do not bind can excuse a
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -37,16 +37,8 @@ class Residuals(NamedTuple):
     """How far the multipliers are from being normal to the constraints at the point."""
 
 
-class Verdict(NamedTuple):
-    passed: bool
-    primal: float
-    dual: float
-    complementarity: float
-    gap: float  # the duality gap that these could hide
-
-    @property
-    def residuals(self) -> Residuals:
-        return Residuals(self.primal, self.dual, self.complementarity)
+# Whether an answer passed; its `Residuals`; and the duality gap that they could hide.
+Verdict: TypeAlias = tuple[bool, float, float, float, float]
 
 
 class _Workspace(Struct):
@@ -108,31 +100,25 @@ class Verifier:
         self, form: ConicForm, objective: Objective, answer: Answer, foreign: bool = False
     ) -> Verdict:
         """Whether the answer is the minimiser to full accuracy; or roughly, if it is `foreign`."""
-        work, tolerance = self._work, tol.NAMED_SOLVER if foreign else 0.0
+        work, y, u, pull = self._work, objective.y, answer.u, NONE
+        if objective.weights is NONE:
+            assert objective.metric is not None
+            pull = objective.metric.apply(u[: len(y)] - y)
         if foreign:
-            self.relate_sizes(natural_sizes(form, objective, answer.u, work.batches, work.s))
-        y, u, metric, pull = objective.y, answer.u, objective.metric, NONE
-        if metric is not None and not len(objective.weights):
-            pull = metric.apply(u[: len(y)] - y)
-        primal, dual, complementarity, gap = _residuals(
-            work, form.A.value, form.b, u, answer.z, y, objective.weights, pull,
-            objective.cost, objective.scale, objective.softness, objective.least_cost,
-            1.0 if foreign else tol.FLOOR,
+            self.relate_sizes(natural_sizes(form, objective, u, work.batches, work.s))
+        return _judge(
+            work, form.A.value, form.b, u, answer.z, y, objective.weights, pull, objective.cost,
+            objective.scale, objective.softness, objective.least_cost, -1.0 if foreign else answer.step,
         )  # fmt: skip
-        allowed = tol.RESIDUAL if answer.step <= tol.SETTLED else tol.ROUNDING
-        # NaN anywhere reaches the gap.
-        passed = gap <= (tolerance or tol.GAP) and (
-            max(primal, dual, complementarity) <= (tolerance or allowed)
-        )
-        return Verdict(passed, primal, dual, complementarity, gap)
 
 
 @entry
-def _residuals(
+def _judge(
     work: _Workspace, values: Input, b: Input, u: Input, z: Input, y: Input, weights: Input,
-    pull: Input, cost: Input, scale: float, softness: float, least_cost: float, floor: float,
-) -> tuple[float, float, float, float]:  # fmt: skip
-    """H is `weights` if it is diagonal. Otherwise `pull` is H (x - y)."""
+    pull: Input, cost: Input, scale: float, softness: float, least_cost: float, step: float,
+) -> Verdict:  # fmt: skip
+    """H is `weights` if it is diagonal. Otherwise `pull` is H (x - y). A foreign `step` is -1."""
+    floor = 1.0 if step < 0 else tol.FLOOR
     size, force, terms, visible = work.size, work.force, work.force_terms, len(y)
     length, reach = max(largest(u[:visible]), work.least_reach), largest(y)
     spread = max(length, reach, tol.TINY)
@@ -143,9 +129,12 @@ def _residuals(
         for j in range(visible):
             terms[j] = weights[j] / scale
             size[j] = terms[j] * (max(abs(u[j]), abs(y[j])) * unit) ** 2
-        metric_length = largest(size[:visible]) or math.inf
+        # An entry in small units has a weight that makes up for it.
+        squares = tol.DRIFT**2 * largest(size[:visible]) or 1.0
+        fill(size[:visible], floor * length)
+        for j in range(visible if squares < 1 else 0):
+            size[j] = floor * min(length, spread * math.sqrt(squares / terms[j]))
         for j in range(visible):
-            size[j] = floor * min(length, spread * math.sqrt(metric_length / terms[j]))
             force[j] = terms[j] * (u[j] - y[j])
         for j in range(visible):
             rounding = max(terms[j], softness) * size[j] + floor * least_cost
@@ -180,7 +169,12 @@ def _residuals(
     gap = (work.gap + _weighted_sum(force, u, unit)) / (energy + tol.TINY)
     for j in range(len(u)):
         force[j] /= terms[j] + _LEAST
-    return work.primal, largest(force), work.complementarity, gap
+    dual, allowed, allowed_gap = largest(force), tol.NAMED_SOLVER, tol.NAMED_SOLVER
+    if not step < 0:
+        allowed, allowed_gap = tol.RESIDUAL if step <= tol.SETTLED else tol.ROUNDING, tol.GAP
+    # NaN anywhere reaches the gap.
+    passed = gap <= allowed_gap and max(work.primal, dual, work.complementarity) <= allowed
+    return passed, work.primal, dual, work.complementarity, gap
 
 
 @jit_sum

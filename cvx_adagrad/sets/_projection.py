@@ -25,7 +25,7 @@ class Projection:
     def __init__(self, solution: Solution, snapshot: Snapshot, shape: tuple[int, ...]) -> None:
         self.x: Array = snapshot.geometry.point(solution).reshape(shape).copy()
         self.route: str = solution.answer.route
-        self.residuals: Residuals = solution.verdict.residuals
+        self.residuals: Residuals = solution.residuals
         self._solution, self._snapshot = solution, snapshot
 
     @property

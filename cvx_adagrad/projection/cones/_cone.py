@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._arrays import Array, Indices, Mask
 from ..._loops import fill, largest
-from ..._native import Callback, Struct, Table, jit
+from ..._native import Callback, Index, Struct, Table, jit
 from .. import _tolerances as tol
 
 
@@ -35,6 +35,8 @@ class Batch(Struct):
     vector: Table
     parameters: Table
     state: Table  # what `split` leaves for the others, and for its own next call
+    searches: Table  # for the roots of the blocks' own equations
+    pending: Index
     work: Array
     side: int
     variant: int

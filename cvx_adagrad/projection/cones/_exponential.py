@@ -10,11 +10,12 @@ from ..._arrays import EPS, Array, Indices, Mask
 from ..._native import Callback
 from .. import _tolerances as tol
 from ._cone import Batch, Cone, Orthant
-from ._smoothing import next_guess, smooth_parts
+from ._smoothing import next_guess, smooth_parts, start_searches
 
 _FLAT = 1e18  # a ratio past which the boundary is flat to rounding
 _LEAST_LOG = -230.0  # of s3 / s2, whose square times mu^2 must not underflow
 _STEEP = 1e-6  # below this s3 / s2, rounding in the ratio would swamp the multiplier
+_HEADROOM = 2.0  # puts the ratio a little below 0, where Newton's method does best on entropies
 _USUAL_LOG = 20.0  # s1 is s2 times a logarithm, so it is usually within this factor of it
 
 
@@ -28,10 +29,12 @@ def _split(batch: Batch, mu: float) -> None:
     All this is in sheared coordinates (see `join`), in which the shift is 0.
     """
     v, s, z, state, product = batch.v, batch.s, batch.z, batch.state, mu * mu
-    for k in range(len(v)):
-        v1, v2, v3, shift, p = v[k, 0], v[k, 1], v[k, 2], batch.parameters[k, 0], state[k, 0]
-        low, high, last_step = -1e4, _FLAT**3, math.inf
-        for _ in range(tol.ROOT_STEPS):
+    searches, pending = batch.searches, start_searches(batch, -1e4, _FLAT**3)
+    for sweep in range(tol.ROOT_STEPS):
+        count, pending = pending, 0
+        for r in range(count):
+            k = batch.pending[r]
+            v1, v2, v3, shift, p = v[k, 0], v[k, 1], v[k, 2], batch.parameters[k, 0], state[k, 0]
             n = p * p - p + 1
             psi, push = smooth_parts(v2 * p - v1, product * n)
             lam = push / n
@@ -50,28 +53,29 @@ def _split(batch: Batch, mu: float) -> None:
                 value = s2 * e * e - s3
                 slope = (s2_slope + 2 * s2) * e * e - s3 * (1 + (lam_slope - lam) / (s3 + pad))
             step = -value / slope if slope > 0 else math.inf
-            if abs(step) <= 4 * EPS * max(abs(p), 1.0) + tol.ROOT * min(mu, 1.0):
-                break
-            low, high = (p, high) if value < 0 else (low, p)
-            guess = min(max(next_guess(p, step, last_step, low, high), _LEAST_LOG), _FLAT)
-            if not abs(guess - p) > 2 * EPS * max(abs(p), 1.0):
-                break
-            p, last_step = guess, abs(guess - p)
-        if rising:
-            s2, z3, inverse = e * s3, lam * e + pad, e
-        else:
-            s2, inverse = max(s2, tol.SMOOTHING_FLOOR * product), 1 / e
-            s3 = s2 * e
-            z3 = s3 - v3
-            if z3 < _STEEP * s3:  # the difference has lost the digits that the formula has
-                formula = (lam + pad) * inverse
-                z3 = min(max(formula, z3 - 8 * EPS * s3), max(z3, 0.0) + 8 * EPS * s3)
-            elif e < _STEEP and z3 * s3 > 2 * product:
-                lam = e * (z3 - product / s3)
-                psi = product / lam
-        s[k, 0], s[k, 1], s[k, 2] = v1 - lam - shift * s2, s2, s3
-        z[k, 0], z[k, 1], z[k, 2] = -lam, lam * (p - 1 - shift), z3
-        state[k, 0], state[k, 1], state[k, 2] = p if abs(p) <= _FLAT else 0.0, lam / psi, inverse
+            if abs(step) > 4 * EPS * max(abs(p), 1.0) + tol.ROOT * min(mu, 1.0):
+                guess = min(max(next_guess(searches[k], p, value, step), _LEAST_LOG), _FLAT)
+                if abs(guess - p) > 2 * EPS * max(abs(p), 1.0) and sweep < tol.ROOT_STEPS - 1:
+                    state[k, 0], batch.pending[pending] = guess, k
+                    pending += 1
+                    continue
+            if rising:
+                s2, z3, inverse = e * s3, lam * e + pad, e
+            else:
+                s2, inverse = max(s2, tol.SMOOTHING_FLOOR * product), 1 / e
+                s3 = s2 * e
+                z3 = s3 - v3
+                if z3 < _STEEP * s3:  # the difference has lost the digits that the formula has
+                    formula = (lam + pad) * inverse
+                    z3 = min(max(formula, z3 - 8 * EPS * s3), max(z3, 0.0) + 8 * EPS * s3)
+                elif e < _STEEP and z3 * s3 > 2 * product:
+                    lam = e * (z3 - product / s3)
+                    psi = product / lam
+            s[k, 0], s[k, 1], s[k, 2] = v1 - lam - shift * s2, s2, s3
+            z[k, 0], z[k, 1], z[k, 2] = -lam, lam * (p - 1 - shift), z3
+            state[k, 0], state[k, 1], state[k, 2] = p if abs(p) <= _FLAT else 0.0, lam / psi, inverse
+        if not pending:
+            return
 
 
 @Callback
@@ -98,8 +102,7 @@ def _balance(batch: Batch, mu: float) -> None:
         common = max(m[k, 1], m[k, 0] / _USUAL_LOG)
         if common == 0:
             common = max(m[k, 2], tol.TINY)
-        if m[k, 2] == 0:
-            m[k, 2] = common
+        m[k, 2] = _HEADROOM * (m[k, 2] or common)
         m[k, 0] = m[k, 1] = common
         batch.parameters[k, 0] = math.log(common / m[k, 2])
 

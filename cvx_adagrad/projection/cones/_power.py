@@ -11,7 +11,7 @@ from ..._loops import largest
 from ..._native import Callback, jit
 from .. import _tolerances as tol
 from ._cone import Batch, Cone, Orthant, balance_by_exponents
-from ._smoothing import next_guess, smooth_parts
+from ._smoothing import next_guess, smooth_parts, start_searches
 
 _FLAT = 1e-100  # a height that stands for zero
 _LEAST_LOG = -700.0  # of a positive float
@@ -27,11 +27,12 @@ def _split(batch: Batch, mu: float) -> None:
     """
     v, s, z, state, alpha = batch.v, batch.s, batch.z, batch.state, batch.parameters
     count, product = alpha.shape[1], mu * mu
-    for k in range(len(v)):
-        height = max(abs(v[k, count]), _FLAT)
-        low, high, last_step = _LEAST_LOG, 2 * math.log(height), math.inf
-        theta = min(state[k, 0], high - 1)
-        for _ in range(tol.ROOT_STEPS):
+    pending = start_searches(batch, _LEAST_LOG, -_LEAST_LOG)
+    for sweep in range(tol.ROOT_STEPS):
+        unfinished, pending = pending, 0
+        for r in range(unfinished):
+            k = batch.pending[r]
+            height, theta = max(abs(v[k, count]), _FLAT), state[k, 0]
             excess = math.exp(theta)
             tau, log_mean, share = excess + 2 * product, 0.0, 0.0
             for i in range(count):
@@ -42,16 +43,19 @@ def _split(batch: Batch, mu: float) -> None:
             g = math.exp(log_mean)
             cut = tau / g
             value = math.log((g + cut) * math.sqrt(excess / tau) / height)
-            if not abs(value) > 2 * EPS * (2 + abs(log_mean)) + tol.ROOT * min(mu, 1.0):
-                break
-            slope = (excess * (g * share + cut * (1 - share)) / (g + cut) + product) / tau
-            low, high = (theta, high) if value < 0 else (low, theta)
-            guess = next_guess(theta, -value / slope, last_step, low, high)
-            if abs(guess - theta) <= 2 * EPS * max(abs(theta), 1.0):
-                break
-            theta, last_step = guess, abs(guess - theta)
-        s[k, count], z[k, count] = v[k, count] * g / (g + cut), -v[k, count] * cut / (g + cut)
-        state[k, 0], state[k, 1], state[k, 2] = theta if theta > _LEAST_LOG else 0.0, g, cut
+            if abs(value) > 2 * EPS * (2 + abs(log_mean)) + tol.ROOT * min(mu, 1.0):
+                slope = (excess * (g * share + cut * (1 - share)) / (g + cut) + product) / tau
+                if sweep == 0:  # the height is at least 2 exp(theta / 2)
+                    batch.searches[k, 1] = 2 * math.log(height)
+                guess = next_guess(batch.searches[k], theta, value, -value / slope)
+                if abs(guess - theta) > 2 * EPS * max(abs(theta), 1.0) and sweep < tol.ROOT_STEPS - 1:
+                    state[k, 0], batch.pending[pending] = guess, k
+                    pending += 1
+                    continue
+            s[k, count], z[k, count] = v[k, count] * g / (g + cut), -v[k, count] * cut / (g + cut)
+            state[k, 0], state[k, 1], state[k, 2] = theta if theta > _LEAST_LOG else 0.0, g, cut
+        if not pending:
+            return
 
 
 @jit

@@ -70,6 +70,8 @@ def batch_of(cone: Cone, v: Array, s: Array, z: Array, **newton: Array) -> Batch
         **{name: array.reshape(cone.count, -1) for name, array in (flat | newton).items()},
         parameters=cone.parameters.copy(),
         state=np.zeros((cone.count, cone.state_size)),
+        searches=np.empty((cone.count, 3)),
+        pending=np.empty(cone.count, np.uint32),
         work=np.empty(cone.work_size),
         side=cone.side,
         variant=cone.variant,

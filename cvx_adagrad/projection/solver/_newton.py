@@ -152,7 +152,9 @@ def iterate(state: Newton, count: int) -> int:
         state.bound, state.stalls, state.brake, state.reuse = 0.0, 0, 1.0, False
         state.best = state.step = state.error = math.inf
     for _ in range(count):
-        aim = min(tol.SMOOTHING_RATE, 3 * state.residual) * max(state.residual, state.mu)
+        # While Newton's method is doing well, it needs less help.
+        haste = 0.1 if state.residual < tol.SMOOTHING_RATE * state.bound else 3.0
+        aim = min(tol.SMOOTHING_RATE, haste * state.residual) * max(state.residual, state.mu)
         aim = max(min(state.mu, aim), tol.LEAST_SMOOTHING)
         if state.reuse:
             aim = state.mu

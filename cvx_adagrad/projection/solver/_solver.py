@@ -58,12 +58,11 @@ class Solver:
         ------
         EmptySetError, UnboundedSetError
         """
-        work, self.tried, route = self.work, ["Newton"], "newton"
+        work, self.tried, route = self.work, [], "newton"
         if last is None:
             work.forget_sizes()
         answer = last or _cold_start(form, objective.y)
-        central = (_Attempt(_PLAIN, "clarabel"),) if effort is Effort.CENTRAL else ()
-        for style, start in central + _ATTEMPTS:
+        for style, start in _ATTEMPTS if effort is not Effort.CENTRAL else (_Attempt(_PLAIN, "clarabel"), *_ATTEMPTS):
             if start != "last":
                 near = work.error < tol.NEAR
                 if start == "iterate" and not near:
