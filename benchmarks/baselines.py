@@ -3,6 +3,8 @@
 Both take a vector variable, have the learner's ``step(g)`` and ``x``, and need eps > 0.
 """
 
+import contextlib
+
 import clarabel
 import cvxpy as cp
 import daqp
@@ -42,7 +44,8 @@ class Recipe(_Loop):
     def project(self, y, s, V):
         root = (V * np.sqrt(s)).T if self.full else np.sqrt(s)
         self.root.value, self.target.value = root, root @ y if self.full else root * y
-        self.problem.solve()
+        with contextlib.suppress(cp.SolverError):  # it then keeps its last point
+            self.problem.solve()
         return self.v.value
 
 

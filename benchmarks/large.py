@@ -2,7 +2,6 @@
 
 import argparse
 import multiprocessing
-import os
 import resource
 import time
 
@@ -79,7 +78,7 @@ def measure(make, d, metric):
     memory, x.value = peak_mebibytes(), opt.x
     violation = max(np.max(constraint.violation()) for constraint in constraints)
     rival = ""
-    if "polytope" in make.__name__ and not os.environ.get("NORIVAL"):
+    if "polytope" in make.__name__:
         y = before - eta * g / opt.H
         problem = cp.Problem(cp.Minimize(opt.H @ cp.square(x - y)), constraints)
         start = time.process_time()

@@ -15,13 +15,17 @@ EPS = 0.1
 
 
 def warmed_up(x, constraints, eta, metric, G, rivals=(Recipe, Expert)):
+    opt = ca.AdaGrad(ca.ConvexSet(x, constraints), eta, metric, EPS, np.full(x.size, 1 / x.size))
+    return rivals_of(opt, G, rivals)
+
+
+def rivals_of(opt, G, rivals):
     """Our learner after the gradients G, and its rivals in the same state and warm."""
-    K = ca.ConvexSet(x, constraints)
-    opt = ca.AdaGrad(K, eta, metric, EPS, np.full(x.size, 1 / x.size))
-    early = G[:-2]
+    early, K, metric = G[:-2], opt.K, opt.metric
     for g in early:
         opt.step(g)
-    loops = [opt, *(Loop(x, constraints, eta, metric, EPS, opt.x) for Loop in rivals)]
+    settings = K.variable, list(K.constraints), opt.eta, metric, opt.eps, opt.x
+    loops = [opt, *(Loop(*settings) for Loop in rivals)]
     for baseline in loops[1:]:
         baseline.gram += early.T @ early if metric == "full" else np.square(early).sum(axis=0)
     for loop in loops:

@@ -93,8 +93,8 @@ NULL_WEIGHT = 3e-5
 """For H's null space, beside its least weight. Extrapolating to 0 errs by the cube, and by eps over it."""
 LEAST_NULL_WEIGHT = 1e-9
 """The same beside H's largest weight, below which it would drown in the rounding of a full H."""
-SMOOTH = 1e-7
-"""Second differences this small say that x is smooth in the null weight, so third ones are 1e-11."""
+SMOOTH = 5e-12
+"""The error that extrapolating to a null weight of 0 may make."""
 CONFIRMED = 1e-10
 """How far an extrapolated point may be from the minimiser that Newton's method finds from it."""
 SHRINKAGES = (1e-5, 3e-7, 1e-8)

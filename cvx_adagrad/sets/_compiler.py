@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from .._arrays import Array, Indices, norm
 from ..errors import EmptySetError, InputError
-from ..projection import ConicForm, Geometry, Pattern
+from ..projection import ConicForm, Entries, Geometry, Pattern
 from ._declaration import Declaration, value_of
 from ._exact_atoms import ExactAtoms, RegularAtoms
 from ._layout import Layout
@@ -129,9 +129,13 @@ class _ParameterMap:
         rows = order[stored.searchsorted(tensor.row, sorter=order)]
         values = np.where(rows < A.nnz, -tensor.data, tensor.data)
         entries = (values, (rows, tensor.col))
-        self._map = sp.csr_array(entries, (len(stored), tensor.shape[1]))
-        self._map.eliminate_zeros()
-        self.varying = np.diff(self._map[:, :-1].indptr) > 0  # the last column is the constant
+        whole = Entries.of(sp.coo_array(entries, (len(stored), tensor.shape[1])))
+        last = tensor.shape[1] - 1  # the constant's column
+        self._constants, varying = whole.dot(np.eye(1, last + 1, last)[0]), whole.column < last
+        self.varying = whole.where(varying).row_counts() > 0
+        self._places = self.varying.nonzero()[0]
+        self._map = whole.where(varying).take_rows(self._places)
+        self._vector = np.empty(last)
         self._slots = [(p, program.param_id_to_col[p.id]) for p in parameters]
 
     @staticmethod
@@ -140,8 +144,9 @@ class _ParameterMap:
         return all(p.id in data["param_prob"].param_id_to_col for p in parameters)
 
     def apply(self) -> tuple[Array, Array]:
-        vector = np.ones(self._map.shape[1])
         for parameter, start in self._slots:
-            vector[start : start + parameter.size] = value_of(parameter).ravel(order="F")
-        values = self._map @ vector
+            value = value_of(parameter)
+            self._vector[start : start + value.size] = value.ravel(order="F")
+        values = self._constants.copy()
+        values[self._places] += self._map.dot(self._vector)
         return values[: self._count], values[self._count :]

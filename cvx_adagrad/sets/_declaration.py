@@ -104,7 +104,7 @@ def value_of(parameter: cp.Parameter) -> np.ndarray:
     value = parameter.value_sparse if parameter.attributes["sparsity"] else parameter.value
     if value is None:
         raise InputError(f"The parameter {parameter.name()} has no value. Set its `.value` first.")
-    return densified(value)
+    return value if type(value) is np.ndarray else densified(value)
 
 
 def _as_constraints(constraints: Any) -> tuple[cp.Constraint, ...]:

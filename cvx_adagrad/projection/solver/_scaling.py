@@ -92,7 +92,7 @@ def scale(
         for i in range(blocks[k], blocks[k + 1]):
             total += (rows[i] / scaling.magnitudes[i - linear]) ** 2
             count += rows[i] > 0
-        extent = max(math.sqrt(total / max(count, 1)), 1 / tol.LOOSE)
+        extent = max(math.sqrt(total / max(count, 1)), 1 / (tol.LOOSE * math.sqrt(max(count, 1))))
         for i in range(blocks[k], blocks[k + 1]):
             rows[i] = 1 / (extent * scaling.magnitudes[i - linear])
     for i in range(len(b)):

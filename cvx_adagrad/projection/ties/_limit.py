@@ -54,21 +54,30 @@ class _Tie:
 
     def by_extrapolation(self) -> Iterator[Answer]:
         """Richardson's, from three weights, where the projections are smooth in the weight."""
-        answers, y, at = [], self._y, self._form.at
-        for multiple in (3, 2, 1):
-            answers.append(answer := self._project(y, multiple * self._weight))
-            if not answer.moved:
-                yield answer
-        far, middle, near = answers
-        size = peak(near.u[at] - y)
-        rounding = tol.NOISE / tol.NULL_WEIGHT * size + tol.ROUNDING * peak(near.u[at])
-        if peak((far.u - 2 * middle.u + near.u)[at]) > tol.SMOOTH * size + rounding:
+        y, at, weight = self._y, self._form.at, self._weight
+        for _ in range(2):
+            answers = []
+            for multiple in (3, 2, 1):
+                answers.append(answer := self._project(y, multiple * weight))
+                if not answer.moved:
+                    yield answer
+            far, middle, near = answers
+            size, first = peak(near.u[at] - y), peak((middle.u - near.u)[at])
+            second, rounding = peak((far.u - 2 * middle.u + near.u)[at]), tol.NOISE * peak(near.u[at])
+            # The error is the third difference, which stands to the second as that does to the first.
+            excess = second * second / (first + tol.TINY) / (tol.SMOOTH * size + rounding + tol.TINY)
+            if excess <= 1 or second <= tol.SMOOTH * size + rounding:
+                break
+            weight /= 2 * excess ** (1 / 3)
+            if weight < tol.FLOOR * self._weight or not isinstance(self._metric, Diagonal):
+                return
+        else:
             return
         u, z = (far[i] - 3 * middle[i] + 3 * near[i] for i in (0, 1))
         # A proximal step from there cleans it of rounding.
         self._dispatcher.last = Answer(u, z, near.route)
         answer = self._proximal_step(u[at], self._weight, Effort.QUICK)
-        if peak((answer.u - u)[at]) <= tol.CONFIRMED * size + rounding:
+        if peak((answer.u - u)[at]) <= tol.CONFIRMED * size + rounding / tol.FLOOR:
             yield _after_ties(answer)
 
     def by_multipliers(self) -> Iterator[Answer]:
