@@ -10,7 +10,7 @@ from ..._arrays import EPS, Array, Indices, Mask
 from ..._native import Callback
 from .. import _tolerances as tol
 from ._cone import Batch, Cone, Orthant
-from ._smoothing import next_guess, smooth_parts, start_searches
+from ._smoothing import THREE_DIRECTIONS, next_guess, set_pair, smooth_parts, start_searches
 
 _FLAT = 1e18  # a ratio past which the boundary is flat to rounding
 _LEAST_LOG = -230.0  # of s3 / s2, whose square times mu^2 must not underflow
@@ -81,17 +81,12 @@ def _split(batch: Batch, mu: float) -> None:
 @Callback
 def _linearize(batch: Batch, mu: float) -> None:
     """The barrier's Hessian: the normal, the curvature of psi, and the bound on s3."""
-    s, q, weights, state = batch.s, batch.directions, batch.weights, batch.state
+    s, state = batch.s, batch.state
     for k in range(len(s)):
         p, inverse = state[k, 0] - batch.parameters[k, 0], state[k, 2]
-        bend = 1 + inverse * inverse
-        squares = bend + (p - 1) * (p - 1)
-        normal, tangent = 1 / math.sqrt(squares), 1 / math.sqrt(bend)
-        q[k, 0], q[k, 1], q[k, 2] = -normal, (p - 1) * normal, inverse * normal
-        q[k, 3], q[k, 4] = tangent, -inverse * tangent
-        weights[k, 0] = state[k, 1] * squares
-        weights[k, 1] = -batch.z[k, 0] * bend / (s[k, 1] + tol.TINY)
-        weights[k, 2] = (mu / s[k, 2]) * (mu / s[k, 2])
+        curvature = -batch.z[k, 0] / (s[k, 1] + tol.SMOOTHING_FLOOR**2)
+        set_pair(batch, k, state[k, 1], (-1.0, p - 1, inverse), curvature, (0.0, 1.0, -inverse))
+        batch.weights[k, 2] = (mu / s[k, 2]) ** 2
 
 
 @Callback
@@ -118,7 +113,7 @@ class Exponential(Cone):
         self.parameters = np.zeros((count, 1))
 
     def pattern(self) -> tuple[Indices, Indices]:
-        return np.array([0, 0, 0, 1, 1, 2]), np.array([0, 1, 2, 1, 2, 2])
+        return THREE_DIRECTIONS
 
     def loosening(self) -> Array:
         return np.array([-1.0, 0.0, 1.0])

@@ -11,7 +11,7 @@ from ..._loops import largest
 from ..._native import Callback, jit
 from .. import _tolerances as tol
 from ._cone import Batch, Cone, Orthant, balance_by_exponents
-from ._smoothing import next_guess, smooth_parts, start_searches
+from ._smoothing import THREE_DIRECTIONS, next_guess, set_pair, smooth_parts, start_searches
 
 _FLAT = 1e-100  # a height that stands for zero
 _LEAST_LOG = -700.0  # of a positive float
@@ -88,27 +88,14 @@ def _linearize(batch: Batch, mu: float) -> None:
 
 @Callback
 def _linearize_three(batch: Batch, mu: float) -> None:
-    """With two factors the variance is one direction c. Near an axis it is nearly the normal n.
-
-    Limiting their weights would then lose their difference, so one step of Cholesky's method takes
-    n's largest entry out of c.
-    """
-    s, q, weights, alpha = batch.s, batch.directions, batch.weights, batch.parameters
+    """With two factors the variance is one direction."""
+    s, alpha = batch.s, batch.parameters
     for k in range(len(s)):
-        tilt, a, weights[k, 2] = _normals(batch, k, mu)
+        tilt, weight, batch.weights[k, 2] = _normals(batch, k, mu)
         g, cut = batch.state[k, 1], batch.state[k, 2]
-        b, c0, c1 = cut / g * alpha[k, 0] * alpha[k, 1], g / s[k, 0], -g / s[k, 1]
-        n0, n1 = alpha[k, 0] * c0, -alpha[k, 1] * c1
-        ratio = 1 / alpha[k, 0] if n0 > n1 else -1 / alpha[k, 1]
-        c0, c1, c2 = (0.0, c1 * ratio, -ratio * tilt) if n0 > n1 else (-c0 * ratio, 0.0, -ratio * tilt)
-        total = a + b * ratio * ratio
-        lean = b * ratio / total
-        n0, n1, n2 = n0 + lean * c0, n1 + lean * c1, tilt + lean * c2
-        n, c = n0 * n0 + n1 * n1 + n2 * n2, c0 * c0 + c1 * c1 + c2 * c2 + tol.TINY
-        weights[k, 0], weights[k, 1] = total * n, b * (a / total) * c
-        n, c = 1 / math.sqrt(n), 1 / math.sqrt(c)
-        q[k, 0], q[k, 1], q[k, 2] = n0 * n, n1 * n, n2 * n
-        q[k, 3], q[k, 4], q[k, 5] = c0 * c, c1 * c, c2 * c
+        first, second, curvature = g / s[k, 0], g / s[k, 1], cut / g * alpha[k, 0] * alpha[k, 1]
+        normal = (alpha[k, 0] * first, alpha[k, 1] * second, tilt)
+        set_pair(batch, k, weight, normal, curvature, (first, -second, 0.0))
 
 
 class Power(Cone):
@@ -124,7 +111,7 @@ class Power(Cone):
 
     def pattern(self) -> tuple[Indices, Indices]:
         if self.dim == 3:
-            return np.array([0, 0, 0, 1, 1, 1, 2]), np.array([0, 1, 2, 0, 1, 2, 2])
+            return THREE_DIRECTIONS
         each, dim = np.arange(self.dim - 1), self.dim
         pairs = np.column_stack([each, np.full(dim - 1, dim)]).ravel()
         directions = np.concatenate([each.repeat(2), np.full(dim, dim - 1), [dim]])

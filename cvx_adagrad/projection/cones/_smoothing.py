@@ -1,9 +1,13 @@
-"""The scalar pieces from which every cone's smoothed projection is made."""
+"""The pieces from which the cones' smoothed projections and their derivatives are made."""
 
 import math
+from typing import TypeAlias
+
+import numpy as np
 
 from ..._arrays import Array
 from ..._native import jit
+from .. import _tolerances as tol
 from ._cone import Batch
 
 
@@ -46,3 +50,29 @@ def next_guess(search: Array, x: float, value: float, step: float) -> float:
             guess = math.sinh((math.asinh(low) + math.asinh(high)) / 2)
     search[0], search[1], search[2] = low, high, abs(guess - x)
     return guess
+
+
+Triple: TypeAlias = tuple[float, float, float]
+
+# The directions of a three-dimensional cone: two of any kind, and then the last axis.
+THREE_DIRECTIONS = np.array([0, 0, 0, 1, 1, 1, 2]), np.array([0, 1, 2, 0, 1, 2, 2])
+
+
+@jit
+def set_pair(batch: Batch, k: int, a: float, n: Triple, b: float, c: Triple) -> None:
+    """Set a block's first two directions to make a n n' + b c c'.
+
+    Near an edge of the cone n and c are nearly parallel, and limiting their weights would lose
+    their difference. So one step of Cholesky's method takes n's largest entry out of c.
+    """
+    pivot = 0 if abs(n[0]) > max(abs(n[1]), abs(n[2])) else 1 if abs(n[1]) > abs(n[2]) else 2
+    ratio, q = c[pivot] / n[pivot], batch.directions[k]
+    total, first, second = a + b * ratio * ratio, 0.0, tol.TINY
+    for i in range(3):
+        q[3 + i] = 0.0 if i == pivot else c[i] - ratio * n[i]
+        q[i] = n[i] + b * ratio / total * q[3 + i]
+        first, second = first + q[i] * q[i], second + q[3 + i] * q[3 + i]
+    batch.weights[k, 0], batch.weights[k, 1] = total * first, b * (a / total) * second
+    first, second = 1 / math.sqrt(first), 1 / math.sqrt(second)
+    for i in range(3):
+        q[i], q[3 + i] = first * q[i], second * q[3 + i]

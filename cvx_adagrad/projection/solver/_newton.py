@@ -48,6 +48,7 @@ class Newton(Struct):
     residual: float  # its root mean square
     error: float  # and its largest entry, relative to the iterate
     step: float  # the last change in x
+    push: float  # the largest multiplier
     length: float  # the share of Newton's step that was taken
     bound: float  # on the next merit, residual + mu
     best: float  # the least merit so far, and the steps since it
@@ -127,7 +128,7 @@ def _magnify(state: Newton, factor: float) -> None:
     for i in range(len(system.hessian)):
         axpy(factor - 1, system.hessian[i], system.hessian[i])
     state.zoom, state.mu = state.zoom * factor, state.mu * math.sqrt(factor)
-    state.best, state.bound = math.inf, 0.0
+    state.best, state.bound, state.push = math.inf, 0.0, factor * state.push
     evaluate(state, state.mu)
 
 
@@ -150,7 +151,7 @@ def iterate(state: Newton, count: int) -> int:
             if tol.FIRST_SMOOTHING * state.residual < 3 * state.mu:
                 break
         state.bound, state.stalls, state.brake, state.reuse = 0.0, 0, 1.0, False
-        state.best = state.step = state.error = math.inf
+        state.best = state.step = state.error = state.push = math.inf
     for _ in range(count):
         # While Newton's method is doing well, it needs less help.
         haste = 0.1 if state.residual < tol.SMOOTHING_RATE * state.bound else 3.0
@@ -180,6 +181,9 @@ def _find_direction(state: Newton, fall: float) -> None:
     share = min(tol.REGULARIZATION_RATE * residual, tol.MOST_REGULARIZATION)
     share = max(share, tol.LEAST_REGULARIZATION * state.brake)
     dual_regularization = max(min(share / middle, tol.MOST_REGULARIZATION), min(tol.STALLED_REGULARIZATION / weakest, tol.SHORT_STEP))
+    primal_regularization = share * min(middle, 1.0)
+    if state.push < 0.1 * residual:  # y is in the set, and u only has to become feasible
+        primal_regularization = max(primal_regularization, min(residual, tol.NEAR))
 
     if not state.reuse:
         fill(system.weights, 1.0)
@@ -188,7 +192,7 @@ def _find_direction(state: Newton, fall: float) -> None:
         for k in range(len(state.batches)):
             if state.batches[k].linearize:
                 invoke(state.batches[k].linearize, state.batches[k], state.mu)
-        _system.factor(system, dual_regularization, share * min(middle, 1.0))
+        _system.factor(system, dual_regularization, primal_regularization)
     axpy(-2 * fall, s, system.gap)
     axpy(-2 * fall, system.extra, system.gap[len(s) :])
     if len(state.krylov):
@@ -238,7 +242,8 @@ def _assess(state: Newton) -> int:
         evaluate(state, state.mu)
     system, visible, merit = state.system, len(state.y), state.residual + state.mu
     reach, last_step, last_error = largest(state.u[:visible]), state.step, state.error
-    size = max(reach, 1.0)
+    size, last_push, push = max(reach, 1.0), state.push, largest(state.z)
+    state.push = push
     error = max(largest(system.force[:visible]) / max(state.zoom, 1.0), largest(system.force[visible:]))
     state.error = error = max(error, largest(system.gap)) / size
     state.step, state.steps = largest(system.du[:visible]) / size, state.steps + 1
@@ -265,16 +270,15 @@ def _assess(state: Newton) -> int:
     if error > 0.1 * last_error and error < tol.SHORT_STEP:
         if state.length == 1 and state.residual * tol.REGULARIZATION_RATE < tol.LEAST_REGULARIZATION:
             state.brake = max(state.brake / 10, tol.STALLED_REGULARIZATION / tol.LEAST_REGULARIZATION)
-        push = largest(state.z)
-        faint = state.zoom > 1 and 0 < push < tol.SHORT_STEP and largest(state.offset) < tol.NEAR
+        lingering = max(0.2 * last_push, 0.03 * error) < push < min(last_push, tol.SHORT_STEP)
+        faint = state.zoom > 1e4 and lingering and largest(state.offset) < tol.NEAR
         if faint and state.stops_if_faint and largest(state.cost) == 0:
             return FAINT
-        if 0 < push < tol.SHORT_STEP and state.zoom < state.most_zoom:
+        if lingering and state.zoom < state.most_zoom:
             _magnify(state, min(0.1 / push, 1 / tol.SHORT_STEP, state.most_zoom / state.zoom))
     if error > 0.5 * last_error and state.zoom > 1 / tol.ZOOM**2:
-        push = largest(state.z) / size
-        if push > tol.DRIFT**2:
-            _magnify(state, tol.DRIFT / push)
+        if push > tol.DRIFT**2 * size:
+            _magnify(state, tol.DRIFT * size / push)
     if state.stalls % tol.RESMOOTHING == tol.RESMOOTHING - 1 or state.length < tol.SHORT_STEP:
         state.mu = max(state.mu, tol.FIRST_SMOOTHING * state.residual)
         evaluate(state, state.mu)
