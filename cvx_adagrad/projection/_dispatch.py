@@ -69,11 +69,17 @@ class Dispatcher:
             answer = method.solve(form, objective, self.last, self._scratch)
             if answer is not None and (solution := self.accept(form, objective, answer)):
                 return solution
-        if form.lifted or len(objective.cost) or (self.last is not None and self.last.moved):
+        y, last = objective.y, self.last
+        if last is not None and (last.moved or form.lifted):
+            # The last answer's auxiliary variables vouch for its own x.
+            if y.item(0) != last.u.item(0) or not np.array_equal(y, last.u[: len(y)]):
+                return None
+            y = last.u
+        if len(objective.cost) or len(y) < len(form.cost):
             return None
-        member = Answer(objective.y, np.zeros(len(form.b)), "member", moved=False)
+        member = Answer(y, np.zeros(len(form.b)), "member", moved=False)
         solution = self.accept(form, objective, member)
-        return solution if solution and solution.residuals.primal <= 4 * EPS else None
+        return solution if solution and solution.residuals.primal <= (tol.RESIDUAL if last and y is last.u else 4 * EPS) else None
 
     def by_solver(self, form: ConicForm, objective: Objective, effort: Effort = Effort.FULL) -> Solution:
         """Any minimiser, by the general method.

@@ -53,7 +53,7 @@ NEAR = 1e-4
 """Below this, an iterate is worth scaling for and going on from."""
 NOISE = 1e-15
 """Entries of an answer below this are zero."""
-UNMOVED = 2e-12
+UNMOVED = 5e-13
 """A projection that moves y by less leaves it alone."""
 FORCING = 1e-2
 """GMRES cuts the residual by this factor, or by the residual's own size once that is less."""

@@ -57,8 +57,10 @@ class Newton(Struct):
     most_zoom: float
     reuse: int  # whether the next step keeps the factors of the last
     bold: int
+    follows_path: int
     stops_if_faint: int
-    tolerance: float
+    thorough: int
+    least_mu: float
     steps: int
 
     def dual_part(self, z: Array) -> Array:
@@ -146,7 +148,7 @@ def iterate(state: Newton, count: int) -> int:
         _find_residuals(state)
         join(state.batches, state.s, state.z, state.v)
         for _ in range(2):
-            state.mu = max(tol.FIRST_SMOOTHING * state.residual, tol.LEAST_SMOOTHING)
+            state.mu = max(tol.FIRST_SMOOTHING * state.residual, state.least_mu)
             evaluate(state, state.mu)
             if tol.FIRST_SMOOTHING * state.residual < 3 * state.mu:
                 break
@@ -156,7 +158,9 @@ def iterate(state: Newton, count: int) -> int:
         # While Newton's method is doing well, it needs less help.
         haste = 0.1 if state.residual < tol.SMOOTHING_RATE * state.bound else 3.0
         aim = min(tol.SMOOTHING_RATE, haste * state.residual) * max(state.residual, state.mu)
-        aim = max(min(state.mu, aim), tol.LEAST_SMOOTHING)
+        if state.follows_path:
+            aim = state.mu * (tol.SMOOTHING_RATE if state.error < state.mu else 1.0)
+        aim = max(min(state.mu, aim), state.least_mu)
         if state.reuse:
             aim = state.mu
         _find_direction(state, 1 - aim / state.mu)
@@ -180,9 +184,11 @@ def _find_direction(state: Newton, fall: float) -> None:
     middle = math.sqrt(weakest * strongest)
     share = min(tol.REGULARIZATION_RATE * residual, tol.MOST_REGULARIZATION)
     share = max(share, tol.LEAST_REGULARIZATION * state.brake)
+    if state.follows_path:  # where a constraint is on the fence, its curvature is as weak as mu
+        share, weakest = tol.REGULARIZATION_RATE * min(residual, state.mu), min(weakest, math.sqrt(state.mu))
     dual_regularization = max(min(share / middle, tol.MOST_REGULARIZATION), min(tol.STALLED_REGULARIZATION / weakest, tol.SHORT_STEP))
     primal_regularization = share * min(middle, 1.0)
-    if state.push < 0.1 * residual:  # y is in the set, and u only has to become feasible
+    if state.push < 0.1 * residual and not state.follows_path:  # y is in the set, and u only has to become feasible
         primal_regularization = max(primal_regularization, min(residual, tol.NEAR))
 
     if not state.reuse:
@@ -237,8 +243,8 @@ def _search_line(state: Newton, aim: float) -> None:
 @jit
 def _assess(state: Newton) -> int:
     """Decide whether to stop, and adapt the scaling to how the iteration is going."""
-    if tol.LEAST_SMOOTHING < state.mu < tol.NEEDLESS_SMOOTHING and state.residual < tol.NEARLY_CONVERGED:
-        state.mu = tol.LEAST_SMOOTHING
+    if state.least_mu < state.mu < tol.NEEDLESS_SMOOTHING and state.residual < tol.NEARLY_CONVERGED and not state.follows_path:
+        state.mu = state.least_mu
         evaluate(state, state.mu)
     system, visible, merit = state.system, len(state.y), state.residual + state.mu
     reach, last_step, last_error = largest(state.u[:visible]), state.step, state.error
@@ -256,14 +262,14 @@ def _assess(state: Newton) -> int:
         # A small residual leaves an error in x of up to cond(P) times as much.
         bound = error * max(state.strongest, 1.0) / state.weakest
         settled = bound <= tol.ROUNDING or not tol.RESIDUAL < state.step < 0.9 * last_step
-        if error <= state.tolerance and settled:
+        if error <= (tol.NOISE if state.thorough else tol.CONVERGED) and settled:
             state.step = min(state.step, bound)
             return CONVERGED
-    if error <= tol.NEARLY_CONVERGED and state.stalls >= 2 and merit <= 2 * state.best:
+    if error <= tol.NEARLY_CONVERGED and state.stalls >= (6 if state.follows_path else 2) and merit <= 2 * state.best:
         if state.mu <= tol.CONVERGED * size or error <= tol.RESIDUAL:
             return CONVERGED
     # Once the Jacobian has settled, its factors are good for one more step.
-    state.reuse = not state.reuse and state.mu <= tol.LEAST_SMOOTHING and error * error <= tol.CONVERGED * last_error
+    state.reuse = not state.reuse and state.mu <= state.least_mu and error * error <= tol.CONVERGED * last_error
     state.reuse &= error < tol.SHORT_STEP * last_error and last_error < tol.SHORT_STEP
     if error < reach < state.least_reach or reach > state.most_reach:
         return DRIFTED
@@ -274,7 +280,7 @@ def _assess(state: Newton) -> int:
         faint = state.zoom > 1e4 and lingering and largest(state.offset) < tol.NEAR
         if faint and state.stops_if_faint and largest(state.cost) == 0:
             return FAINT
-        if lingering and state.zoom < state.most_zoom:
+        if lingering and error > tol.ROUNDING and not state.follows_path and state.zoom < state.most_zoom:
             _magnify(state, min(0.1 / push, 1 / tol.SHORT_STEP, state.most_zoom / state.zoom))
     if error > 0.5 * last_error and state.zoom > 1 / tol.ZOOM**2:
         if push > tol.DRIFT**2 * size:

@@ -103,7 +103,7 @@ def scale(
         state.s[i] = state.v[i] * rows[i] if i >= state.equalities else 0.0
         state.z[i] = z[i] / (length * energy * rows[i])
         state.v[i] = state.s[i] - state.z[i]
-    state.steps = 0
+    state.steps, state.least_mu = 0, tol.LEAST_SMOOTHING * (tol.NEEDLESS_SMOOTHING if state.thorough else 1.0)
 
 
 @entry
@@ -118,17 +118,17 @@ def unscale(
     system, visible, length = state.system, len(y), scaling.length
     size = max(largest(state.u[:visible]), 1.0)
     finished = state.error <= tol.NEARLY_CONVERGED
-    if finished and state.mu > tol.LEAST_SMOOTHING:
-        evaluate(state, tol.LEAST_SMOOTHING)
+    if finished and state.mu > state.least_mu:
+        evaluate(state, state.least_mu)
     unmoved = finished and largest(state.cost) == 0
     for j in range(len(u)):
         u[j] = 0.0 if abs(state.u[j]) <= tol.NOISE else state.u[j] * scaling.columns[j] * length
     for j in range(visible):
         moved = abs(state.offset[j]) * max(scaling.columns[j] / scaling.sizes[j], 1.0)
-        unmoved = unmoved and moved <= tol.UNMOVED + tol.NOISE * size
+        unmoved = unmoved and moved <= (0.0 if state.thorough else tol.UNMOVED) + tol.NOISE * size
     for i in range(len(z)):
         slack = finished and state.equalities <= i < system.linear and state.v[i] >= 0
-        negligible = unmoved or slack or abs(state.z[i]) <= tol.NOISE * tol.NEEDLESS_SMOOTHING
+        negligible = unmoved or slack or abs(state.z[i]) <= state.least_mu * tol.NEEDLESS_SMOOTHING
         z[i] = 0.0 if negligible else state.z[i] * scaling.rows[i] * scaling.energy * length / state.zoom
     for j in range(visible if unmoved else 0):
         u[j] = y[j]

@@ -29,15 +29,16 @@ class _Attempt(NamedTuple):
     start: str  # "last" solution, the "iterate" if it is near one, the "box" around the set, or "clarabel"
 
 
-_USUAL, _PLAIN = Style(), Style(follows_metric=False, tolerance=0.0)
+_USUAL, _PLAIN = Style(), Style(follows_metric=False, thorough=True)
 _ATTEMPTS = (
     _Attempt(Style(stops_if_faint=True), "last"),
     _Attempt(_PLAIN, "iterate"),
     _Attempt(Style(stops_if_faint=True), "box"),
     _Attempt(_PLAIN._replace(bold=True), "box"),
+    _Attempt(Style(follows_path=True, thorough=True), "box"),
     _Attempt(_PLAIN, "clarabel"),
-    _Attempt(Style(tolerance=0.0), "iterate"),
-    _Attempt(Style(tolerance=0.0, bold=True), "clarabel"),
+    _Attempt(Style(thorough=True), "iterate"),
+    _Attempt(Style(thorough=True, bold=True), "clarabel"),
     _Attempt(_PLAIN._replace(bold=True), "iterate"),
 )
 

@@ -28,8 +28,9 @@ class Style(NamedTuple):
 
     follows_metric: bool = True  # scale the variables to give P a unit diagonal
     bold: bool = False  # scale the objective for its weakest direction, and trust long steps
+    follows_path: bool = False  # lower mu only as fast as an interior-point method would
     stops_if_faint: bool = False
-    tolerance: float = tol.CONVERGED
+    thorough: bool = False  # go on down to rounding, and tidy less away
 
 
 class Workspace:
@@ -90,7 +91,7 @@ class Workspace:
         if not self._expected:
             self._find_sizes(form, objective, start.u)
         if style is not self._style:
-            scaling.follows_metric, state.bold, state.stops_if_faint, state.tolerance = style
+            scaling.follows_metric, state.bold, state.follows_path, state.stops_if_faint, state.thorough = style
             self._style = style
         hessian = metric.array() if metric is not None and self._dense_metric else _NO_HESSIAN
         scale(

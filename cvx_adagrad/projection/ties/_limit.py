@@ -119,18 +119,21 @@ class _Tie:
 
     @cached_property
     def _any_minimiser(self) -> Answer:
-        """By proximal steps if the set is flat: its minimisers may run off without end."""
+        """Directly if the set is curved, and so bounded. Else its minimisers may run off."""
         form, before = self._form, np.inf
+        with contextlib.suppress(ProjectionError):
+            if form.cones.curved:
+                return self._dispatcher.by_solver(form, self._objective).answer
         x, weight = self._y, self._weight
-        for _ in range(0 if form.cones.curved else tol.TIE_PASSES):
+        for _ in range(tol.TIE_PASSES):
             answer = self._proximal_step(x, weight, Effort.FULL)
             drift, x = norm(answer.u[form.at] - x), answer.u[form.at]
             if weight * drift <= max(tol.CONVERGED * self._metric.smallest, EPS) * norm(x):
-                return answer
+                break
             if drift > before / 10:
                 weight = max(weight / 10, self._least_weight)
             before = drift
-        return self._dispatcher.by_solver(form, self._objective).answer
+        return answer
 
     def _with_multipliers(self, u: Array, first: Answer) -> Iterator[Answer]:
         """Any minimiser's multipliers serve for all, unless their errors show."""
