@@ -79,7 +79,10 @@ def boxes():
     header("bounding box of", "s")
     for name, K in (
         ("40 x 40 transport plans", ca.ConvexSet(X, transport)),
-        ("32 x 64 matrices with a norm limit on each row", ca.ConvexSet(W, [cp.norm(W, axis=1) <= 1])),
+        (
+            "32 x 64 matrices with a norm limit on each row",
+            ca.ConvexSet(W, [cp.norm(W, axis=1) <= 1]),
+        ),
     ):
         row(name, f"{seconds(K.bounding_box):.2f}")
 

@@ -23,7 +23,9 @@ SECONDS = 30
 
 def declare(form):
     """The variable, and constraints that say that b - A x is in the file's cones."""
-    A = sp.csr_array((form["A_data"], form["A_indices"], form["A_indptr"]), (len(form["b"]), len(form["c"])))
+    A = sp.csr_array(
+        (form["A_data"], form["A_indices"], form["A_indptr"]), (len(form["b"]), len(form["c"]))
+    )
     x, start = cp.Variable(A.shape[1]), 0
 
     def slack(size):
@@ -73,7 +75,13 @@ def measure(path, connection):
 def warm_up():
     """Load the compiled code of every cone, so that no set is charged for it."""
     X = cp.Variable((12, 12), symmetric=True)
-    limits = [X >> 0, X[:2, :2] >> 0, cp.pnorm(X[0], 3) <= 1, cp.exp(X[1, 1]) <= 2, cp.norm(X[2]) <= 1]
+    limits = [
+        X >> 0,
+        X[:2, :2] >> 0,
+        cp.pnorm(X[0], 3) <= 1,
+        cp.exp(X[1, 1]) <= 2,
+        cp.norm(X[2]) <= 1,
+    ]
     ca.ConvexSet(X, [*limits, cp.sum_squares(X[3]) <= X[0, 0]]).project(np.ones(X.shape))
 
 
@@ -81,7 +89,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="of the sets (default: all)")
     parser.add_argument("--seconds", type=float, default=SECONDS)
-    args, paths = parser.parse_args(), sorted(Path(os.environ["CVX_ADAGRAD_DATA"], "conic").rglob("*.npz"))
+    args, paths = (
+        parser.parse_args(),
+        sorted(Path(os.environ["CVX_ADAGRAD_DATA"], "conic").rglob("*.npz")),
+    )
     warm_up()
     header("set", "ours", "cold, s", "Clarabel", "s")
     done, ratios = 0, []
@@ -98,7 +109,9 @@ def main():
         if succeeded and status == cp.OPTIMAL:
             ratios.append(cold / plain)
         row(path.stem, outcome, f"{cold:.3f}", status, f"{plain:.3f}")
-    print(f"\n{done} of {len(chosen)}. Where Clarabel succeeds, {geometric_mean(ratios):.2f} times its time.")
+    print(
+        f"\n{done} of {len(chosen)}. Where Clarabel succeeds, {geometric_mean(ratios):.2f} times its time."
+    )
 
 
 if __name__ == "__main__":

@@ -17,15 +17,29 @@ def cvar(rng, d):
     F, s = factor_model(rng, d)
     R = rng.standard_t(4, (4 * d, 5)) @ F.T + rng.normal(size=(4 * d, d)) * s
     x, u, k = cp.Variable(d), np.full(d, 1 / d), max(2, d // 5)
-    return x, u, [x >= 0, cp.sum(x) == 1, cp.sum_largest(-R @ x, k) <= 1.02 * np.sort(-R @ u)[-k:].sum()]
+    return (
+        x,
+        u,
+        [x >= 0, cp.sum(x) == 1, cp.sum_largest(-R @ x, k) <= 1.02 * np.sort(-R @ u)[-k:].sum()],
+    )
 
 
 def long_short(rng, d):
     F, s = factor_model(rng, d)
     x, u = cp.Variable(d), np.full(d, 1 / d)
     S = (rng.integers(5, size=d) == np.arange(5)[:, None]) * 1.0
-    return x, u, [cp.sum(x) == 1, cp.norm1(x) <= 1.3, cp.norm1(x - u) <= 0.9, cp.abs(S @ (x - u)) <= 0.05,
-                  cp.sum_squares(F.T @ (x - u)) + cp.sum_squares(cp.multiply(s, x - u)) <= (0.015 / d**0.5) ** 2]
+    return (
+        x,
+        u,
+        [
+            cp.sum(x) == 1,
+            cp.norm1(x) <= 1.3,
+            cp.norm1(x - u) <= 0.9,
+            cp.abs(S @ (x - u)) <= 0.05,
+            cp.sum_squares(F.T @ (x - u)) + cp.sum_squares(cp.multiply(s, x - u))
+            <= (0.015 / d**0.5) ** 2,
+        ],
+    )
 
 
 def isotonic(rng, d):
@@ -41,15 +55,22 @@ def tv_line(rng, d):
 def tv_image(rng, n):
     x = cp.Variable(n * n)
     U = np.zeros((n, n))
-    U[n // 4:-n // 4, n // 4:-n // 4] = 1
+    U[n // 4 : -n // 4, n // 4 : -n // 4] = 1
     return x, U.ravel(), [cp.tv(cp.reshape(x, (n, n), order="C")) <= 2.2 * n, x >= 0, x <= 1]
 
 
 def groups(rng, d):
     x = cp.Variable(d)
     u = np.zeros(d)
-    u[:d // 4] = 1
-    return x, u, [cp.sum(cp.norm(cp.reshape(x, (d // 4, 4), order="C"), 2, axis=1)) <= 1.05 * 2 * np.ceil(d / 16)]
+    u[: d // 4] = 1
+    return (
+        x,
+        u,
+        [
+            cp.sum(cp.norm(cp.reshape(x, (d // 4, 4), order="C"), 2, axis=1))
+            <= 1.05 * 2 * np.ceil(d / 16)
+        ],
+    )
 
 
 def birkhoff(rng, n):
@@ -60,7 +81,15 @@ def birkhoff(rng, n):
 
 def robust_rows(rng, d):
     x = cp.Variable(d)
-    return x, np.zeros(d), [rng.normal(size=d) @ x + cp.norm(rng.normal(size=(4, d)) @ x) <= 0.3 * d**0.5 for _ in range(d // 4)] + [cp.abs(x) <= 1]
+    return (
+        x,
+        np.zeros(d),
+        [
+            rng.normal(size=d) @ x + cp.norm(rng.normal(size=(4, d)) @ x) <= 0.3 * d**0.5
+            for _ in range(d // 4)
+        ]
+        + [cp.abs(x) <= 1],
+    )
 
 
 def kl_ball(rng, d):
@@ -83,7 +112,11 @@ def huber(rng, d):
 
 def impact(rng, d):
     x = cp.Variable(d)
-    return x, np.zeros(d), [cp.sum(x) == 0, rng.uniform(0.5, 2, d) @ cp.power(cp.abs(x), 1.5) <= 0.3 * d]
+    return (
+        x,
+        np.zeros(d),
+        [cp.sum(x) == 0, rng.uniform(0.5, 2, d) @ cp.power(cp.abs(x), 1.5) <= 0.3 * d],
+    )
 
 
 def nuclear(rng, n):
@@ -95,7 +128,9 @@ def symmetric(n):
     i, j = np.triu_indices(n)
     k = np.arange(len(i))
     off = i != j
-    E = sp.csr_array((np.ones(len(k) + off.sum()), (np.r_[i * n + j, (j * n + i)[off]], np.r_[k, k[off]])))
+    E = sp.csr_array(
+        (np.ones(len(k) + off.sum()), (np.r_[i * n + j, (j * n + i)[off]], np.r_[k, k[off]]))
+    )
     x = cp.Variable(len(k))
     return x, cp.reshape(E @ x, (n, n), order="C"), (i == j) * 1.0
 
@@ -120,9 +155,15 @@ def drawdown(rng, d):
 def flow(rng, n):
     """Flows on the edges of an n x n grid, with capacities and a limit on congestion."""
     path = sp.diags_array([1.0, -1.0], offsets=[0, 1], shape=(n - 1, n))
-    incidence = sp.vstack([sp.kron(path, sp.eye_array(n)), sp.kron(sp.eye_array(n), path)]).T.tocsr()
+    incidence = sp.vstack(
+        [sp.kron(path, sp.eye_array(n)), sp.kron(sp.eye_array(n), path)]
+    ).T.tocsr()
     x, u = cp.Variable(incidence.shape[1]), rng.uniform(0.2, 0.8, incidence.shape[1])
-    return x, u, [incidence @ x == incidence @ u, x >= 0, x <= 1, cp.norm(x) <= 1.05 * np.linalg.norm(u)]
+    return (
+        x,
+        u,
+        [incidence @ x == incidence @ u, x >= 0, x <= 1, cp.norm(x) <= 1.05 * np.linalg.norm(u)],
+    )
 
 
 def convex_curve(rng, d):
@@ -149,7 +190,11 @@ def lyapunov(rng, n):
     x, P, eye = symmetric(n)
     A = rng.normal(size=(n, n)) / n**0.5
     A -= (np.linalg.eigvalsh(A + A.T)[-1] / 2 + 0.2) * np.eye(n)
-    return x, eye, [A.T @ P + P @ A << -0.3 * np.eye(n), P >> 0.5 * np.eye(n), cp.trace(P) <= 1.1 * n]
+    return (
+        x,
+        eye,
+        [A.T @ P + P @ A << -0.3 * np.eye(n), P >> 0.5 * np.eye(n), cp.trace(P) <= 1.1 * n],
+    )
 
 
 def lipschitz(rng, n):
@@ -159,7 +204,11 @@ def lipschitz(rng, n):
 
 def fair_shares(rng, d):
     x = cp.Variable(d)
-    return x, np.ones(d), [cp.sum(cp.sqrt(x)) >= 0.97 * d, cp.sum(x) <= d, cp.sum_smallest(x, d // 4) >= d / 8]
+    return (
+        x,
+        np.ones(d),
+        [cp.sum(cp.sqrt(x)) >= 0.97 * d, cp.sum(x) <= d, cp.sum_smallest(x, d // 4) >= d / 8],
+    )
 
 
 # The small size is timed in both metrics, and the large one in the diagonal metric.

@@ -2,9 +2,11 @@
 
 import argparse
 import math
+import sys
 
 import cvxpy as cp
 import numpy as np
+from numba.core import event
 
 from . import AdaGrad, ConvexSet, losses, run
 from ._arrays import Array
@@ -22,6 +24,23 @@ def market(seed: int) -> tuple[Array, Array]:
     return 1 + drift + rng.standard_normal((_DAYS, len(factor))) @ factor, factor
 
 
+class _Notice(event.Listener):
+    """Says once that Numba is at work, which it is only if its cache has nothing."""
+
+    given = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.given:
+            print(
+                "Compiling the solver. This happens once, and takes some seconds.", file=sys.stderr
+            )
+        self.given = True
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+@event.install_listener("numba:run_pass", _Notice())
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m cvx_adagrad", description=__doc__)
     parser.add_argument("--seed", type=int, default=0, help="of the market (default: 0)")

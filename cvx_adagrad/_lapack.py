@@ -44,7 +44,9 @@ def _routine(module: Any, name: str) -> Any:
             if isinstance(kind, types.Array):
                 data = context.make_array(kind)(context, builder, value).data
             else:
-                data = cgutils.alloca_once_value(builder, context.cast(builder, value, kind, wanted))
+                data = cgutils.alloca_once_value(
+                    builder, context.cast(builder, value, kind, wanted)
+                )
             pointers.append(builder.bitcast(data, cgutils.voidptr_t))
         routine = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * len(pointers))
         builder.call(cgutils.get_or_insert_function(builder.module, routine, symbol), pointers)

@@ -1,5 +1,7 @@
 """Compiled loops over whole vectors. Numba's own array expressions allocate, and compile slowly."""
 
+import math
+
 import numpy as np
 
 from ._arrays import Array
@@ -41,3 +43,15 @@ def largest(x: Array) -> float:
     for i in range(len(x)):
         bits = max(bits, np.float64(abs(x[i])).view(np.int64))
     return np.int64(bits).view(np.float64)
+
+
+@jit
+def norm(x: Array) -> float:
+    """The Euclidean norm, free of overflow and underflow."""
+    squares = dot(x, x)
+    if 1e-150 < squares < 1e300:
+        return math.sqrt(squares)
+    unit, squares = largest(x) or 1.0, 0.0
+    for i in range(len(x)):
+        squares += (x[i] / unit) ** 2
+    return unit * math.sqrt(squares)

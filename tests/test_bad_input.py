@@ -117,7 +117,7 @@ def test_a_singular_metric_on_an_unbounded_curved_set(y, H):
 def test_tangent_balls_give_their_point_or_an_account_of_what_was_tried():
     K = ca.ConvexSet(x, [cp.norm(x - [1, 0, 0]) <= 1, cp.norm(x + np.array([1, 0, 0])) <= 1])
     assert abs(K.project([3, 0, 0])).max() <= 1e-8
-    with pytest.raises(ca.ProjectionError, match=r"Tried: .*Clarabel.*multipliers"):
+    with pytest.raises(ca.ProjectionError, match=r"Tried: Newton, Clarabel.*only touch"):
         K.project([0, 1, 1])
 
 
@@ -155,7 +155,8 @@ FORMS = {
 def test_input_in_any_form_gives_the_same_result(form):
     y, weights = np.array([1.0, 1, 0]), np.array([1.0, 3, 2])
     for H in (weights, np.diag(weights) + 1):
-        assert SIMPLEX.project(form(y), form(H)).tolist() == SIMPLEX.project(y, H).tolist()
+        first, second = (ca.ConvexSet(x, SIMPLEX.constraints) for _ in range(2))
+        assert first.project(form(y), form(H)).tolist() == second.project(y, H).tolist()
     start = np.array([0.0, 1, 0])
     learners = [ca.AdaGrad(SIMPLEX, 0.5, "full", x0=x0) for x0 in (form(start), start)]
     assert learners[0].step(form(weights)).tolist() == learners[1].step(weights).tolist()
@@ -177,7 +178,7 @@ def test_a_float32_metric_of_low_rank_is_accepted():
         (lambda v: ca.AdaGrad(ca.ConvexSet(v, [v >= 0]), 1.0, "full"), "diagonal metric"),
         (lambda v: ca.ConvexSet(v, [v >= 0], "OSQP").problem("full"), "Leave `solver` out"),
         (lambda v: ca.ConvexSet(v).project(np.ones(5000), sp.eye(5000, k=1)), "diagonal metric"),
-        (lambda v: ca.ConvexSet(cp.Variable((81, 81), PSD=True)), "smaller matrix"),
+        (lambda v: ca.ConvexSet(cp.Variable((601, 601), PSD=True)), "smaller matrix"),
     ],
 )
 def test_size_limits_say_what_to_use(request_, advice):

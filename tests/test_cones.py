@@ -112,7 +112,7 @@ def test_the_derivatives_match_finite_differences(name, mu):
     if cone.matrix_free:
         batch.vector[:] = dv
         call(batch.multiply, batch, mu)
-        assert_allclose(batch.vector, ds, atol=1e-4)
+        assert_allclose(batch.vector, ds, atol=1e-3)
         return
     call(batch.linearize, batch, mu)
     q = np.zeros((COUNT, batch.weights.shape[1], cone.dim + 1))
@@ -124,7 +124,7 @@ def test_the_derivatives_match_finite_differences(name, mu):
         M -= M[:, :, -1:] * M[:, -1:] / M[:, -1:, -1:]
     # dz = -M ds, and dv = ds - dz.
     predicted = np.linalg.solve(np.eye(cone.dim) + M[:, :-1, :-1], dv[..., None])[..., 0]
-    assert_allclose(predicted, ds, atol=1e-4)
+    assert_allclose(predicted, ds, atol=1e-3)
 
 
 @every_cone

@@ -151,8 +151,9 @@ def test_l1_and_elastic_net_shortcuts_agree_with_the_general_route(metric, K, ri
     )
     for g in G:
         assert_allclose(quick.step(g), plain.step(g), atol=1e-11)
-        assert "newton" not in quick.explain().route
+        assert (quick.explain().route == "soft-threshold") == (K is BOX and metric == "diagonal")
         assert "newton" in plain.explain().route
+    assert not quick._projector._last[1].geometry.form.cones.curved  # the ridge needed no cone
 
 
 def test_a_regulariser_follows_its_parameter():

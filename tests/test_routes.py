@@ -54,50 +54,37 @@ SPELLINGS = {
         [cp.SOC(1, 2 * x[::-1] - c)],
         [cp.norm(x[1:]) <= 1, cp.abs(x[0]) <= 0.3],
     ],
-    "active set": [[*S, c @ x <= 0.05], [L @ x <= w, cp.abs(x) <= 1]],
-    "active set, by orthants": [
+    # The rest have no closed form, though many look like one of the above.
+    None: [
+        [*S, c @ x <= 0.05],
+        [L @ x <= w, cp.abs(x) <= 1],
         [*S, cp.norm1(x - 0.2) <= 0.5],
         [cp.sum(x) == 1, cp.norm1(x) <= 1.6],
-    ],
-    "active set, quadratic": [
         [cp.norm(L @ x - c) <= 1],
         [cp.norm(x) <= 1, x >= 0],
         [cp.sum_squares(x) + w @ x <= 1],
         [cp.norm(x) <= 1, cp.sum_squares(x - c) <= 1, cp.sum_squares(x[:2]) <= 0.5 + x[4]],
         [*S, cp.sum_squares(L[:2] @ (x - 0.2)) <= 0.1],
         [cp.sum_squares(x[:3]) + cp.sum_squares(x[2:] - 0.1) <= 1],
-    ],
-    "active set, entropy": [
         [*S, cp.sum(cp.entr(x)) >= 1.3],
         [*S, x <= 0.35, cp.sum(cp.rel_entr(x, w / 8)) <= 0.2],
         [w @ cp.kl_div(2 * x, w) <= 1],
-    ],
-    "active set, log-sum-exp": [
         [cp.log_sum_exp(x) <= 2, x >= -1],
         [*S, cp.log_sum_exp(L @ x - c) <= 1.7],
         [w @ cp.exp(2 * x[::-1] + c) <= 9, x >= -1],
-    ],
-    "active set, p-norm": [
         [cp.pnorm(x, 2.5) <= 1],
         [*S, cp.pnorm(L @ (x - 0.2), 4) <= 0.3],
         [w @ cp.power(x + 0.3, 3) <= 2],
-    ],
-    # The rest look like one of the above, and are not.
-    "active set, lifted": [
         [cp.norm1(x) <= 1 + x[0] / 2],
         [cp.norm1(L @ x) <= 1],
         [cp.norm1(x) + cp.abs(x[0] - 0.1) <= 1],
         [cp.sum(cp.maximum(x, -2 * x)) <= 1],
         [cp.sum(cp.maximum(x, 0.1 - x) + cp.pos(x)) <= 1],
         [cp.norm1(x) <= 1, cp.norm1(x - c) <= 1],
-    ],
-    "active set, lifted, quadratic": [
         [cp.sum(cp.square(cp.pos(x))) <= 1, x >= -1],
         [*S, cp.norm1(x - 0.2) <= 0.6, cp.norm(L @ (x - 0.2)) <= 0.4],
         [cp.sum(cp.huber(x, 0.3)) <= 1],
         [cp.norm1(x) + cp.sum_squares(x) <= 1],
-    ],
-    None: [
         [cp.norm(x) <= 1 + x[0] / 2],
         [cp.norm(x[:2]) + cp.norm(x[2:]) <= 1],
         [cp.pnorm(x, 1.5) <= 1],
@@ -125,23 +112,26 @@ def random_metrics(rng, singular):
 
 
 def generally(K, y, H):
-    return K.geometry.project_generally(y, as_metric(H, K.shape), {})[0]
+    return K.geometry.project(y, as_metric(H, K.shape), general=True)
 
 
 @every_spelling
 def test_the_shape_is_recognised_however_it_is_spelled(route, constraints):
-    routes = ca.ConvexSet(x, constraints).geometry.routes
+    routes = ca.ConvexSet(x, constraints).geometry.methods
     assert (routes[0].name if routes else None) == route
 
 
 @every_spelling
-def test_agrees_with_the_general_route(route, constraints):
+def test_a_warm_projection_agrees_with_a_cold_one_by_the_general_route(route, constraints):
     rng, K = np.random.default_rng(1), ca.ConvexSet(x, constraints)
     singular = K.is_bounded() or not K.geometry.form.cones.curved
     for spread in (0.1, 0.5, 3):
         for H in random_metrics(rng, singular):
             y = 0.2 + spread * rng.normal(size=D)
-            assert_allclose(K.project(y, H), generally(K, y, H), atol=1e-9)
+            result = K.explain(y, H)
+            assert_allclose(result.x, generally(K, y, H), atol=1e-9)
+            if route and np.ndim(H) < 2:
+                assert result.route == route
 
 
 @pytest.mark.parametrize(
@@ -149,28 +139,29 @@ def test_agrees_with_the_general_route(route, constraints):
 )
 def test_closed_form_extents_agree_with_the_general_route(constraints):
     K, plain = ca.ConvexSet(x, constraints), ca.ConvexSet(x, constraints)
-    plain.geometry.routes.clear()
+    plain.geometry.kernel = None
     assert_allclose(K.bounding_box(), plain.bounding_box(), atol=1e-9)
     for direction in (*L, *-abs(L), c, -c, w - 1.5, np.ones(D)):
         assert K.support(direction) == pytest.approx(plain.support(direction), abs=1e-9)
 
 
-@pytest.mark.parametrize(
-    ("make", "route"),
-    [
-        (lambda v, A: [cp.abs(v) <= 0.01], "active set"),
-        (lambda v, A: [v >= 0, cp.sum(v) == 1, A @ v <= A.mean(axis=1) + 0.01], "active set"),
-        (lambda v, A: [cp.norm1(v) <= 1], "active set, by orthants"),
-        (lambda v, A: [cp.sum(v) == 1, cp.sum(cp.entr(v)) >= 4.2], "active set, entropy"),
-    ],
-)
-def test_block_pivoting_on_larger_sets(make, route):
+@pytest.mark.parametrize("full", [False, True])
+@pytest.mark.parametrize("count", [3, 40, 300])
+def test_dense_rows_meet_a_constructed_answer(count, full):
     rng, v = np.random.default_rng(2), cp.Variable(90)
-    K, B = ca.ConvexSet(v, make(v, rng.normal(size=(15, 90)))), rng.normal(size=(90, 120))
-    for y in rng.normal(size=(3, 90)) / 30:
-        result = K.explain(y, B @ B.T)
-        assert result.route == route
-        assert_allclose(result.x, generally(K, y, B @ B.T), atol=1e-11)
+    A, B, p = (
+        rng.normal(size=(count, 90)),
+        rng.normal(size=(90, 120)),
+        rng.normal(size=90).clip(-1, 1),
+    )
+    H, tight = B @ B.T if full else np.diag(rng.uniform(0.01, 1, 90)), np.arange(count) < 15
+    K = ca.ConvexSet(
+        v, [cp.abs(v) <= 1, A @ v <= A @ p + ~tight, cp.norm(B.T @ v) <= np.linalg.norm(p @ B)]
+    )
+    normal = (tight * rng.random(count)) @ A + np.trunc(p) * rng.random(90) + B @ (p @ B) / 100
+    result = K.explain(p + np.linalg.solve(H, normal), H)
+    assert result.route == "newton"
+    assert_allclose(result.x, p, atol=1e-10)
 
 
 @pytest.mark.parametrize("spread", [0.3, 30])
@@ -189,20 +180,8 @@ def test_a_large_sparse_polytope_meets_a_constructed_answer(pattern, spread):
     weights = 10 ** rng.uniform(-2, 0, d)
     normal = multipliers @ A + np.trunc(p) * rng.random(d)
     result = K.explain(p + spread * normal / weights / 10, weights)
-    # From far away, a chain is nearly a linear program, which is left to the general route.
-    assert result.route == "dual newton" or (pattern, spread) == ("chain", 30)
+    assert result.route == ("dual newton" if pattern == "random" else "newton")
     assert_allclose(result.x, p, atol=1e-9)
-
-
-@pytest.mark.parametrize("spread", [0.1, 10])
-def test_a_wide_dense_polytope_in_a_diagonal_metric(spread):
-    rng, v = np.random.default_rng(5), cp.Variable(200)
-    A, weights = rng.normal(size=(40, 200)), rng.uniform(0.01, 1, 200)
-    K = ca.ConvexSet(v, [v >= 0, v <= 4, cp.mean(v) == 1, A @ v <= A.sum(axis=1) + 1])
-    y = 1 + spread * rng.normal(size=200)
-    result = K.explain(y, weights)
-    assert result.route == "dual newton"
-    assert_allclose(result.x, generally(K, y, weights), atol=1e-10)
 
 
 def test_a_long_simplex_meets_a_constructed_answer():

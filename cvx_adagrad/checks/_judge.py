@@ -13,6 +13,7 @@ from ._faults import Counterexample, Fault
 from ._reference import Reference
 
 # An error is mere imprecision below these shares of the size, or of the way from y to the set.
+_ABSURD = 1e200  # a distance that is cut down to size before it is multiplied
 _SLIGHT, _SLIGHT_FROM_AFAR = 1e-3, 1e-7
 
 
@@ -110,6 +111,8 @@ class Judge:
             if reference.excuses_anything(allowed, y, expected):
                 raise _Unverified
             return None
+        # The set is convex, so a point on the way to a result is outside only if the result is.
+        got = expected + (got - expected) / max(peak(got - expected) / _ABSURD, 1.0)
         warm = reference.geometry.dispatcher()
         member = reference.project(got, reference.euclidean, warm)
         if member is None and self._agrees(y, metric, got, expected):

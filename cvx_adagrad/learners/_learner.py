@@ -154,8 +154,10 @@ def _start(K: ConvexSet, x0: ArrayLike, eta: float) -> Array:
     point = as_point(x0, K.shape, "x0").copy()
     nearest = K.geometry.project(point, Diagonal(np.ones(len(point))))
     # A cone has no length of its own against which to judge a start near its apex.
-    if np.array_equal(nearest, point) or K.contains(x0, _START_TOLERANCE) or (
-        K.geometry.least_length == math.inf and peak(nearest - point) <= 1e-9 * eta
+    if (
+        np.array_equal(nearest, point)
+        or K.contains(x0, _START_TOLERANCE)
+        or (K.geometry.least_length == math.inf and peak(nearest - point) <= 1e-9 * eta)
     ):
         return nearest
     broken = [str(i) for i, binds in enumerate(K.explain(x0).binding) if binds]

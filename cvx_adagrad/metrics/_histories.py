@@ -25,7 +25,9 @@ class DiagonalHistory:
 
     __slots__ = ("eps", "metric")
 
-    def __init__(self, eps: float, weights: Array, extremes: tuple[float, float] | None = None) -> None:
+    def __init__(
+        self, eps: float, weights: Array, extremes: tuple[float, float] | None = None
+    ) -> None:
         self.eps, self.metric = eps, Diagonal(weights, extremes)
 
     @classmethod

@@ -95,7 +95,9 @@ def _root(poles: Array, masses: Array, total: float, i: int, gaps: Array) -> flo
         if not inner:
             guess = a / c
         else:
-            linear, constant = (a + b + c * width, a * width) if ahead else (a + b - c * width, -b * width)
+            linear, constant = (
+                (a + b + c * width, a * width) if ahead else (a + b - c * width, -b * width)
+            )
             root = math.sqrt(abs(linear * linear - 4 * c * constant))
             guess = 2 * constant / (linear + root) if linear > 0 else (linear - root) / (2 * c)
         if abs(guess - shift) <= 2 * EPS * abs(shift):

@@ -20,7 +20,10 @@ class Diagonal:
 
     def __init__(self, weights: Array, extremes: tuple[float, float] | None = None) -> None:
         self.weights = weights
-        least, largest = extremes or (weights.item(weights.argmin()), weights.item(weights.argmax()))
+        least, largest = extremes or (
+            weights.item(weights.argmin()),
+            weights.item(weights.argmax()),
+        )
         self._least: float = least
         self.largest: float = largest
         self.singular: bool = least == 0
@@ -116,7 +119,11 @@ class Spectral:
     def descend(self, x: Array, eta: float, g: Array) -> Array | None:
         """x - eta pinv(H) g, or None if that overflows."""
         y = np.empty(len(x))
-        return y if _descend_in_basis(x, eta, g, self.basis, self.spectrum, y, np.empty(len(self.basis))) else None
+        return (
+            y
+            if _descend_in_basis(x, eta, g, self.basis, self.spectrum, y, np.empty(len(self.basis)))
+            else None
+        )
 
     def solve_anywhere(self, v: Array) -> Array:
         """pinv(H) v, for any v."""

@@ -23,7 +23,9 @@ def bounds_of(form: ConicForm) -> tuple[Bounds, Indices]:
     """The bounds, and the other linear rows."""
     A, cones, size = form.A, form.cones, form.visible
     rest: Mask = np.arange(cones.size) < cones.linear
-    single = A.where((cones.nonnegative() & (A.row_counts() == 1))[A.row] & (A.column < size) & (A.value != 0))
+    single = A.where(
+        (cones.nonnegative() & (A.row_counts() == 1))[A.row] & (A.column < size) & (A.value != 0)
+    )
     rest[single.row] = False
     ends, equal = form.b[single.row] / single.value + 0.0, single.row < cones.equalities
     fields = {}

@@ -14,7 +14,6 @@ from ._objective import Answer, Objective
 from ._verifier import Residuals, Verdict, Verifier
 from .solver import Effort, Solver
 
-
 _new = tuple.__new__  # makes a named tuple in half the time of its own constructor
 
 
@@ -48,11 +47,15 @@ class Dispatcher:
         self._scratch = np.empty(0)
         self._solvers: dict[bool, Solver] = {}
 
-    def accept(self, form: ConicForm, objective: Objective, answer: Answer, foreign: bool = False) -> Solution | None:
+    def accept(
+        self, form: ConicForm, objective: Objective, answer: Answer, foreign: bool = False
+    ) -> Solution | None:
         """The only way in which an answer becomes a solution. A named solver's is `foreign`."""
         verdict = self.verifier.judge(form, objective, answer, foreign)
         if self.verbose:
-            figures = "primal {:.1e}, dual {:.1e}, complementarity {:.1e}, gap {:.1e}".format(*verdict[1:])
+            figures = "primal {:.1e}, dual {:.1e}, complementarity {:.1e}, gap {:.1e}".format(
+                *verdict[1:]
+            )
             print(f"{answer.route}: {'passed' if verdict[0] else 'rejected'}, {figures}")
         if not verdict[0]:
             return None
@@ -79,9 +82,16 @@ class Dispatcher:
             return None
         member = Answer(y, np.zeros(len(form.b)), "member", moved=False)
         solution = self.accept(form, objective, member)
-        return solution if solution and solution.residuals.primal <= (tol.RESIDUAL if last and y is last.u else 4 * EPS) else None
+        return (
+            solution
+            if solution
+            and solution.residuals.primal <= (tol.RESIDUAL if last and y is last.u else 4 * EPS)
+            else None
+        )
 
-    def by_solver(self, form: ConicForm, objective: Objective, effort: Effort = Effort.FULL) -> Solution:
+    def by_solver(
+        self, form: ConicForm, objective: Objective, effort: Effort = Effort.FULL
+    ) -> Solution:
         """Any minimiser, by the general method.
 
         Raises

@@ -81,9 +81,15 @@ class DualNewton(Method):
         sparse = len(form.A.row) < tol.FLOOR * len(rows) * form.visible + 2 * form.visible
         return cls(form, bounds, rows) if plain and wide and sparse else None
 
-    def solve(self, form: ConicForm, objective: Objective, last: Answer | None, _: Array) -> Answer | None:
+    def solve(
+        self, form: ConicForm, objective: Objective, last: Answer | None, _: Array
+    ) -> Answer | None:
         # Rows that have defeated it mostly form chains or networks, which factor sparsely.
-        if not len(objective.weights) or objective.singular or (last and last.moved and not last.route.startswith(self.name)):
+        if (
+            not len(objective.weights)
+            or objective.singular
+            or (last and last.moved and not last.route.startswith(self.name))
+        ):
             return None
         try:
             work = self._idle.pop()
@@ -92,7 +98,9 @@ class DualNewton(Method):
         x, z, status = np.empty(form.visible), np.zeros(len(form.b)), 0
         work.steps, before = 0, z if last is None else last.z
         while not status:
-            status = _ascend(self._rows, work, objective.y, objective.weights, objective.scale, before, x, z)
+            status = _ascend(
+                self._rows, work, objective.y, objective.weights, objective.scale, before, x, z
+            )
         self._idle.append(work)
         return Answer(x, z, self.name) if status > 0 else None
 
@@ -112,16 +120,30 @@ class DualNewton(Method):
 
 @entry
 def _ascend(
-    rows: _Rows, work: _Work, y: Input, weights: Input, scale: float, before: Input, x: Array, z: Array
+    rows: _Rows,
+    work: _Work,
+    y: Input,
+    weights: Input,
+    scale: float,
+    before: Input,
+    x: Array,
+    z: Array,
 ) -> int:
     """One step. Returns 0 to go on, 1 with the answer in x and z, or -1 on failure."""
-    multipliers, trial, gaps, stiffness = work.multipliers[0], work.multipliers[1], work.gaps[0], work.stiffness
+    multipliers, trial, gaps, stiffness = (
+        work.multipliers[0],
+        work.multipliers[1],
+        work.gaps[0],
+        work.stiffness,
+    )
     if work.steps == 0:
         _start(rows, work, y, weights, scale, before)
     error, count = 0.0, 0
     for i in range(len(gaps)):
         active = i < rows.equalities or gaps[i] + stiffness[i] * multipliers[i] > 0
-        error = max(error, abs(gaps[i] if active else stiffness[i] * multipliers[i]) / work.widths[i])
+        error = max(
+            error, abs(gaps[i] if active else stiffness[i] * multipliers[i]) / work.widths[i]
+        )
         work.step[i], work.active[count] = -multipliers[i], i  # loose rows give theirs up
         count += active
     error /= max(largest(work.x[0]), tol.FLOOR * largest(y), tol.TINY)
@@ -144,7 +166,9 @@ def _ascend(
         promised, gain = _try(rows, work, y)
         if gain > _ENOUGH_GAIN * abs(promised) or error < tol.RESIDUAL:  # where gains are noise
             _keep(work)
-            work.damping = max(work.damping / 10, _LEAST_DAMPING) if length == 1 else work.damping * 10
+            work.damping = (
+                max(work.damping / 10, _LEAST_DAMPING) if length == 1 else work.damping * 10
+            )
             return 0
         length *= 0.3
     return -1
@@ -208,7 +232,13 @@ def _find_step(rows: _Rows, work: _Work, count: int, error: float) -> bool:
     """Solve (B B' + damping) step = gaps, for B the active rows' free entries over root weights."""
     starts, columns, values, spread, at = work.starts, work.columns, work.values, work.spread, 0
     x, unclipped, k = work.x[0], work.unclipped[0], work.krylov
-    step, residual, direction, image, diagonal = k[0, :count], k[1, :count], k[2, :count], k[3, :count], k[4]
+    step, residual, direction, image, diagonal = (
+        k[0, :count],
+        k[1, :count],
+        k[2, :count],
+        k[3, :count],
+        k[4],
+    )
     damping, starts[0] = work.damping * min(max(error, tol.MOST_REGULARIZATION), 1.0), 0
     for j in range(len(x)):
         spread[j] = math.sqrt(work.inverse_weights[j]) if x[j] == unclipped[j] else 0.0

@@ -62,7 +62,9 @@ class Extents:
                 while len(left := np.isnan(ends[side]).nonzero()[0]):
                     chosen = left[np.unique(parts[left], return_index=True)[1]]
                     try:
-                        ends[side, chosen] = reach(sign * np.bincount(chosen, None, self._size))[side, chosen]
+                        ends[side, chosen] = reach(sign * np.bincount(chosen, None, self._size))[
+                            side, chosen
+                        ]
                     except (ProjectionError, UnboundedSetError):
                         for j in chosen:
                             ends[side, j] = self._support(sign * np.eye(1, self._size, j)[0])

@@ -143,7 +143,9 @@ class Geometry:
     @cached_property
     def bounding_box(self) -> tuple[Array, Array]:
         bounds, at = self._bounds[0], self.form.at
-        lower, upper = (clip(end, bounds.lower, bounds.upper) for end in self._measure.bounding_box())
+        lower, upper = (
+            clip(end, bounds.lower, bounds.upper) for end in self._measure.bounding_box()
+        )
         return lower[at], upper[at]
 
     @cached_property

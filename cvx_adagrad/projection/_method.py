@@ -11,6 +11,8 @@ class Method:
     name: str
     scratch = 0  # vectors as long as x that it needs to work in
 
-    def solve(self, form: ConicForm, objective: Objective, last: Answer | None, work: Array) -> Answer | None:
+    def solve(
+        self, form: ConicForm, objective: Objective, last: Answer | None, work: Array
+    ) -> Answer | None:
         """A candidate, or None to pass. Under a singular metric, it is the minimiser nearest y."""
         raise NotImplementedError

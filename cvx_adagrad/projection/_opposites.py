@@ -36,8 +36,12 @@ def opposites(A: Entries, b: Array, eligible: Mask) -> Opposites:
     kept, dropped, ratio = rows[at], rows[at + 1], -scales[at + 1] / scales[at]
     lengths, pair = counts[kept], np.arange(len(at)).repeat(counts[kept])
     ours, theirs = runs(firsts[kept], lengths), runs(firsts[dropped], lengths)
-    differs = (A.column[ours] != A.column[theirs]) | _differ(A.value[ours] * ratio[pair], A.value[theirs])
-    same = ~_differ(b[kept] * ratio, b[dropped]) & (np.bincount(pair[differs], minlength=len(at)) == 0)
+    differs = (A.column[ours] != A.column[theirs]) | _differ(
+        A.value[ours] * ratio[pair], A.value[theirs]
+    )
+    same = ~_differ(b[kept] * ratio, b[dropped]) & (
+        np.bincount(pair[differs], minlength=len(at)) == 0
+    )
     return Opposites(kept[same], dropped[same], ratio[same])
 
 

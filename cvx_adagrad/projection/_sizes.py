@@ -30,11 +30,11 @@ def natural_sizes(
     """`magnitudes` is the vector that the batches balance, and they keep their cones' shifts."""
     A, cones, visible, (m, n) = form.A, form.cones, form.visible, form.A.shape
     slack = form.b - A.dot(centre)
-    least = floor = _least_reach(form, objective.y)
+    floor = _least_reach(form, objective.y)
     # The 1 in |w|^2 <= 1 * t passes for a length, but x may be far smaller.
-    if centre[:visible].any() and not all(cone.homogeneous for cone in cones.curved):
-        floor = least / tol.ZOOM
-    length = _typical_length(form, centre[:visible], slack, least, floor)
+    if centre[:visible].any() and not cones.homogeneous:
+        floor /= tol.ZOOM
+    length = _typical_length(form, centre[:visible], slack, floor)
     sizes, root, linear = np.zeros(n), np.zeros(n, np.intp), cones.linear
     sizes[:visible], root[:visible] = _relative_sizes(objective, centre[:visible]), range(visible)
     # What a row needs of a new variable: to cover the others' variation, and any violation.
@@ -70,26 +70,30 @@ def natural_sizes(
 
 def _least_reach(form: ConicForm, y: Array) -> float:
     """The least length that y or any row states; or 0."""
-    least = min(form.least_length(), peak(y) or np.inf)
+    stated = form.least_length()
+    # Beside what a cone states, a size could be so small that its powers underflow.
+    negligible = tol.SMOOTHING_FLOOR * min(stated, 1.0) if stated < np.inf else 0.0
+    least = min(stated, max(peak(y) or np.inf, negligible))
     return least if least < np.inf else 0.0
 
 
-def _typical_length(form: ConicForm, x: Array, slack: Array, least: float, floor: float) -> float:
+def _typical_length(form: ConicForm, x: Array, slack: Array, floor: float) -> float:
     length, small = norm(x) / np.sqrt(len(x)), peak(x) <= floor / tol.DRIFT
-    uneven = [rows.ravel() for cone, rows in form.cones.curved_rows() if not cone.homogeneous]
-    if not (small or uneven):
+    if not small and form.cones.homogeneous:
         return length
     shown = form.A.where(form.A.column < form.visible)
     slopes = np.sqrt(add_up(shown.row, shown.value**2, len(slack)))
     if small:
         slopes, violation = form.cones.block_peaks(slopes), form.cones.project(slack) - slack
         broken = (slopes > 0) & (abs(violation) > tol.ROUNDING * form.cones.block_peaks(slack))
-        return peak(violation[broken] / slopes[broken]) or least or 1.0
+        return peak(violation[broken] / slopes[broken]) or floor or 1.0
     # The size of t in |x - c|^2 <= t goes by that of x - c, which is less on a set far away.
-    rows = np.concatenate(uneven)
-    rows = rows[slopes[rows] > 0]
-    local = norm(slack[rows] / slopes[rows]) / np.sqrt(len(rows) or 1)
-    return local if tol.RESIDUAL * length < local < length / tol.DRIFT else length
+    arguments = form.A.row_counts() > shown.row_counts()
+    arguments[form.cones.linear :] = True
+    arguments &= slopes > 0
+    offsets = (form.b - shown.dot(x))[arguments] / slopes[arguments]
+    local = norm(offsets) / np.sqrt(len(offsets) or 1)
+    return local if tol.ROUNDING * length < local < length / tol.DRIFT else length
 
 
 def _relative_sizes(objective: Objective, x: Array) -> Array | float:

@@ -10,14 +10,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from .._arrays import EPS, Array
-from .._loops import axpy, copy, fill, largest
+from .._loops import axpy, copy, dot, fill, largest
 from .._native import Index, Input, Struct, entry, index, invoke, jit, jit_sum
 from . import _tolerances as tol
 from ._form import ConicForm, run_ends, starts_of
 from ._objective import NONE, Answer, Objective
 from ._sizes import Sizes, natural_sizes
 from .cones import Batch, join
-
 
 _SHARED = 4 * EPS / tol.RESIDUAL  # the share of its root's terms that makes up for their rounding
 _LEAST = 5e-324
@@ -154,7 +153,10 @@ def _judge(
         force[j], terms[j] = force[j] + cost[j], terms[j] + abs(cost[j])
     energy = _weighted_sum(terms, size, unit)
     if least_cost:  # a linear objective is not excused by entries that run off without changing it
-        energy = _weighted_sum(cost, u, unit) + least_cost * (work.least_reach + reach) * unit
+        energy = abs(dot(cost, u)) + least_cost * (work.least_reach + reach)
+        for j in range(visible):
+            energy += abs(cost[j]) * min(abs(u[j]), abs(y[j]))
+        energy *= unit
 
     doubts = _judge_rows(work, values, b, u, z, unit)
     if len(work.batches):
@@ -188,8 +190,20 @@ def _weighted_sum(a: Input, b: Input, unit: float) -> float:
 @jit
 def _judge_rows(work: _Workspace, values: Input, b: Input, u: Input, z: Input, unit: float) -> int:
     """Find each row's slack and terms, and add A' z to the gradient. Returns how many are doubtful."""
-    starts, ends, columns, slack, curved = work.starts, work.run_ends, work.columns, work.slack, work.s
-    size, force, terms, equalities, linear = work.size, work.force, work.force_terms, work.equalities, work.linear
+    starts, ends, columns, slack, curved = (
+        work.starts,
+        work.run_ends,
+        work.columns,
+        work.slack,
+        work.s,
+    )
+    size, force, terms, equalities, linear = (
+        work.size,
+        work.force,
+        work.force_terms,
+        work.equalities,
+        work.linear,
+    )
     primal, gap, doubts = 0.0, 0.0, 0
     for i in range(len(b)):
         s, magnitude, multiplier, start, end = b[i], abs(b[i]), z[i], starts[i], ends[i]
@@ -217,7 +231,12 @@ def _judge_rows(work: _Workspace, values: Input, b: Input, u: Input, z: Input, u
 @jit_sum
 def _dense_row(work: _Workspace, row: Input, u: Input, first: int, z: float) -> tuple[float, float]:
     """The same sums for entries in consecutive columns."""
-    size, force, terms, u = work.size[first:], work.force[first:], work.force_terms[first:], u[first:]
+    size, force, terms, u = (
+        work.size[first:],
+        work.force[first:],
+        work.force_terms[first:],
+        u[first:],
+    )
     value, magnitude = 0.0, 0.0
     for j in range(len(row)):
         value, magnitude = value + row[j] * u[j], magnitude + abs(row[j]) * size[j]

@@ -7,12 +7,12 @@ from typing import Any
 
 from .._arrays import Array
 from .._inputs import as_count
+from .._progress import progress_bar
 from ..errors import InputError, InputTypeError
 from ..learners import Learner
 from ..losses import Loss
 from ..losses._regularizer import as_regularizer
 from ..losses._stream import as_stream
-from .._progress import progress_bar
 from ._recorder import Recorder
 from ._trace import Trace
 

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..errors import CvxAdaGradError, InputError, InputTypeError
 from .._progress import progress_bar
+from ..errors import CvxAdaGradError, InputError, InputTypeError
 from ._trace import Trace
 
 if TYPE_CHECKING:

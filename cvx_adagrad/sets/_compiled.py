@@ -22,7 +22,9 @@ class Snapshot(NamedTuple):
 class Compiled:
     """`portable` keeps to the cones that CVXPY itself would use, for the sake of a named solver."""
 
-    def __init__(self, declaration: Declaration, portable: bool = False, verbose: bool = False) -> None:
+    def __init__(
+        self, declaration: Declaration, portable: bool = False, verbose: bool = False
+    ) -> None:
         self.declaration, self._options = declaration, (portable, verbose)
         self._compiler: Compiler | None = None
         self._snapshot: Snapshot | None = None

@@ -38,7 +38,10 @@ class Compiler:
 
     def _build(self) -> cp.Problem:
         variable, size = self._declaration.variable, self._declaration.variable.size
-        marked, rewrite = cp.Variable(size + (self._declaration.regularizer is not None)), self._atoms()
+        marked, rewrite = (
+            cp.Variable(size + (self._declaration.regularizer is not None)),
+            self._atoms(),
+        )
         constraints = self._declaration.rewritten(rewrite, marked[-1])
         constraints += [block for block, _ in rewrite.norms]
         self._norms = [cone for _, cone in rewrite.norms]
@@ -75,7 +78,10 @@ class Compiler:
                 )
             except (cp.SolverError, cp.DCPError, ValueError) as error:
                 raise InputError(f"CVXPY cannot compile the constraints: {error}") from error
-        layout, (m, n) = Layout(data, self._declaration.variable.shape, self._norms), data["A"].shape
+        layout, (m, n) = (
+            Layout(data, self._declaration.variable.shape, self._norms),
+            data["A"].shape,
+        )
         parameters = self._declaration.parameters
         own = self._problem.constraints[: len(self._declaration.constraints)]
 

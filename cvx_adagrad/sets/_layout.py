@@ -11,7 +11,15 @@ from .. import _limits
 from .._arrays import Array, Indices, Mask
 from ..errors import SizeLimitError
 from ..projection import ConicForm, Entries, Varying
-from ..projection.cones import Cone, Exponential, MatrixNorm, Power, Product, SecondOrder, Semidefinite
+from ..projection.cones import (
+    Cone,
+    Exponential,
+    MatrixNorm,
+    Power,
+    Product,
+    SecondOrder,
+    Semidefinite,
+)
 
 
 class Layout:
@@ -20,7 +28,9 @@ class Layout:
     The last second-order cones stand for the `norms`.
     """
 
-    def __init__(self, data: dict[str, Any], shape: tuple[int, ...], norms: list[MatrixNorm]) -> None:
+    def __init__(
+        self, data: dict[str, Any], shape: tuple[int, ...], norms: list[MatrixNorm]
+    ) -> None:
         A, (m, n) = data["A"], data["A"].shape
         row, column = A.indices.astype(np.intp), np.arange(n).repeat(np.diff(A.indptr))
         marked = data["c"].nonzero()[0]

@@ -68,7 +68,9 @@ class NamedSolver:
         self._problems[kind][1].load(geometry.form)
         return self._problems[kind][0]
 
-    def solve(self, geometry: Geometry, y: Array, metric: Metric, penalty: float) -> tuple[Array, Array]:
+    def solve(
+        self, geometry: Geometry, y: Array, metric: Metric, penalty: float
+    ) -> tuple[Array, Array]:
         """The solver's u, and its multipliers for H over its largest eigenvalue; not yet checked."""
         unit, kind = metric.normalised(), "diagonal" if isinstance(metric, Diagonal) else "full"
         size = max(peak(y), peak(geometry.nearest_origin)) or 1.0

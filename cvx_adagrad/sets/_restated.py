@@ -25,7 +25,9 @@ class Restated:
         steady = A._replace(value=A.value.copy())
         steady.value[self._places] = 0
         matrix, count = steady.sparse(), len(self._places)
-        scatter = sp.csr_array((np.ones(count), (A.row[self._places], range(count))), (len(form.b), count))
+        scatter = sp.csr_array(
+            (np.ones(count), (A.row[self._places], range(count))), (len(form.b), count)
+        )
 
         def slack(rows: np.ndarray) -> cp.Expression:
             s = (self._b if self.pattern.varies else form.b)[rows] - matrix[rows] @ self.u
@@ -74,5 +76,7 @@ def _membership(cone: Cone, s: cp.Variable) -> list[cp.Constraint]:
         norm, shape = cp.normNuc if cone.variant else cp.sigma_max, (cone.side, -1)
         return [norm(cp.reshape(s[k, 1:], shape, order="C")) <= s[k, 0] for k in range(cone.count)]
     if isinstance(cone, Rotated):
-        return [cp.SOC(s[:, 0] + s[:, 1] / 2, cp.hstack([s[:, :1] - s[:, 1:2] / 2, s[:, 2:]]), axis=1)]
+        return [
+            cp.SOC(s[:, 0] + s[:, 1] / 2, cp.hstack([s[:, :1] - s[:, 1:2] / 2, s[:, 2:]]), axis=1)
+        ]
     return [cp.SOC(s[:, 0], s[:, 1:], axis=1)]

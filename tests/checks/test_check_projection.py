@@ -23,7 +23,8 @@ from projection_gallery import (
 
 import cvx_adagrad as ca
 from cvx_adagrad.checks import assert_projection, check_projection
-from cvx_adagrad.projection import Geometry
+from cvx_adagrad.projection import Answer, Geometry
+from cvx_adagrad.projection._verifier import Verifier
 
 
 def seed_for(name):
@@ -60,7 +61,20 @@ def test_our_kernels_pass(name):
 
 
 def test_a_broken_kernel_is_caught(monkeypatch):
-    monkeypatch.setattr(type(BALL.geometry.kernel), "project", lambda self, y, *_: ball(y, 0.9))
+    # It takes a broken verifier too for a wrong point to get out of a kernel.
+    def shrunk(self, form, objective, *_):
+        return Answer(ball(objective.y, 0.9), np.zeros(len(form.b)), "ball")
+
+    def lenient(self, form, objective, answer, *args):
+        return (
+            (True, 0, 0, 0, 0)
+            if answer.route == "ball"
+            else judge(self, form, objective, answer, *args)
+        )
+
+    judge = Verifier.judge
+    monkeypatch.setattr(type(BALL.geometry.kernel), "solve", shrunk)
+    monkeypatch.setattr(Verifier, "judge", lenient)
     assert "moves members" in check_projection(BALL.project, BALL).faults
 
 
@@ -205,13 +219,14 @@ def test_parameters_and_auxiliary_variables():
 
 
 def spoil_reference(monkeypatch, spoil):
-    solve = Geometry.project_generally
+    solve = Geometry.solve
 
-    def spoilt(self, y, *args):
-        x, route = solve(self, y, *args)
-        return spoil(y, x), route
+    def spoilt(self, dispatcher, y, *args, general=False):
+        solution = solve(self, dispatcher, y, *args, general=general)
+        u = spoil(y, solution.answer.u) if general else solution.answer.u
+        return solution._replace(answer=solution.answer._replace(u=u))
 
-    monkeypatch.setattr(Geometry, "project_generally", spoilt)
+    monkeypatch.setattr(Geometry, "solve", spoilt)
 
 
 @pytest.mark.parametrize(("beyond", "ok"), [(1e3, True), (0, False)])

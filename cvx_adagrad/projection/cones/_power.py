@@ -48,7 +48,10 @@ def _split(batch: Batch, mu: float) -> None:
                 if sweep == 0:  # the height is at least 2 exp(theta / 2)
                     batch.searches[k, 1] = 2 * math.log(height)
                 guess = next_guess(batch.searches[k], theta, value, -value / slope)
-                if abs(guess - theta) > 2 * EPS * max(abs(theta), 1.0) and sweep < tol.ROOT_STEPS - 1:
+                if (
+                    abs(guess - theta) > 2 * EPS * max(abs(theta), 1.0)
+                    and sweep < tol.ROOT_STEPS - 1
+                ):
                     state[k, 0], batch.pending[pending] = guess, k
                     pending += 1
                     continue

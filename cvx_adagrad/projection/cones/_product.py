@@ -16,6 +16,7 @@ class Product:
     def __init__(self, equalities: int, inequalities: int, curved: Sequence[Cone]) -> None:
         self.equalities, self.linear = equalities, equalities + inequalities
         self.curved = [cone for cone in curved if cone.count]
+        self.homogeneous = all(cone.homogeneous for cone in self.curved)
         self.size = self.linear + sum(cone.size for cone in self.curved)
 
     def curved_rows(self) -> Iterator[tuple[Cone, Indices]]:
@@ -63,7 +64,9 @@ class Product:
 
 def batch_of(cone: Cone, v: Array, s: Array, z: Array, **newton: Array) -> Batch:
     """`newton` has the `directions`, `weights`, `extra` and `vector` of a batch that is to be linearised."""
-    flat = {"v": v, "s": s, "z": z} | dict.fromkeys(("directions", "weights", "extra", "vector"), v[:0])
+    flat = {"v": v, "s": s, "z": z} | dict.fromkeys(
+        ("directions", "weights", "extra", "vector"), v[:0]
+    )
     names = ["split", "balance"] + ["multiply" if cone.matrix_free else "linearize"] * bool(newton)
     return Batch(
         **{name: getattr(cone, name).address for name in names},

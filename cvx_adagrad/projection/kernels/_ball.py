@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from ..._arrays import EPS, Array, norm
+from ... import _arrays
+from ..._arrays import EPS, Array
 from ..._lapack import PLAIN, TRANSPOSED, dgemv
-from ..._loops import axpy, copy, dot, fill, largest
+from ..._loops import axpy, copy, fill, largest, norm
 from ..._native import Index, Input, InputTable, Struct, entry, index, jit
 from ...metrics import Spectral
 from .. import _tolerances as tol
@@ -64,20 +65,24 @@ class Ball(Kernel):
         lower, upper = ball.bounding_box()
         return None if (lower < bounds.lower).any() or (upper > bounds.upper).any() else ball
 
-    def solve(self, form: ConicForm, objective: Objective, last: Answer | None, work: Array) -> Answer | None:
+    def solve(
+        self, form: ConicForm, objective: Objective, last: Answer | None, work: Array
+    ) -> Answer | None:
         metric, size = objective.metric, form.visible
         x, z = np.empty(size), np.zeros(len(form.b))
         if len(objective.weights):
             _project(self._data, objective.y, objective.weights, objective.scale, x, z, work)
         elif self.round and isinstance(metric, Spectral) and self._data.radius:
-            _project_in_basis(self._data, objective.y, metric.basis, metric.spectrum, metric.floor, x, z, work)
+            _project_in_basis(
+                self._data, objective.y, metric.basis, metric.spectrum, metric.floor, x, z, work
+            )
         else:
             return None
         return Answer(x, z, self.name)
 
     def support(self, direction: Array) -> float:
         data, covered = self._data, self._covered
-        ball = data.radius * norm(direction[covered] / data.stretch[covered])
+        ball = data.radius * _arrays.norm(direction[covered] / data.stretch[covered])
         rest = box_support(direction * ~covered, self.bounds.lower, self.bounds.upper)
         return float(direction @ data.centre) + ball + rest
 
@@ -120,17 +125,21 @@ def _project_in_basis(
     What the basis does not span has one weight, and so keeps its direction.
     """
     (rank, n), centre = basis.shape, ball.centre
-    along, stiffness, kept = work[: rank + 1], work[rank + 1 : 2 * rank + 2], work[2 * rank + 2 : 3 * rank + 3]
+    along, stiffness, kept = (
+        work[: rank + 1],
+        work[rank + 1 : 2 * rank + 2],
+        work[2 * rank + 2 : 3 * rank + 3],
+    )
     for j in range(n):
         x[j] = y[j] - centre[j]
     dgemv(TRANSPOSED, n, rank, 1.0, basis, n, x, 1, 0.0, along, 1)
     along[rank], scale = 0.0, max(largest(spectrum), floor)
     if rank < n:
         dgemv(PLAIN, n, rank, -1.0, basis, n, along, 1, 1.0, x, 1)
-        along[rank] = _length(x)
+        along[rank] = norm(x)
     for i in range(rank + 1):
         stiffness[i] = (spectrum[i] if i < rank else floor) / scale
-    shift = _onto_sphere(along, stiffness, ball.radius, _length(centre), kept)
+    shift = _onto_sphere(along, stiffness, ball.radius, norm(centre), kept)
     if shift == 0 and kept[rank] == along[rank]:
         copy(y, x)
         return
@@ -147,18 +156,7 @@ def _project_in_basis(
 @jit
 def _set_heads(ball: _Data, z: Array) -> None:
     tail = ball.head + ball.heads
-    fill(z[ball.head : tail], _length(z[tail:]) / math.sqrt(ball.heads))
-
-
-@jit
-def _length(v: Array) -> float:
-    squares = dot(v, v)
-    if tol.TINY**0.5 < squares < 1 / tol.TINY:
-        return math.sqrt(squares)
-    unit, squares = largest(v) + tol.TINY, 0.0
-    for j in range(len(v)):
-        squares += (v[j] / unit) ** 2
-    return unit * math.sqrt(squares)
+    fill(z[ball.head : tail], norm(z[tail:]) / math.sqrt(ball.heads))
 
 
 @jit
@@ -170,15 +168,15 @@ def _onto_sphere(p: Array, weights: Array, radius: float, rounding: float, x: Ar
     """
     copy(p, x)
     # On the boundary, the roots below would turn rounding of 1e-16 into a move of 1e-8.
-    if _length(p) <= radius + 4 * EPS * (radius + rounding):
+    if norm(p) <= radius + 4 * EPS * (radius + rounding):
         return 0.0
     for j in range(len(p)):
         x[j] = p[j] if weights[j] > tol.TINY and radius else 0.0
-    length, shift = _length(x), 0.0
+    length, shift = norm(x), 0.0
     if length <= radius:
         for j in range(len(p)):
             x[j] = p[j] - x[j]
-        share = math.sqrt(radius - length) * math.sqrt(radius + length) / _length(x)
+        share = math.sqrt(radius - length) * math.sqrt(radius + length) / norm(x)
         for j in range(len(p)):
             x[j] = p[j] if x[j] == 0 else share * x[j]
         return 0.0
@@ -191,5 +189,5 @@ def _onto_sphere(p: Array, weights: Array, radius: float, rounding: float, x: Ar
         shift += (length / radius - 1) / rate
         for j in range(len(p)):
             x[j] = p[j] * (weights[j] / (weights[j] + shift))
-        length = _length(x)
+        length = norm(x)
     return shift

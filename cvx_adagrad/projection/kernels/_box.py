@@ -18,7 +18,9 @@ class Box(Kernel):
     def __init__(self, bounds: Bounds) -> None:
         self.bounds = bounds
 
-    def solve(self, form: ConicForm, objective: Objective, last: Answer | None, work: Array) -> Answer | None:
+    def solve(
+        self, form: ConicForm, objective: Objective, last: Answer | None, work: Array
+    ) -> Answer | None:
         if not len(objective.weights):
             return None
         x, z = np.empty(form.visible), np.zeros(len(form.b))

@@ -7,6 +7,8 @@ from ..._loops import copy
 from ..._native import Input, jit, jit_sum
 from .. import _tolerances as tol
 
+_WARM_SIZE = 100  # up to which a warm start gains too little to let it change the last digit
+
 
 @jit
 def onto_budget(
@@ -82,7 +84,7 @@ def _level(
                 break
             if rate == 0:
                 continue
-        if steps == 0 and guess > 0:
+        if steps == 0 and guess > 0 and len(y) > _WARM_SIZE:
             level = guess
         elif low < level + step < high:
             level += step
@@ -97,7 +99,9 @@ def _level(
 
 
 @jit
-def _next_kink(y: Array, pull: Array, lower: Array, upper: Array, level: float, way: float) -> float:
+def _next_kink(
+    y: Array, pull: Array, lower: Array, upper: Array, level: float, way: float
+) -> float:
     """A little more than how far the level has to go this way for some entry to leave its bound."""
     distance = math.inf
     for j in range(len(y)):

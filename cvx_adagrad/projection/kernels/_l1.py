@@ -94,12 +94,16 @@ class L1(Kernel):
         )
         return cls(data)
 
-    def solve(self, form: ConicForm, objective: Objective, last: Answer | None, work: Array) -> Answer | None:
+    def solve(
+        self, form: ConicForm, objective: Objective, last: Answer | None, work: Array
+    ) -> Answer | None:
         if not len(objective.weights):
             return None
         u, z = np.empty(len(form.cost)), np.zeros(len(form.b))
         before, price = z if last is None else last.z, objective.cost[-1:]
-        _project(self._data, objective.y, objective.weights, objective.scale, price, before, u, z, work)
+        _project(
+            self._data, objective.y, objective.weights, objective.scale, price, before, u, z, work
+        )
         return Answer(u, z, self.name)
 
     def support(self, direction: Array) -> float:
@@ -122,7 +126,12 @@ def _project(
 ) -> None:  # fmt: skip
     """The answer lies in the orthant of y around the centre, where the norm is linear."""
     n, bounds, centre, slopes = len(y), data.bounds, data.centre, data.slopes
-    row, lower, upper, most = work[2 * n : 3 * n], work[3 * n : 4 * n], work[4 * n : 5 * n], data.radius
+    row, lower, upper, most = (
+        work[2 * n : 3 * n],
+        work[3 * n : 4 * n],
+        work[4 * n : 5 * n],
+        data.radius,
+    )
     for j in range(n):
         # Where the bounds exclude the centre, the way to them is spent from the start.
         nearest = min(max(centre[j], bounds.lower[j]), bounds.upper[j])
@@ -140,7 +149,11 @@ def _project(
 
     z[data.budget_row], total = level, 0.0
     for j in range(n):
-        force, limit, offset = weights[j] / scale * (y[j] - u[j]), level * slopes[j], u[j] - centre[j]
+        force, limit, offset = (
+            weights[j] / scale * (y[j] - u[j]),
+            level * slopes[j],
+            u[j] - centre[j],
+        )
         share = min(max(math.copysign(limit, offset) if offset else force, -limit), limit)
         if slopes[j] > 0:
             u[data.column[j]] = data.stretch[j] * abs(offset)

@@ -55,7 +55,9 @@ class Slab(Kernel):
             return None
         dense = form.A.take_rows(rows).dense()
         scales = dense[:, abs(dense[0]).argmax()]
-        if not scales.all() or not np.array_equal(row := dense[0] / scales[0], dense[-1] / scales[-1]):
+        if not scales.all() or not np.array_equal(
+            row := dense[0] / scales[0], dense[-1] / scales[-1]
+        ):
             return None
         ends, equal = form.b[rows] / scales, rows < form.cones.equalities
         lows = np.where(equal | (scales < 0), ends, -np.inf)
@@ -68,7 +70,9 @@ class Slab(Kernel):
         most = {"most": max(lows[i], highs[k]), "most_row": rows[k], "most_scale": scales[k]}
         return cls(_Data(bounds=bounds, row=row, **least, **most))
 
-    def solve(self, form: ConicForm, objective: Objective, last: Answer | None, work: Array) -> Answer | None:
+    def solve(
+        self, form: ConicForm, objective: Objective, last: Answer | None, work: Array
+    ) -> Answer | None:
         if not len(objective.weights):
             return None
         x, z = np.empty(form.visible), np.zeros(len(form.b))

@@ -113,7 +113,12 @@ def _gmres(krylov: Krylov, mu: float) -> None:
         fill(new, 0.0)
         axpy(1 / (length + tol.TINY), vector, new)
         for j in range(steps):
-            cosine, sine, upper, lower = krylov.cosines[j], krylov.sines[j], column[j], column[j + 1]
+            cosine, sine, upper, lower = (
+                krylov.cosines[j],
+                krylov.sines[j],
+                column[j],
+                column[j + 1],
+            )
             column[j], column[j + 1] = cosine * upper + sine * lower, cosine * lower - sine * upper
         pivot = math.sqrt(column[steps] * column[steps] + length * length) + tol.TINY
         krylov.cosines[steps], krylov.sines[steps] = column[steps] / pivot, length / pivot

@@ -47,7 +47,14 @@ def _invert(pivot: float, least: float) -> float:
 def factor(f: Factors, negligible: float) -> None:
     """Wide columns that would change the tail by less than `negligible` leave it alone."""
     values, starts, rows, where, inverse = f.values, f.starts, f.rows, f.where, f.inverse
-    wide, tail, packed, slots, lead, size = f.wide, f.tail, f.packed, f.slots, len(f.in_tail), len(f.tail)
+    wide, tail, packed, slots, lead, size = (
+        f.wide,
+        f.tail,
+        f.packed,
+        f.slots,
+        len(f.in_tail),
+        len(f.tail),
+    )
     positive, negative = 0, len(packed)
     for j in range(lead):
         end, is_wide = starts[j + 1], slots[j] < slots[j + 1]
@@ -77,7 +84,9 @@ def factor(f: Factors, negligible: float) -> None:
     if positive:
         dsyrk(LOWER, PLAIN, size, positive, -1.0, packed, size, 1.0, tail, size)
     if negative < len(packed):
-        dsyrk(LOWER, PLAIN, size, len(packed) - negative, 1.0, packed[negative], size, 1.0, tail, size)
+        dsyrk(
+            LOWER, PLAIN, size, len(packed) - negative, 1.0, packed[negative], size, 1.0, tail, size
+        )
 
     for start in range(0, size, PANEL):
         width = min(PANEL, size - start)

@@ -56,6 +56,7 @@ class Newton(Struct):
     brake: float  # the factor by which slow convergence has cut the least regularisation
     most_zoom: float
     reuse: int  # whether the next step keeps the factors of the last
+    quadratic: int  # whether P is not zero
     bold: int
     follows_path: int
     stops_if_faint: int
@@ -82,7 +83,11 @@ def evaluate(state: Newton, mu: float) -> None:
     system, v, s, z = state.system, state.v, state.s, state.z
     for i in range(state.equalities):
         s[i], z[i] = 0.0, -v[i]
-    signed, slack, push = v[state.equalities : system.linear], s[state.equalities :], z[state.equalities :]
+    signed, slack, push = (
+        v[state.equalities : system.linear],
+        s[state.equalities :],
+        z[state.equalities :],
+    )
     for i in range(len(signed)):
         slack[i], push[i] = smooth_parts(signed[i], mu * mu)
     for k in range(len(state.batches)):
@@ -180,15 +185,26 @@ def _find_direction(state: Newton, fall: float) -> None:
     system, s, z, dv, residual = state.system, state.s, state.z, state.dv, state.residual
     # Proximal terms keep the step finite where u or z is not unique. The one in z limits a row's
     # weight, which must dwarf the strongest curvature, and whose rounding must spare the weakest.
-    weakest, strongest = min(state.weakest * state.zoom, 1.0), max(state.strongest * state.zoom, 1.0)
+    weakest, strongest = (
+        min(state.weakest * state.zoom, 1.0),
+        max(state.strongest * state.zoom, 1.0),
+    )
     middle = math.sqrt(weakest * strongest)
     share = min(tol.REGULARIZATION_RATE * residual, tol.MOST_REGULARIZATION)
     share = max(share, tol.LEAST_REGULARIZATION * state.brake)
     if state.follows_path:  # where a constraint is on the fence, its curvature is as weak as mu
-        share, weakest = tol.REGULARIZATION_RATE * min(residual, state.mu), min(weakest, math.sqrt(state.mu))
-    dual_regularization = max(min(share / middle, tol.MOST_REGULARIZATION), min(tol.STALLED_REGULARIZATION / weakest, tol.SHORT_STEP))
+        share, weakest = (
+            tol.REGULARIZATION_RATE * min(residual, state.mu),
+            min(weakest, math.sqrt(state.mu)),
+        )
+    dual_regularization = max(
+        min(share / middle, tol.MOST_REGULARIZATION),
+        min(tol.STALLED_REGULARIZATION / weakest, tol.SHORT_STEP),
+    )
     primal_regularization = share * min(middle, 1.0)
-    if state.push < 0.1 * residual and not state.follows_path:  # y is in the set, and u only has to become feasible
+    if (
+        state.push < 0.1 * residual and not state.follows_path
+    ):  # y is in the set, and u only has to become feasible
         primal_regularization = max(primal_regularization, min(residual, tol.NEAR))
 
     if not state.reuse:
@@ -243,15 +259,23 @@ def _search_line(state: Newton, aim: float) -> None:
 @jit
 def _assess(state: Newton) -> int:
     """Decide whether to stop, and adapt the scaling to how the iteration is going."""
-    if state.least_mu < state.mu < tol.NEEDLESS_SMOOTHING and state.residual < tol.NEARLY_CONVERGED and not state.follows_path:
+    if (
+        state.least_mu < state.mu < tol.NEEDLESS_SMOOTHING
+        and state.residual < tol.NEARLY_CONVERGED
+        and not state.follows_path
+    ):
         state.mu = state.least_mu
         evaluate(state, state.mu)
     system, visible, merit = state.system, len(state.y), state.residual + state.mu
     reach, last_step, last_error = largest(state.u[:visible]), state.step, state.error
     size, last_push, push = max(reach, 1.0), state.push, largest(state.z)
     state.push = push
-    error = max(largest(system.force[:visible]) / max(state.zoom, 1.0), largest(system.force[visible:]))
-    state.error = error = max(error, largest(system.gap)) / size
+    error = max(
+        largest(system.force[:visible]) / max(state.zoom, 1.0), largest(system.force[visible:])
+    )
+    state.error = error = max(
+        error / size if state.quadratic else error, largest(system.gap) / size
+    )
     state.step, state.steps = largest(system.du[:visible]) / size, state.steps + 1
     state.stalls = 0 if merit < 0.9 * state.best else state.stalls + 1
     state.best = min(state.best, merit)
@@ -265,22 +289,40 @@ def _assess(state: Newton) -> int:
         if error <= (tol.NOISE if state.thorough else tol.CONVERGED) and settled:
             state.step = min(state.step, bound)
             return CONVERGED
-    if error <= tol.NEARLY_CONVERGED and state.stalls >= (6 if state.follows_path else 2) and merit <= 2 * state.best:
+    if (
+        error <= tol.NEARLY_CONVERGED
+        and state.stalls >= (6 if state.follows_path else 2)
+        and merit <= 2 * state.best
+    ):
         if state.mu <= tol.CONVERGED * size or error <= tol.RESIDUAL:
             return CONVERGED
     # Once the Jacobian has settled, its factors are good for one more step.
-    state.reuse = not state.reuse and state.mu <= state.least_mu and error * error <= tol.CONVERGED * last_error
+    state.reuse = (
+        not state.reuse
+        and state.mu <= state.least_mu
+        and error * error <= tol.CONVERGED * last_error
+    )
     state.reuse &= error < tol.SHORT_STEP * last_error and last_error < tol.SHORT_STEP
     if error < reach < state.least_reach or reach > state.most_reach:
         return DRIFTED
     if error > 0.1 * last_error and error < tol.SHORT_STEP:
-        if state.length == 1 and state.residual * tol.REGULARIZATION_RATE < tol.LEAST_REGULARIZATION:
-            state.brake = max(state.brake / 10, tol.STALLED_REGULARIZATION / tol.LEAST_REGULARIZATION)
+        if (
+            state.length == 1
+            and state.residual * tol.REGULARIZATION_RATE < tol.LEAST_REGULARIZATION
+        ):
+            state.brake = max(
+                state.brake / 10, tol.STALLED_REGULARIZATION / tol.LEAST_REGULARIZATION
+            )
         lingering = max(0.2 * last_push, 0.03 * error) < push < min(last_push, tol.SHORT_STEP)
         faint = state.zoom > 1e4 and lingering and largest(state.offset) < tol.NEAR
         if faint and state.stops_if_faint and largest(state.cost) == 0:
             return FAINT
-        if lingering and error > tol.ROUNDING and not state.follows_path and state.zoom < state.most_zoom:
+        if (
+            lingering
+            and error > tol.ROUNDING
+            and not state.follows_path
+            and state.zoom < state.most_zoom
+        ):
             _magnify(state, min(0.1 / push, 1 / tol.SHORT_STEP, state.most_zoom / state.zoom))
     if error > 0.5 * last_error and state.zoom > 1 / tol.ZOOM**2:
         if push > tol.DRIFT**2 * size:

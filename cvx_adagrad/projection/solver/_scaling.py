@@ -3,7 +3,7 @@
 import math
 
 from ..._arrays import Array
-from ..._loops import dot, fill, largest
+from ..._loops import dot, fill, largest, norm
 from ..._native import Index, Input, InputTable, Struct, entry
 from .. import _tolerances as tol
 from ._newton import Newton, evaluate
@@ -15,7 +15,9 @@ class Scaling(Struct):
     length: float
     sizes: Array  # of the variables over `length`, and the entry of x that each one's size follows
     root: Index
-    magnitudes: Array  # of the curved rows over `length`, such that dividing by them keeps each cone
+    magnitudes: (
+        Array  # of the curved rows over `length`, such that dividing by them keeps each cone
+    )
     blocks: Index
     bounds: Index  # the rows that bound one variable
     follows_metric: int  # whether the columns are also scaled to give P a unit diagonal
@@ -55,11 +57,18 @@ def scale(
         state.y[j] = y[j] / (length * columns[j])
         offset[j] = diagonal[j] * (state.u[j] - state.y[j])
     # If y is far away, scale the objective down, so that the multipliers have size 1 too.
-    steepness = math.sqrt((dot(offset, offset) + dot(state.cost, state.cost)) / visible)
+    steepness = math.hypot(norm(offset), norm(state.cost)) / math.sqrt(visible)
+    state.quadratic = count > 0
     state.strongest = energy / max(energy, steepness) if count else 1.0
-    state.weakest = state.strongest * (softness if len(hessian) or not scaling.follows_metric else 1.0)
+    state.weakest = state.strongest * (
+        softness if len(hessian) or not scaling.follows_metric else 1.0
+    )
     state.most_zoom = 1.0 if singular else min(tol.ZOOM / softness, tol.ZOOM**2)
-    state.zoom = min(max(tol.FLOOR * state.strongest / state.weakest, 1.0), state.most_zoom) if state.bold else 1.0
+    state.zoom = (
+        min(max(tol.FLOOR * state.strongest / state.weakest, 1.0), state.most_zoom)
+        if state.bold
+        else 1.0
+    )
     scaling.energy = max(energy, steepness, tol.TINY)
     energy = scaling.energy / state.zoom
     for j in range(len(u)):
@@ -103,7 +112,10 @@ def scale(
         state.s[i] = state.v[i] * rows[i] if i >= state.equalities else 0.0
         state.z[i] = z[i] / (length * energy * rows[i])
         state.v[i] = state.s[i] - state.z[i]
-    state.steps, state.least_mu = 0, tol.LEAST_SMOOTHING * (tol.NEEDLESS_SMOOTHING if state.thorough else 1.0)
+    state.steps, state.least_mu = (
+        0,
+        tol.LEAST_SMOOTHING * (tol.NEEDLESS_SMOOTHING if state.thorough else 1.0),
+    )
 
 
 @entry
@@ -120,16 +132,21 @@ def unscale(
     finished = state.error <= tol.NEARLY_CONVERGED
     if finished and state.mu > state.least_mu:
         evaluate(state, state.least_mu)
+    zero = tol.NOISE if state.thorough else tol.CONVERGED
     unmoved = finished and largest(state.cost) == 0
     for j in range(len(u)):
-        u[j] = 0.0 if abs(state.u[j]) <= tol.NOISE else state.u[j] * scaling.columns[j] * length
+        u[j] = 0.0 if abs(state.u[j]) <= zero else state.u[j] * scaling.columns[j] * length
     for j in range(visible):
         moved = abs(state.offset[j]) * max(scaling.columns[j] / scaling.sizes[j], 1.0)
         unmoved = unmoved and moved <= (0.0 if state.thorough else tol.UNMOVED) + tol.NOISE * size
     for i in range(len(z)):
         slack = finished and state.equalities <= i < system.linear and state.v[i] >= 0
         negligible = unmoved or slack or abs(state.z[i]) <= state.least_mu * tol.NEEDLESS_SMOOTHING
-        z[i] = 0.0 if negligible else state.z[i] * scaling.rows[i] * scaling.energy * length / state.zoom
+        z[i] = (
+            0.0
+            if negligible
+            else state.z[i] * scaling.rows[i] * scaling.energy * length / state.zoom
+        )
     for j in range(visible if unmoved else 0):
         u[j] = y[j]
     for k in range(len(scaling.bounds) if finished else 0):

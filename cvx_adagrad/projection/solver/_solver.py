@@ -46,7 +46,9 @@ _ATTEMPTS = (
 class Solver:
     """One caller's solves on one pattern, which it analyses once."""
 
-    def __init__(self, form: ConicForm, dense_metric: bool, verifier: Verifier, verbose: bool) -> None:
+    def __init__(
+        self, form: ConicForm, dense_metric: bool, verifier: Verifier, verbose: bool
+    ) -> None:
         self.work = Workspace(form, dense_metric, verifier, verbose)
         self.tried: list[str] = []  # for the last objective
 
@@ -63,7 +65,11 @@ class Solver:
         if last is None:
             work.forget_sizes()
         answer = last or _cold_start(form, objective.y)
-        for style, start in _ATTEMPTS if effort is not Effort.CENTRAL else (_Attempt(_PLAIN, "clarabel"), *_ATTEMPTS):
+        for style, start in (
+            _ATTEMPTS
+            if effort is not Effort.CENTRAL
+            else (_Attempt(_PLAIN, "clarabel"), *_ATTEMPTS)
+        ):
             if start != "last":
                 near = work.error < tol.NEAR
                 if start == "iterate" and not near:
@@ -114,7 +120,9 @@ class Solver:
         assert objective.metric is not None
         share = norm(objective.metric.apply(answer.u[:visible] - y)) / objective.scale / strength
         outside = (y - answer.u[:visible]) @ normal > 0
-        work.load(form, objective, answer._replace(z=answer.z * outside * share / (1 + share)), _USUAL)
+        work.load(
+            form, objective, answer._replace(z=answer.z * outside * share / (1 + share)), _USUAL
+        )
         return work.answer(form, objective, answer.route)
 
 

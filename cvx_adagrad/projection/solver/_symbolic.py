@@ -23,7 +23,9 @@ class Symbolic:
     The first nodes are `variables`, and the rest are rows. `storage` holds the factors, and `spare` more numbers after them.
     """
 
-    def __init__(self, size: int, variables: int, edges: tuple[Indices, Indices], last: Indices, spare: int) -> None:
+    def __init__(
+        self, size: int, variables: int, edges: tuple[Indices, Indices], last: Indices, spare: int
+    ) -> None:
         order, bound = _order(size, variables, *edges, last)
         graph, counts = self._arrange(order, edges), np.ones(bound, np.uint32)
         _row_subtrees(*graph, counts, counts[:0], *np.empty((2, bound), np.uint32))
@@ -85,10 +87,14 @@ class Symbolic:
         self.position[order] = np.arange(len(order))
         ends = self.position[edges[0]], self.position[edges[1]]
         later, earlier = np.maximum(*ends), np.minimum(*ends)
-        return index(starts_of(np.bincount(later, minlength=len(order)))), index(earlier[later.argsort()])
+        return index(starts_of(np.bincount(later, minlength=len(order)))), index(
+            earlier[later.argsort()]
+        )
 
 
-def _order(size: int, variables: int, first: Indices, second: Indices, last: Indices) -> tuple[Indices, int]:
+def _order(
+    size: int, variables: int, first: Indices, second: Indices, last: Indices
+) -> tuple[Indices, int]:
     """Approximate minimum degree, and how many nodes come before `last`."""
     apart = first != second
     degree = np.bincount(np.concatenate([first[apart], second[apart]]), minlength=size)

@@ -36,7 +36,9 @@ class System(Struct):
     factors: _ldl.Factors
     storage: Array  # of the factors, and then of the short rows
     hessian_start: int
-    products: Index  # that make up the rows q' A: the places of a q, of an entry of A, and of the sum
+    products: (
+        Index  # that make up the rows q' A: the places of a q, of an entry of A, and of the sum
+    )
     product_runs: Index  # the same, and a count of consecutive entries of A
     diagonal_places: Index  # of each column, and then of each long row
     nodes: Index  # and their positions in the factors
@@ -134,8 +136,16 @@ def analyse(
     batches, at = [], np.array([linear, 0, linear, 0, 0])
     for cone in cones.curved:
         listed = cone.pattern()[0]
-        sizes = cone.dim, len(listed), listed[-1] + 1, cone.has_extra_variable, cone.dim * cone.matrix_free
-        rows, entries, weights, extras, free = map(slice, at, at := at + cone.count * np.array(sizes))
+        sizes = (
+            cone.dim,
+            len(listed),
+            listed[-1] + 1,
+            cone.has_extra_variable,
+            cone.dim * cone.matrix_free,
+        )
+        rows, entries, weights, extras, free = map(
+            slice, at, at := at + cone.count * np.array(sizes)
+        )
         newton = {"directions": system.directions[entries], "weights": system.weights[weights]}
         newton |= {"extra": system.extra[extras], "vector": vector[free]}
         batches.append(batch_of(cone, v[rows], s[rows], z[rows], **newton))
@@ -158,7 +168,10 @@ def _in_runs(factors: Indices, sources: Indices, targets: Indices) -> tuple[Inde
     """These triples, with those that come in long runs listed apart, so that they vectorise."""
     breaks = (np.diff(factors) != 0) | (np.diff(sources) != 1) | (np.diff(targets) != 1)
     firsts = np.append(0, breaks.nonzero()[0] + 1)[: len(factors)]
-    counts, triples = np.diff(np.append(firsts, len(factors))), np.column_stack([factors, sources, targets])
+    counts, triples = (
+        np.diff(np.append(firsts, len(factors))),
+        np.column_stack([factors, sources, targets]),
+    )
     long = counts >= LEAST_RUN
     in_runs = np.column_stack([triples[firsts[long]], counts[long]])
     return index(triples[~long.repeat(counts)].ravel()), index(in_runs.ravel())

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Array, peak
+from ..._arrays import Array, norm, peak
 from ..._native import index
 from ...metrics import Diagonal
 from .. import _tolerances as tol
@@ -36,7 +36,9 @@ class Style(NamedTuple):
 class Workspace:
     """For forms of one pattern. It keeps its idea of the variables' sizes from one to the next."""
 
-    def __init__(self, form: ConicForm, dense_metric: bool, verifier: Verifier, verbose: bool) -> None:
+    def __init__(
+        self, form: ConicForm, dense_metric: bool, verifier: Verifier, verbose: bool
+    ) -> None:
         (m, n), cones = form.A.shape, form.cones
         v, s, z = np.zeros((3, m))
         system, batches, vector = analyse(form, dense_metric, v, s, z)
@@ -64,6 +66,7 @@ class Workspace:
         work = len(system.storage) + tol.KRYLOV_STEPS * len(vector)
         self._steps_per_call = 1 if verbose else 1 + _WORK_PER_CALL // work
         self._dense_metric, self._verifier, self._verbose = dense_metric, verifier, verbose
+        self._origin: Array | None = None  # of the solver's coordinates, on a set that is far away
         self._style: Style | None = None
         # The largest entry of x that the sizes are for, the least that it counts as, and the last.
         self._expected = self._least = self._reach = 0.0
@@ -91,12 +94,25 @@ class Workspace:
         if not self._expected:
             self._find_sizes(form, objective, start.u)
         if style is not self._style:
-            scaling.follows_metric, state.bold, state.follows_path, state.stops_if_faint, state.thorough = style
+            (
+                scaling.follows_metric,
+                state.bold,
+                state.follows_path,
+                state.stops_if_faint,
+                state.thorough,
+            ) = style
             self._style = style
+        self._b, self._y, u = form.b, objective.y, start.u
+        if (origin := self._origin) is not None:
+            self._b, self._y, u = (
+                form.b - form.A.dot(origin),
+                self._y - origin[: form.visible],
+                u - origin,
+            )
         hessian = metric.array() if metric is not None and self._dense_metric else _NO_HESSIAN
         scale(
-            state, scaling, form.A.value, form.b, objective.y, objective.weights, hessian,
-            objective.cost, objective.scale, objective.softness, objective.singular, start.u, start.z,
+            state, scaling, form.A.value, self._b, self._y, objective.weights, hessian,
+            objective.cost, objective.scale, objective.softness, objective.singular, u, start.z,
         )  # fmt: skip
 
     def run(self, form: ConicForm, objective: Objective, route: str) -> Answer:
@@ -114,8 +130,16 @@ class Workspace:
     def answer(self, form: ConicForm, objective: Objective, route: str) -> Answer:
         """The iterate."""
         u, z = np.empty(len(form.cost)), np.empty(len(form.b))
-        moved, reach, step, self.error, steps = unscale(self._state, self._scaling, form.A.value, form.b, objective.y, u, z)
-        self._reach, self.steps = max(reach, self._least) if reach else self._expected, self.steps + steps
+        moved, reach, step, self.error, steps = unscale(
+            self._state, self._scaling, form.A.value, self._b, self._y, u, z
+        )
+        if self._origin is not None:
+            u += self._origin
+            u[: form.visible] = u[: form.visible] if moved else objective.y
+        self._reach, self.steps = (
+            max(reach, self._least) if reach else self._expected,
+            self.steps + steps,
+        )
         return Answer(u, z, route, 0.0 if objective.singular else step, moved)
 
     def restart_by_clarabel(self, form: ConicForm) -> str:
@@ -129,24 +153,39 @@ class Workspace:
 
         All of x has one unit, and the cones are the standard ones.
         """
-        self.forget_sizes()
         objective = Objective(centre.u[: form.visible], Diagonal(np.ones(form.visible)))
+        self._find_sizes(form, objective, centre.u, may_shift=False)
         self.load(form, objective, centre, Style())
         self.forget_sizes()
-        A, (_, standard) = _clarabel.scaled_rows(self._state), _clarabel.standard_cones(self._state, form.cones)
-        curved = [SecondOrder(c.count, c.dim) if isinstance(c, Rotated) else c for c in form.cones.curved]
+        A, (_, standard) = (
+            _clarabel.scaled_rows(self._state),
+            _clarabel.standard_cones(self._state, form.cones),
+        )
+        curved = [
+            SecondOrder(c.count, c.dim) if isinstance(c, Rotated) else c for c in form.cones.curved
+        ]
         cones = Product(form.cones.equalities, form.cones.linear - form.cones.equalities, curved)
         scaled = form._replace(A=Entries.of(standard @ A), b=standard @ self._state.b, cones=cones)
         return scaled, self._scaling.columns * self._scaling.length
 
     @np.errstate(all="ignore")  # what overflows fails verification
-    def _find_sizes(self, form: ConicForm, objective: Objective, centre: Array) -> None:
+    def _find_sizes(
+        self, form: ConicForm, objective: Objective, centre: Array, may_shift: bool = True
+    ) -> None:
         state, scaling = self._state, self._scaling
         sizes = natural_sizes(form, objective, centre, state.batches, state.s[form.cones.linear :])
-        scaling.length, scaling.sizes[:], scaling.root[:], scaling.magnitudes[:], self._least = sizes
+        scaling.length, scaling.sizes[:], scaling.root[:], scaling.magnitudes[:], self._least = (
+            sizes
+        )
         self._verifier.relate_sizes(sizes)
-        self._expected = max(peak(centre[: form.visible]), self._least, sizes.length)
+        x, self._origin = centre[: form.visible], None
+        if may_shift and norm(x) > tol.DRIFT * sizes.length * np.sqrt(len(x)):
+            self._origin = np.append(x - sizes.length, np.zeros(len(centre) - len(x)))
+            x, self._least = x[:0], sizes.length
+        self._expected = max(peak(x), self._least, sizes.length)
         may_shrink = self._least < self._expected / tol.DRIFT
         # Along a direction without curvature, growth more likely means running off without end.
-        state.most_reach = self._expected / sizes.length * tol.DRIFT**2 if not objective.singular else np.inf
+        state.most_reach = (
+            self._expected / sizes.length * tol.DRIFT**2 if not objective.singular else np.inf
+        )
         state.least_reach = may_shrink * self._expected / sizes.length / tol.DRIFT**2

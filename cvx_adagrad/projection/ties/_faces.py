@@ -56,7 +56,10 @@ def _on_face(
 
     # A multiplier taken for zero only makes this stage fail, whereas noise taken for a multiplier
     # would cut off minimisers. So the stricter reading comes last.
-    for zero in (max(tol.FACE * min(1.0, metric.smallest / tol.NEAR), 10 * tol.ROUNDING), tol.ROUNDING):
+    for zero in (
+        max(tol.FACE * min(1.0, metric.smallest / tol.NEAR), 10 * tol.ROUNDING),
+        tol.ROUNDING,
+    ):
         ties, slack = _minimisers(form, y, metric, point, zero)
         inside = ties.cones.project(slack)
         # Where the boundary is flat, as on the axes of a 4-norm ball, residuals of 1e-15 leave the
@@ -88,7 +91,9 @@ def _minimisers(
     noise = zero * (peak(u[form.at] - y) + cones.block_peaks(s)) + tol.GRAZING[0]
     linear = np.arange(cones.linear)
     # An inequality may safely stay one, so only a clear multiplier makes it an equality.
-    tight = (linear < cones.equalities) | (z[linear] > noise[linear] / tol.FLOOR + tol.CLEAR * peak(z))
+    tight = (linear < cones.equalities) | (
+        z[linear] > noise[linear] / tol.FLOOR + tol.CLEAR * peak(z)
+    )
     identity = sp.eye_array(cones.size, format="csr")
     equalities, inequalities = [identity[linear[tight]]], [identity[linear[~tight]]]
     curved: list[tuple[Cone, Matrix]] = []

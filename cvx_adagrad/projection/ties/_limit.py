@@ -19,7 +19,9 @@ from ..solver import Effort
 from ._faces import nearest_on_face
 
 
-def nearest_minimiser(dispatcher: Dispatcher, form: ConicForm, y: Array, metric: Metric, methods: Sequence[Method]) -> Solution:
+def nearest_minimiser(
+    dispatcher: Dispatcher, form: ConicForm, y: Array, metric: Metric, methods: Sequence[Method]
+) -> Solution:
     objective = Objective.of(form, y, metric, 0.0)
     for origin in _origins(form, objective.y):
         shifted, moved = form, y
@@ -44,12 +46,26 @@ def nearest_minimiser(dispatcher: Dispatcher, form: ConicForm, y: Array, metric:
 class _Tie:
     """Ways to take the limit, from the quickest to the most general. Each yields candidates."""
 
-    def __init__(self, dispatcher: Dispatcher, form: ConicForm, y: Array, metric: Metric, methods: Sequence[Method]) -> None:
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        form: ConicForm,
+        y: Array,
+        metric: Metric,
+        methods: Sequence[Method],
+    ) -> None:
         self._methods = methods
-        self._dispatcher, self._form, self._y, self._metric = dispatcher, form, y, metric.normalised()
+        self._dispatcher, self._form, self._y, self._metric = (
+            dispatcher,
+            form,
+            y,
+            metric.normalised(),
+        )
         self._objective = Objective.of(form, y, metric, 0.0)
         smallest = self._metric.smallest
-        self._least_weight = tol.LEAST_NULL_WEIGHT * (smallest if isinstance(metric, Diagonal) else 1)
+        self._least_weight = tol.LEAST_NULL_WEIGHT * (
+            smallest if isinstance(metric, Diagonal) else 1
+        )
         self._weight = max(tol.NULL_WEIGHT * smallest, min(self._least_weight, smallest))
 
     def by_extrapolation(self) -> Iterator[Answer]:
@@ -63,9 +79,14 @@ class _Tie:
                     yield answer
             far, middle, near = answers
             size, first = peak(near.u[at] - y), peak((middle.u - near.u)[at])
-            second, rounding = peak((far.u - 2 * middle.u + near.u)[at]), tol.NOISE * peak(near.u[at])
+            second, rounding = (
+                peak((far.u - 2 * middle.u + near.u)[at]),
+                tol.NOISE * peak(near.u[at]),
+            )
             # The error is the third difference, which stands to the second as that does to the first.
-            excess = second * second / (first + tol.TINY) / (tol.SMOOTH * size + rounding + tol.TINY)
+            excess = (
+                second * second / (first + tol.TINY) / (tol.SMOOTH * size + rounding + tol.TINY)
+            )
             if excess <= 1 or second <= tol.SMOOTH * size + rounding:
                 break
             weight /= 2 * excess ** (1 / 3)
@@ -88,7 +109,10 @@ class _Tie:
         """
         at, before, weight = self._form.at, np.inf, self._weight
         weighted, first = self._dispatcher.last, self._any_minimiser
-        self._dispatcher.last, tolerance = weighted, tol.CONVERGED * max(norm(first.u[at]), norm(self._y))
+        self._dispatcher.last, tolerance = (
+            weighted,
+            tol.CONVERGED * max(norm(first.u[at]), norm(self._y)),
+        )
         centre = target = self._y + self._metric.range_part(first.u[at] - self._y)
         for _ in range(tol.TIE_PASSES):
             answer = self._project(centre, weight, Effort.FULL)
@@ -105,7 +129,9 @@ class _Tie:
     def on_face(self) -> Iterator[Answer]:
         """Where that slice only touches the set."""
         form, y, dispatcher, first = self._form, self._y, self._dispatcher, self._any_minimiser
-        nearest = dispatcher.by_solver(form, Objective.of(form, y, Diagonal(np.ones(len(y))), 0.0)).answer
+        nearest = dispatcher.by_solver(
+            form, Objective.of(form, y, Diagonal(np.ones(len(y))), 0.0)
+        ).answer
         if not nearest.moved:  # a member on a curved boundary has no multiplier to expose its face
             yield nearest
         bounds, visible = bounds_of(form)[0], slice(form.visible)
@@ -137,7 +163,7 @@ class _Tie:
 
     def _with_multipliers(self, u: Array, first: Answer) -> Iterator[Answer]:
         """Any minimiser's multipliers serve for all, unless their errors show."""
-        yield (answer := _after_ties(first._replace(u=u)))
+        yield (answer := _after_ties(first._replace(u=u, step=0.0)))
         yield answer._replace(z=np.zeros(len(first.z)))
         self._dispatcher.last, x = answer, u[self._form.at]
         polished = self._proximal_step(x, self._weight, Effort.QUICK)
