@@ -120,9 +120,9 @@ class Extents:
 
         The projections of ever farther points approach it. Their gains either die out or keep up.
         """
-        stated = peak(self._form.b) and self._form.least_length()
-        start, values = self._anchor, []
-        unit = max(peak(start), stated if stated < math.inf else 0.0) or 1.0
+        start, values, form = self._anchor, [], self._form
+        slopes = form.cones.block_peaks(form.A.row_peaks())
+        unit = max(peak(start), peak(form.b[slopes > 0] / slopes[slopes > 0])) or 1.0
         for reach in unit * np.logspace(2, 10, 9) / peak(direction):
             try:
                 values.append(direction @ self._nearest(start + reach * direction))

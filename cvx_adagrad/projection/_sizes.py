@@ -88,9 +88,11 @@ def _typical_length(form: ConicForm, x: Array, slack: Array, floor: float) -> fl
         broken = (slopes > 0) & (abs(violation) > tol.ROUNDING * form.cones.block_peaks(slack))
         return peak(violation[broken] / slopes[broken]) or floor or 1.0
     # The size of t in |x - c|^2 <= t goes by that of x - c, which is less on a set far away.
-    arguments = form.A.row_counts() > shown.row_counts()
-    arguments[form.cones.linear :] = True
-    arguments &= slopes > 0
+    arguments = np.zeros(len(slack), dtype=bool)
+    for cone, rows in form.cones.curved_rows():
+        arguments[rows] = (slopes[rows] > 0) & (not cone.homogeneous)
+    if not arguments.any():  # x reaches those cones through auxiliary variables
+        arguments = (form.A.row_counts() > shown.row_counts()) & (slopes > 0)
     offsets = (form.b - shown.dot(x))[arguments] / slopes[arguments]
     local = norm(offsets) / np.sqrt(len(offsets) or 1)
     return local if tol.ROUNDING * length < local < length / tol.DRIFT else length

@@ -25,14 +25,14 @@ FIRST_SMOOTHING = 0.3
 SMOOTHING_RATE = 0.2
 """mu then aims at this share of it, or at its square once that is less."""
 LEAST_SMOOTHING = 1e-15
-"""While it iterates, mu stays above this, so that a row on the fence is never wholly ignored."""
+"""mu stays above this, so that a row on the fence is never wholly ignored."""
 SMOOTHING_FLOOR = 1e-30
 """Stands for mu = 0. Its square can still be divided by."""
 REGULARIZATION_RATE = 1e-3
 """The proximal terms are this share of the residual, between the next two bounds."""
 MOST_REGULARIZATION = 1e-5
 LEAST_REGULARIZATION = 1e-10
-"""A row's weight is at most its inverse, so the factors are good to about 1e-6."""
+"""A row's weight is at most the inverse, so the factors are good to about 1e-6."""
 STALLED_REGULARIZATION = 3e-15
 """How far it may fall when nearly dependent rows make convergence slow."""
 LEAST_WEIGHT = 1e-40
@@ -44,7 +44,15 @@ SUFFICIENT_DECREASE = 1e-3
 MERIT_MEMORY = 0.7
 """A step may raise the merit up to this share of the last bound, which lets it cross a kink."""
 SHORT_STEP = 1e-3
+"""A step, residual or multiplier below this is small beside the data."""
 ZOOM = 1e6
+"""How much the objective may be magnified, beyond what cond(H) asks, to make multipliers clear."""
+NUDGE = 1e-2
+"""How far a y on the boundary is moved out along the normal, to the same end."""
+NEEDLESS_SMOOTHING = 1e-8
+"""Such a mu moves x by its square, which is rounding."""
+DISPARITY = 1e60
+"""The most by which a guessed size may differ from that of the rows that it goes with."""
 CONVERGED = 2e-14
 """A residual at which Newton's method may stop."""
 NEARLY_CONVERGED = 1e-9
@@ -58,7 +66,7 @@ UNMOVED = 5e-13
 FORCING = 1e-2
 """GMRES cuts the residual by this factor, or by the residual's own size once that is less."""
 ROOT = 1e-2
-"""A cone's own equation is solved to this share of mu."""
+"""A cone's own equation is solved to this share of mu, and at the end to rounding."""
 LOOSE = 30.0
 """A row with more slack than this is scaled down, or its rounding would swamp the others."""
 DRIFT = 30.0
@@ -68,13 +76,11 @@ DRIFT = 30.0
 NEWTON_STEPS = 150
 PATIENCE = 15
 """Newton steps in a row that may fail to gain a tenth."""
-RESCALINGS = 10
 RESMOOTHING = 4
-NUDGE = 1e-2
+"""After so many such steps, mu is raised again."""
+RESCALINGS = 10
 NUDGES = 8
-DISPARITY = 1e60
 TIE_PASSES = 30
-NEEDLESS_SMOOTHING = 1e-8
 BACKTRACKS = 20
 ROOT_STEPS = 300
 KRYLOV_STEPS = 300

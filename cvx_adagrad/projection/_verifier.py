@@ -141,9 +141,10 @@ def _judge(
     else:
         for j in range(visible):
             size[j], force[j], terms[j] = floor * length, pull[j] / scale, spread
-    root, ratio = work.root, work.ratio
+    # A ratio rests on a guess, so it may not lift a floor above what the answer shows.
+    root, ratio, most = work.root, work.ratio, floor * max(largest(u[visible:]), length)
     for j in range(visible, len(u)):
-        size[j], force[j], terms[j] = size[root[j]] * ratio[j], 0.0, 0.0
+        size[j], force[j], terms[j] = min(size[root[j]] * ratio[j], most), 0.0, 0.0
         if ratio[j]:
             rounding = softness * size[root[j]] + floor * least_cost + _SHARED * terms[root[j]]
             terms[j] = rounding / ratio[j]

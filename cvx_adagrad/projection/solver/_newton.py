@@ -56,7 +56,6 @@ class Newton(Struct):
     brake: float  # the factor by which slow convergence has cut the least regularisation
     most_zoom: float
     reuse: int  # whether the next step keeps the factors of the last
-    quadratic: int  # whether P is not zero
     bold: int
     follows_path: int
     stops_if_faint: int
@@ -273,9 +272,7 @@ def _assess(state: Newton) -> int:
     error = max(
         largest(system.force[:visible]) / max(state.zoom, 1.0), largest(system.force[visible:])
     )
-    state.error = error = max(
-        error / size if state.quadratic else error, largest(system.gap) / size
-    )
+    state.error = error = max(error, largest(system.gap)) / size
     state.step, state.steps = largest(system.du[:visible]) / size, state.steps + 1
     state.stalls = 0 if merit < 0.9 * state.best else state.stalls + 1
     state.best = min(state.best, merit)

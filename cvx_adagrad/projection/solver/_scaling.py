@@ -58,11 +58,12 @@ def scale(
         offset[j] = diagonal[j] * (state.u[j] - state.y[j])
     # If y is far away, scale the objective down, so that the multipliers have size 1 too.
     steepness = math.hypot(norm(offset), norm(state.cost)) / math.sqrt(visible)
-    state.quadratic = count > 0
     state.strongest = energy / max(energy, steepness) if count else 1.0
     state.weakest = state.strongest * (
         softness if len(hessian) or not scaling.follows_metric else 1.0
     )
+    if state.strongest < tol.NOISE:  # y is so far away that the objective is linear
+        system.regularized, state.weakest, state.strongest = 0, 1.0, 1.0
     state.most_zoom = 1.0 if singular else min(tol.ZOOM / softness, tol.ZOOM**2)
     state.zoom = (
         min(max(tol.FLOOR * state.strongest / state.weakest, 1.0), state.most_zoom)

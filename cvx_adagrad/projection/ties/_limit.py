@@ -140,7 +140,9 @@ class _Tie:
             u = w * units
             u[visible] = clip(u[visible], bounds.lower, bounds.upper)
             # A face that was misread leaves out minimisers.
-            if norm(u[form.at] - y) <= (1 + tol.NEAR) * norm(first.u[form.at] - y):
+            if not form.cones.curved or norm(u[form.at] - y) <= (1 + tol.NEAR) * norm(
+                first.u[form.at] - y
+            ):
                 yield from self._with_multipliers(u, first)
 
     @cached_property
