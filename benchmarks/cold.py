@@ -1,4 +1,4 @@
-"""A first projection, declaration included, beside one plain CVXPY solve; and other one-off work."""
+"""A first projection, declaration included, beside a plain CVXPY solve; other one-off work."""
 
 import argparse
 import resource

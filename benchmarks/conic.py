@@ -109,9 +109,7 @@ def main():
         if succeeded and status == cp.OPTIMAL:
             ratios.append(cold / plain)
         row(path.stem, outcome, f"{cold:.3f}", status, f"{plain:.3f}")
-    print(
-        f"\n{done} of {len(chosen)}. Where Clarabel succeeds, {geometric_mean(ratios):.2f} times its time."
-    )
+    print(f"\n{done} of {len(chosen)}. Our time over Clarabel's: {geometric_mean(ratios):.2f}.")
 
 
 if __name__ == "__main__":

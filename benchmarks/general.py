@@ -46,7 +46,8 @@ def main():
             recipe, expert = np.transpose(cells)
             print(
                 f"{name}: {ratio(geometric_mean(recipe))} Recipe (least {ratio(recipe.min())}), "
-                f"{ratio(geometric_mean(expert))} Expert, which leads in {sum(expert < 1)} of {len(cells)}."
+                f"{ratio(geometric_mean(expert))} Expert, "
+                f"which leads in {sum(expert < 1)} of {len(cells)}."
             )
 
 

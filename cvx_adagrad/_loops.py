@@ -1,6 +1,7 @@
 """Compiled loops over whole vectors. Numba's own array expressions allocate, and compile slowly."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def dot(x: Array, y: Array) -> float:
 def largest(x: Array) -> float:
     """The largest magnitude, or NaN if there is one."""
     # Magnitudes are ordered as their bits are, and a maximum of integers can be vectorised.
-    bits = 0
+    bits: Any = 0
     for i in range(len(x)):
         bits = max(bits, np.float64(abs(x[i])).view(np.int64))
     return np.int64(bits).view(np.float64)

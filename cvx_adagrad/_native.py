@@ -95,7 +95,7 @@ class Callback:
     @functools.cached_property
     def address(self) -> int:
         signature = (_signature(self._function), types.void)
-        self._code = CFunc(self._function, signature, {}, _OPTIONS)
+        self._code: Any = CFunc(self._function, signature, {}, _OPTIONS)
         _compile(self._code, self._code.compile)
         return self._code.address
 

@@ -28,7 +28,7 @@ def bounds_of(form: ConicForm) -> tuple[Bounds, Indices]:
     )
     rest[single.row] = False
     ends, equal = form.b[single.row] / single.value + 0.0, single.row < cones.equalities
-    fields = {}
+    fields: dict[str, np.ndarray] = {}
     for side, sign, tightest in (("lower", -1, np.maximum), ("upper", 1, np.minimum)):
         bound, row, scale = np.full(size, sign * np.inf), np.zeros(size, np.intp), np.zeros(size)
         chosen = equal | (sign * single.value > 0)

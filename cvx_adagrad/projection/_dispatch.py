@@ -105,8 +105,9 @@ class Dispatcher:
                 return solution
             verdict = " The verifier rejected what they found."
         goal = "a support point" if objective.metric is None else "the projection"
+        tried = ", ".join(dict.fromkeys(["Newton", *solver.tried]))
         raise ProjectionError(
-            f"Could not verify {goal}. Tried: {', '.join(dict.fromkeys(['Newton', *solver.tried]))}.{verdict} "
+            f"Could not verify {goal}. Tried: {tried}.{verdict} "
             "The usual cause is that constraints only touch, as two tangent balls do, or only just "
             "fail to: write such a part as an equality, or give it some room."
         )

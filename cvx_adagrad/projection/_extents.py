@@ -37,7 +37,7 @@ class Extents:
         return self._support(add_up(self._form.at, direction, self._size) * self._units)
 
     def bounding_box(self) -> tuple[Array, Array]:
-        """Solve for few ends: one solve serves each independent part, and may reach implied ends."""
+        """In few solves: each serves every independent part, and may reach implied bounds."""
         implied = np.array([-self._implied[0], self._implied[1]]) / self._units
         ends, signs = np.full(implied.shape, np.nan), np.array([[-1.0], [1.0]])
         parts, weights = _parts(self._form), np.random.default_rng(0).uniform
@@ -52,10 +52,10 @@ class Extents:
         with progress_bar(None, ends.size, "bound", True) as bar:
             # Push many entries at once, for as long as that gets several to their implied ends.
             for side, sign in enumerate(signs):
-                before = math.inf
+                before: float = math.inf
                 with contextlib.suppress(ProjectionError, UnboundedSetError):
                     while (pushed := np.isnan(ends[side]) & np.isfinite(implied[side])).any():
-                        if before - (before := np.count_nonzero(pushed)) <= parts.max() + 1:
+                        if before - (before := int(np.count_nonzero(pushed))) <= parts.max() + 1:
                             break
                         reach(sign * pushed * weights(1, 2, self._size))
             for side, sign in enumerate(signs):

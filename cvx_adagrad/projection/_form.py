@@ -1,9 +1,10 @@
 """A convex set as plain arrays."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 
 from .._arrays import Array, Indices, Mask, Matrix
 from .._native import Index, index
@@ -69,7 +70,7 @@ class Entries(NamedTuple):
         return sp.csr_array((self.value, self.column, starts_of(self.row_counts())), self.shape)
 
 
-def starts_of(counts: Indices) -> Indices:
+def starts_of(counts: NDArray[Any]) -> Indices:
     """Where each of these runs starts, and then where the last one ends."""
     starts = np.zeros(len(counts) + 1, np.intp)
     counts.cumsum(out=starts[1:])
@@ -90,7 +91,7 @@ def run_ends(starts: Indices, columns: Indices) -> Index:
     return index(np.where(ends - firsts >= LEAST_RUN, ends, firsts))
 
 
-def add_up(index: Indices, values: Array, size: int) -> Array:
+def add_up(index: Indices, values: NDArray[Any], size: int) -> Array:
     """The sum of the values at each index."""
     return np.bincount(index, values, size).astype(np.float64, copy=False)
 

@@ -74,10 +74,10 @@ class Presolve:
         kept[A.column] = kept[form.cost != 0] = True
         A = A.take_rows(self._rows).take_columns(kept)
         # The varying values that are left: their places in the original A, and in the smaller one.
-        changing = changing._replace(value=varying.values.nonzero()[0])
+        changing = changing._replace(value=varying.values.nonzero()[0].astype(np.float64))
         changing = changing.take_rows(self._rows).take_columns(kept)
         keys = [each.row * A.shape[1] + each.column for each in (A, changing)]
-        self._changing, self.places = changing.value, keys[0].searchsorted(keys[1])
+        self._changing, self.places = changing.value.astype(np.intp), keys[0].searchsorted(keys[1])
         cones = Product(equalities, inequalities, cones.curved)
         self._form = form._replace(A=A, cones=cones, cost=form.cost[kept])
 

@@ -55,7 +55,7 @@ def natural_sizes(
         np.maximum.at(peaks, A.row, terms)
         leading = (terms == peaks[A.row]) & (terms > 0)
         source[A.row[leading]] = root[A.column[leading]] + 1
-        source = cones.block_peaks(source).astype(np.intp) - 1
+        source = cones.block_peaks(source) - 1
         links = A.where(unknown & (source[A.row] >= 0))
         if link == _LINKS - 1 or not len(links.row):
             sizes[sizes == 0] = np.maximum(abs(centre) / length, 1.0)[sizes == 0]
@@ -64,6 +64,9 @@ def natural_sizes(
         np.minimum.at(tightest, links.column, candidates)
         best = links.where(candidates == tightest[links.column])
         sizes[best.column], root[best.column] = tightest[best.column], source[best.row]
+        # One that alone can mend a row has to be large enough to, as t in max(x) <= t.
+        alone = links.where((links.row_counts() == 1)[links.row] & (links.row < linear))
+        np.maximum.at(sizes, alone.column, needed[alone.row] / abs(alone.value))
     sizes[sizes == 0] = 1
     return Sizes(length, sizes, root, magnitudes.copy(), floor or length)
 

@@ -23,7 +23,13 @@ NAMED_SOLVER = 1e-3
 FIRST_SMOOTHING = 0.3
 """mu starts at this share of the residual."""
 SMOOTHING_RATE = 0.2
-"""mu then aims at this share of it, or at its square once that is less."""
+"""mu then aims at this share of it, or at about its square once that is less."""
+FAST = 0.1
+"""A step that leaves this share of the residual is a good one."""
+CAUTION = 3.0
+"""The factor on that square; after a good step, it is FAST."""
+PROGRESS = 0.9
+"""A step that leaves more than this share has stalled."""
 LEAST_SMOOTHING = 1e-15
 """mu stays above this, so that a row on the fence is never wholly ignored."""
 SMOOTHING_FLOOR = 1e-30
@@ -75,7 +81,7 @@ DRIFT = 30.0
 # Limits on work, which also keep every compiled loop finite.
 NEWTON_STEPS = 150
 PATIENCE = 15
-"""Newton steps in a row that may fail to gain a tenth."""
+"""Newton steps in a row that may stall."""
 RESMOOTHING = 4
 """After so many such steps, mu is raised again."""
 RESCALINGS = 10
@@ -96,7 +102,7 @@ UNATTAINED = 1e-5
 
 # Ties.
 NULL_WEIGHT = 3e-5
-"""For H's null space, beside its least weight. Extrapolating to 0 errs by the cube, and by eps over it."""
+"""For H's null space, beside its least weight. Extrapolating errs by its cube, and eps over it."""
 LEAST_NULL_WEIGHT = 1e-9
 """The same beside H's largest weight, below which it would drown in the rounding of a full H."""
 SMOOTH = 5e-12
@@ -118,4 +124,4 @@ FACE = 1e-9
 
 # Kernels.
 FEW_DIGITS = 1e-9
-"""A multiplier whose correction is this small starts again from 0, to keep the correction's digits."""
+"""A multiplier whose correction is this small starts again from 0, to keep its digits."""

@@ -107,7 +107,8 @@ class Verifier:
             self.relate_sizes(natural_sizes(form, objective, u, work.batches, work.s))
         return _judge(
             work, form.A.value, form.b, u, answer.z, y, objective.weights, pull, objective.cost,
-            objective.scale, objective.softness, objective.least_cost, -1.0 if foreign else answer.step,
+            objective.scale, objective.softness, objective.least_cost,
+            -1.0 if foreign else answer.step,
         )  # fmt: skip
 
 
@@ -190,7 +191,7 @@ def _weighted_sum(a: Input, b: Input, unit: float) -> float:
 
 @jit
 def _judge_rows(work: _Workspace, values: Input, b: Input, u: Input, z: Input, unit: float) -> int:
-    """Find each row's slack and terms, and add A' z to the gradient. Returns how many are doubtful."""
+    """Find each row's slack and terms, and add A' z to the gradient. Counts the doubtful rows."""
     starts, ends, columns, slack, curved = (
         work.starts,
         work.run_ends,

@@ -71,7 +71,7 @@ class NamedSolver:
     def solve(
         self, geometry: Geometry, y: Array, metric: Metric, penalty: float
     ) -> tuple[Array, Array]:
-        """The solver's u, and its multipliers for H over its largest eigenvalue; not yet checked."""
+        """The solver's u, and its multipliers for H over its largest eigenvalue, unchecked."""
         unit, kind = metric.normalised(), "diagonal" if isinstance(metric, Diagonal) else "full"
         size = max(peak(y), peak(geometry.nearest_origin)) or 1.0
         scale = 1 / min(size, 1.0)  # solvers' tolerances are absolute below 1

@@ -19,7 +19,7 @@ class Batch(Struct):
     """
 
     split: int
-    """Write v as s - z, with s in the cone and z in its dual. As mu falls, they become orthogonal."""
+    """Write v as s - z, with s in the cone and z in its dual. At mu = 0 they are orthogonal."""
     linearize: int
     """After `split`: the directions q and weights w with dz = -sum(w q q') ds."""
     multiply: int
@@ -109,8 +109,8 @@ class Cone:
 def join(batches: list[Batch], s: Array, z: Array, v: Array) -> None:
     """The v that splits into s and z. It is s - z, but in the coordinates in which a cone splits.
 
-    An exponential cone with a shift is the standard one after the shear s1 += shift s2, and Newton's
-    method needs a third of the steps there. The vectors may have linear rows before the batches'.
+    An exponential cone with a shift is the standard one after the shear s1 += shift s2, where
+    Newton's method needs half the steps. The vectors may have linear rows before the batches'.
     """
     at = len(v)
     for i in range(len(v)):

@@ -1,7 +1,8 @@
 """The cones of the spectral and the nuclear norm, which are each other's duals.
 
 One SVD projects onto them, where their semidefinite form would have a variable for each entry of a
-much larger matrix. The code is for the spectral cone. For the nuclear one, negate v and swap s and z.
+much larger matrix. The code is for the spectral cone. For the nuclear one, negate v and swap s
+and z.
 
 A block's state is its left and right singular vectors, then five vectors (see `_parts`), then the
 bound and its multiplier.
@@ -40,7 +41,7 @@ def _split(batch: Batch, mu: float) -> None:
             work[i] = sign * v[1 + i]
         if dgesdd(THIN, n, m, work, n, values, right, n, left, m, rest, len(rest), work[m * n :]):
             fill(values, math.nan)
-        # The equation for the level is concave but for its smoothing, so Newton's method rises to it.
+        # The level's equation is concave but for its smoothing, so Newton's method rises to it.
         level = sign * v[0]
         for _ in range(tol.ROOT_STEPS):
             bound, push = smooth_parts(level, product)

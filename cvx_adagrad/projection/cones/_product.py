@@ -63,7 +63,7 @@ class Product:
 
 
 def batch_of(cone: Cone, v: Array, s: Array, z: Array, **newton: Array) -> Batch:
-    """`newton` has the `directions`, `weights`, `extra` and `vector` of a batch that is to be linearised."""
+    """`newton` has the `directions`, `weights`, `extra` and `vector`, if Newton is to use it."""
     flat = {"v": v, "s": s, "z": z} | dict.fromkeys(
         ("directions", "weights", "extra", "vector"), v[:0]
     )

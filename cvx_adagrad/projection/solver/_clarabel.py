@@ -8,7 +8,7 @@ from ..._arrays import Array, Matrix, peak
 from ...errors import EmptySetError, UnboundedSetError
 from .. import _tolerances as tol
 from ..cones import Product
-from ._newton import Newton
+from ._state import Newton
 
 
 def restart(state: Newton, cones: Product, centre: Array) -> tuple[bool, str]:

@@ -94,8 +94,8 @@ def factor(f: Factors, negligible: float) -> None:
             for i in range(width):
                 f.panel[k, i] = tail[k, start + i] * inverse[lead + k]
         if start:
-            dgemm(PLAIN, TRANSPOSED, size - start, width, start, -1.0, tail[0, start:], size, f.panel,
-                  PANEL, 1.0, tail[start, start:], size)  # fmt: skip
+            dgemm(PLAIN, TRANSPOSED, size - start, width, start, -1.0, tail[0, start:], size,
+                  f.panel, PANEL, 1.0, tail[start, start:], size)  # fmt: skip
         for j in range(start, start + width):
             # From `start` rather than the diagonal, as whole vectors cost less than ragged ones.
             column = tail[j, start:]

@@ -6,7 +6,7 @@ from ..._arrays import Array
 from ..._loops import dot, fill, largest, norm
 from ..._native import Index, Input, InputTable, Struct, entry
 from .. import _tolerances as tol
-from ._newton import Newton, evaluate
+from ._state import Newton, evaluate
 
 
 class Scaling(Struct):
@@ -29,7 +29,8 @@ class Scaling(Struct):
 @entry
 def scale(
     state: Newton, scaling: Scaling, values: Input, b: Input, y: Input, weights: Input,
-    hessian: InputTable, cost: Input, largest_weight: float, softness: float, singular: int, u: Input, z: Input,
+    hessian: InputTable, cost: Input, largest_weight: float, softness: float, singular: int,
+    u: Input, z: Input,
 ) -> None:  # fmt: skip
     """Load the problem, with the start (u, z). H is `weights` or `hessian`."""
     system, sizes, length = state.system, scaling.sizes, scaling.length

@@ -14,7 +14,7 @@ from .._implied import implied_bounds
 from .._objective import Answer, Objective
 from .._verifier import Verifier
 from ..cones import MatrixNorm, Semidefinite
-from ._newton import FAINT
+from ._control import FAINT
 from ._workspace import Style, Workspace
 
 
@@ -26,7 +26,9 @@ class Effort(Enum):
 
 class _Attempt(NamedTuple):
     style: Style
-    start: str  # "last" solution, the "iterate" if it is near one, the "box" around the set, or "clarabel"
+    # The "last" solution; the "iterate", if it is near one; y clipped to a "box" around the set; or
+    # the answer of "clarabel".
+    start: str
 
 
 _USUAL, _PLAIN = Style(), Style(follows_metric=False, thorough=True)

@@ -1,8 +1,8 @@
 """The linear system of a Newton step.
 
-The step minimises du' P du / 2 + force @ du + sum of w (q @ (A du + gap))^2 / 2, over the directions
-q and weights w that the cones give. Then dz = sum of w q q' (A du + gap). The rows q' A that are
-short are added to P at once. Long ones would fill it, so they get a row and a column of their own.
+The step minimises du' P du / 2 + force @ du + sum of w (q @ (A du + gap))^2 / 2, over the
+directions q and weights w that the cones give. Then dz = sum of w q q' (A du + gap). Short rows
+q' A are added to P at once. Long ones would fill it, so they get a row and column of their own.
 """
 
 import numpy as np

@@ -14,9 +14,11 @@ from .._sizes import natural_sizes
 from .._verifier import Verifier
 from ..cones import Product, Rotated, SecondOrder
 from . import _clarabel
+from ._control import DRIFTED, RUNNING
 from ._krylov import krylov_for
-from ._newton import DRIFTED, RUNNING, Newton, iterate
+from ._newton import iterate
 from ._scaling import Scaling, scale, unscale
+from ._state import Newton
 from ._system import analyse
 
 _NO_HESSIAN = np.empty((0, 0))
@@ -149,7 +151,7 @@ class Workspace:
         return status
 
     def normalized(self, form: ConicForm, centre: Answer) -> tuple[ConicForm, Array]:
-        """The same set with rows and variables of size 1 near the centre, and the variables' units.
+        """The set with rows and variables of size 1 near the centre, and the variables' units.
 
         All of x has one unit, and the cones are the standard ones.
         """

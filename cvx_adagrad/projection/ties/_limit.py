@@ -83,7 +83,7 @@ class _Tie:
                 peak((far.u - 2 * middle.u + near.u)[at]),
                 tol.NOISE * peak(near.u[at]),
             )
-            # The error is the third difference, which stands to the second as that does to the first.
+            # The error is the third difference, which is to the second as that is to the first.
             excess = (
                 second * second / (first + tol.TINY) / (tol.SMOOTH * size + rounding + tol.TINY)
             )
@@ -94,7 +94,7 @@ class _Tie:
                 return
         else:
             return
-        u, z = (far[i] - 3 * middle[i] + 3 * near[i] for i in (0, 1))
+        u, z = far.u - 3 * middle.u + 3 * near.u, far.z - 3 * middle.z + 3 * near.z
         # A proximal step from there cleans it of rounding.
         self._dispatcher.last = Answer(u, z, near.route)
         answer = self._proximal_step(u[at], self._weight, Effort.QUICK)
@@ -156,9 +156,9 @@ class _Tie:
         for _ in range(tol.TIE_PASSES):
             answer = self._proximal_step(x, weight, Effort.FULL)
             drift, x = norm(answer.u[form.at] - x), answer.u[form.at]
-            if weight * drift <= max(tol.CONVERGED * self._metric.smallest, EPS) * norm(x):
+            if weight * before <= max(tol.CONVERGED * self._metric.smallest, EPS) * norm(x):
                 break
-            if drift > before / 10:
+            if drift > before / 10 and drift > tol.SETTLED * norm(x):
                 weight = max(weight / 10, self._least_weight)
             before = drift
         return answer
@@ -169,7 +169,7 @@ class _Tie:
         yield answer._replace(z=np.zeros(len(first.z)))
         self._dispatcher.last, x = answer, u[self._form.at]
         polished = self._proximal_step(x, self._weight, Effort.QUICK)
-        if peak(polished.u[self._form.at] - x) <= tol.SETTLED * peak(x):
+        if peak(polished.u[self._form.at] - x) <= tol.CLEAR * peak(x):
             yield _after_ties(polished)
 
     def _proximal_step(self, x: Array, weight: float, effort: Effort) -> Answer:

@@ -8,7 +8,7 @@ from ..cones import Product
 
 
 class Slice:
-    """Constraints with their equalities eliminated: u = origin + basis @ (w - 1), for a member origin.
+    """A form with its equalities eliminated: u = origin + basis @ (w - 1), for a member origin.
 
     The equalities of a tie are dependent, which costs a solver accuracy. In w there are none, and
     its first coordinates are orthonormal ones for x. Mostly there are none of those either, as the
