@@ -145,7 +145,7 @@ class Workspace:
         return Answer(u, z, route, 0.0 if objective.singular else step, moved)
 
     def restart_by_clarabel(self, form: ConicForm) -> str:
-        """Start from Clarabel's answer to the loaded problem. `error` is infinite if it has none."""
+        """Start from Clarabel's answer to the loaded problem; `error` is infinite without one."""
         found, status = _clarabel.restart(self._state, form.cones, self._state.u.copy())
         self.error = 0.0 if found else np.inf
         return status
