@@ -10,7 +10,7 @@ import hashlib
 import typing
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
+from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
@@ -97,7 +97,7 @@ class Callback:
         signature = (_signature(self._function), types.void)
         self._code: Any = CFunc(self._function, signature, {}, _OPTIONS)
         _compile(self._code, self._code.compile)
-        return self._code.address
+        return cast(int, self._code.address)
 
 
 @intrinsic
