@@ -107,6 +107,8 @@ LEAST_NULL_WEIGHT = 1e-9
 """The same beside H's largest weight, below which it would drown in the rounding of a full H."""
 SMOOTH = 5e-12
 """The error that extrapolating to a null weight of 0 may make."""
+ROUGH = 1e-8
+"""The same as a last resort, where the minimisers run along a boundary and noise moves them."""
 CONFIRMED = 1e-10
 """How far an extrapolated point may be from the minimiser that Newton's method finds from it."""
 SHRINKAGES = (1e-5, 3e-7, 1e-8)

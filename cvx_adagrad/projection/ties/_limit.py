@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -29,7 +29,8 @@ def nearest_minimiser(
             shifted, moved = form._replace(b=form.b - form.A.dot(origin)), y - origin[form.at]
             dispatcher.last = None
         tie = _Tie(dispatcher, shifted, moved, metric, methods if origin is None else ())
-        for find in (tie.by_extrapolation, tie.by_multipliers, tie.on_face):
+        roughly = partial(tie.by_extrapolation, tol.ROUGH)
+        for find in (tie.by_extrapolation, tie.by_multipliers, tie.on_face, roughly):
             # Dependent equalities may not survive a shift: their rounding stays that of y.
             with contextlib.suppress(ProjectionError, *[EmptySetError] * (origin is not None)):
                 for answer in find():
@@ -68,7 +69,7 @@ class _Tie:
         )
         self._weight = max(tol.NULL_WEIGHT * smallest, min(self._least_weight, smallest))
 
-    def by_extrapolation(self) -> Iterator[Answer]:
+    def by_extrapolation(self, error: float = tol.SMOOTH) -> Iterator[Answer]:
         """Richardson's, from three weights, where the projections are smooth in the weight."""
         y, at, weight = self._y, self._form.at, self._weight
         for _ in range(2):
@@ -84,10 +85,8 @@ class _Tie:
                 tol.NOISE * peak(near.u[at]),
             )
             # The error is the third difference, which is to the second as that is to the first.
-            excess = (
-                second * second / (first + tol.TINY) / (tol.SMOOTH * size + rounding + tol.TINY)
-            )
-            if excess <= 1 or second <= tol.SMOOTH * size + rounding:
+            excess = second * second / (first + tol.TINY) / (error * size + rounding + tol.TINY)
+            if excess <= 1 or second <= error * size + rounding:
                 break
             weight /= 2 * excess ** (1 / 3)
             if weight < tol.FLOOR * self._weight or not isinstance(self._metric, Diagonal):
@@ -98,7 +97,7 @@ class _Tie:
         # A proximal step from there cleans it of rounding.
         self._dispatcher.last = Answer(u, z, near.route)
         answer = self._proximal_step(u[at], self._weight, Effort.QUICK)
-        if peak((answer.u - u)[at]) <= tol.CONFIRMED * size + rounding / tol.FLOOR:
+        if peak((answer.u - u)[at]) <= max(tol.CONFIRMED, error) * size + rounding / tol.FLOOR:
             yield _after_ties(answer)
 
     def by_multipliers(self) -> Iterator[Answer]:
