@@ -8,7 +8,7 @@ import numpy as np
 from .. import _limits
 from .._arrays import Array
 from .._lapack import LOWER, PLAIN, TRANSPOSED, dgemv, dsyrk
-from .._loops import largest
+from .._loops import copy, largest
 from .._native import Input, InputTable, Table, entry
 from ..errors import SizeLimitError
 
@@ -162,8 +162,7 @@ def _descend_in_basis(
     dgemv(TRANSPOSED, size, rank, 1.0, basis, size, g, 1, 0.0, along, 1)
     for i in range(rank):
         along[i] /= spectrum[i]
-    for j in range(size):
-        y[j] = x[j]
+    copy(x, y)
     dgemv(PLAIN, size, rank, -eta, basis, size, along, 1, 1.0, y, 1)
     return largest(y) < math.inf
 

@@ -82,12 +82,8 @@ class Dispatcher:
             return None
         member = Answer(y, np.zeros(len(form.b)), "member", moved=False)
         solution = self.accept(form, objective, member)
-        return (
-            solution
-            if solution
-            and solution.residuals.primal <= (tol.RESIDUAL if last and y is last.u else 4 * EPS)
-            else None
-        )
+        allowed = tol.RESIDUAL if last and y is last.u else 4 * EPS
+        return solution if solution and solution.residuals.primal <= allowed else None
 
     def by_solver(
         self, form: ConicForm, objective: Objective, effort: Effort = Effort.FULL

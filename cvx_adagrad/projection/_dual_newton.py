@@ -20,6 +20,7 @@ from ._method import Method
 from ._objective import Answer, Objective
 
 _LEAST_ROWS = 200
+_DENSITY = 1e-2  # the greatest share of the rows' entries that are not zero
 _STEPS, _CG_STEPS = 300, 300
 _FIRST_DAMPING, _LEAST_DAMPING = 1e-3, 1e-6  # times the error; it adapts as in Levenberg-Marquardt
 _ENOUGH_GAIN = 1e-2  # of what the slope promises
@@ -78,7 +79,7 @@ class DualNewton(Method):
         """Many sparse rows, on many more variables."""
         plain = not (form.lifted or form.cones.curved) and form.A.value.all()
         wide = _LEAST_ROWS <= len(rows) <= form.visible / 2
-        sparse = len(form.A.row) < tol.FLOOR * len(rows) * form.visible + 2 * form.visible
+        sparse = len(form.A.row) < _DENSITY * len(rows) * form.visible + 2 * form.visible
         return cls(form, bounds, rows) if plain and wide and sparse else None
 
     def solve(
@@ -130,12 +131,10 @@ def _ascend(
     z: Array,
 ) -> int:
     """One step. Returns 0 to go on, 1 with the answer in x and z, or -1 on failure."""
-    multipliers, trial, gaps, stiffness = (
-        work.multipliers[0],
-        work.multipliers[1],
-        work.gaps[0],
-        work.stiffness,
-    )
+    multipliers = work.multipliers[0]
+    trial = work.multipliers[1]
+    gaps = work.gaps[0]
+    stiffness = work.stiffness
     if work.steps == 0:
         _start(rows, work, y, weights, scale, before)
     error, count = 0.0, 0
@@ -232,13 +231,11 @@ def _find_step(rows: _Rows, work: _Work, count: int, error: float) -> bool:
     """Solve (B B' + damping) step = gaps, for B the active rows' free entries over root weights."""
     starts, columns, values, spread, at = work.starts, work.columns, work.values, work.spread, 0
     x, unclipped, k = work.x[0], work.unclipped[0], work.krylov
-    step, residual, direction, image, diagonal = (
-        k[0, :count],
-        k[1, :count],
-        k[2, :count],
-        k[3, :count],
-        k[4],
-    )
+    step = k[0, :count]
+    residual = k[1, :count]
+    direction = k[2, :count]
+    image = k[3, :count]
+    diagonal = k[4]
     damping, starts[0] = work.damping * min(max(error, tol.MOST_REGULARIZATION), 1.0), 0
     for j in range(len(x)):
         spread[j] = math.sqrt(work.inverse_weights[j]) if x[j] == unclipped[j] else 0.0

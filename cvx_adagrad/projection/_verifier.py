@@ -192,20 +192,16 @@ def _weighted_sum(a: Input, b: Input, unit: float) -> float:
 @jit
 def _judge_rows(work: _Workspace, values: Input, b: Input, u: Input, z: Input, unit: float) -> int:
     """Find each row's slack and terms, and add A' z to the gradient. Counts the doubtful rows."""
-    starts, ends, columns, slack, curved = (
-        work.starts,
-        work.run_ends,
-        work.columns,
-        work.slack,
-        work.s,
-    )
-    size, force, terms, equalities, linear = (
-        work.size,
-        work.force,
-        work.force_terms,
-        work.equalities,
-        work.linear,
-    )
+    starts = work.starts
+    ends = work.run_ends
+    columns = work.columns
+    slack = work.slack
+    curved = work.s
+    size = work.size
+    force = work.force
+    terms = work.force_terms
+    equalities = work.equalities
+    linear = work.linear
     primal, gap, doubts = 0.0, 0.0, 0
     for i in range(len(b)):
         s, magnitude, multiplier, start, end = b[i], abs(b[i]), z[i], starts[i], ends[i]
@@ -233,12 +229,10 @@ def _judge_rows(work: _Workspace, values: Input, b: Input, u: Input, z: Input, u
 @jit_sum
 def _dense_row(work: _Workspace, row: Input, u: Input, first: int, z: float) -> tuple[float, float]:
     """The same sums for entries in consecutive columns."""
-    size, force, terms, u = (
-        work.size[first:],
-        work.force[first:],
-        work.force_terms[first:],
-        u[first:],
-    )
+    size = work.size[first:]
+    force = work.force[first:]
+    terms = work.force_terms[first:]
+    u = u[first:]
     value, magnitude = 0.0, 0.0
     for j in range(len(row)):
         value, magnitude = value + row[j] * u[j], magnitude + abs(row[j]) * size[j]

@@ -38,10 +38,8 @@ class Compiler:
 
     def _build(self) -> cp.Problem:
         variable, size = self._declaration.variable, self._declaration.variable.size
-        marked, rewrite = (
-            cp.Variable(size + (self._declaration.regularizer is not None)),
-            self._atoms(),
-        )
+        marked = cp.Variable(size + (self._declaration.regularizer is not None))
+        rewrite = self._atoms()
         constraints = self._declaration.rewritten(rewrite, marked[-1])
         constraints += [block for block, _ in rewrite.norms]
         self._norms = [cone for _, cone in rewrite.norms]

@@ -73,11 +73,9 @@ def _split(batch: Batch, mu: float) -> None:
                     psi = product / lam
             s[k, 0], s[k, 1], s[k, 2] = v1 - lam - shift * s2, s2, s3
             z[k, 0], z[k, 1], z[k, 2] = -lam, lam * (p - 1 - shift), z3
-            state[k, 0], state[k, 1], state[k, 2] = (
-                p if abs(p) <= _FLAT else 0.0,
-                lam / psi,
-                inverse,
-            )
+            state[k, 0] = p if abs(p) <= _FLAT else 0.0
+            state[k, 1] = lam / psi
+            state[k, 2] = inverse
         if not pending:
             return
 

@@ -11,11 +11,11 @@ from ..._loops import axpy, copy, fill, largest, norm
 from ..._native import Index, Input, InputTable, Struct, entry, index, jit
 from ...metrics import Spectral
 from .. import _tolerances as tol
-from .._bounds import Bounds, box_support, hold
+from .._bounds import Bounds, hold
 from .._form import ConicForm, add_up
 from .._objective import Answer, Objective
 from ..cones import Rotated, SecondOrder
-from ._kernel import Kernel
+from ._kernel import NormBall
 
 
 class _Data(Struct):
@@ -29,13 +29,14 @@ class _Data(Struct):
     unit: float  # the block's multiple of our rows
 
 
-class Ball(Kernel):
+class Ball(NormBall):
     """{|stretch * (x - centre)| <= radius}."""
 
     name, scratch = "ball", 6
 
     def __init__(self, data: _Data) -> None:
-        self._data, self.bounds, self._covered = data, data.bounds, data.stretch != 0
+        super().__init__(data.bounds, data.centre, data.stretch, data.radius, _arrays.norm)
+        self._data = data
         self.round = bool((abs(data.stretch) == 1).all())
 
     @classmethod
@@ -62,8 +63,7 @@ class Ball(Kernel):
             unit=unit,
         )
         ball = cls(data)
-        lower, upper = ball.bounding_box()
-        return None if (lower < bounds.lower).any() or (upper > bounds.upper).any() else ball
+        return None if ball.is_cut_by_bounds() else ball
 
     def solve(
         self, form: ConicForm, objective: Objective, last: Answer | None, work: Array
@@ -79,18 +79,6 @@ class Ball(Kernel):
         else:
             return None
         return Answer(x, z, self.name)
-
-    def support(self, direction: Array) -> float:
-        data, covered = self._data, self._covered
-        ball = data.radius * _arrays.norm(direction[covered] / data.stretch[covered])
-        rest = box_support(direction * ~covered, self.bounds.lower, self.bounds.upper)
-        return float(direction @ data.centre) + ball + rest
-
-    def bounding_box(self) -> tuple[Array, Array]:
-        data, covered = self._data, self._covered
-        reach = data.radius / np.where(covered, abs(data.stretch), 1.0)
-        lower = np.where(covered, data.centre - reach, self.bounds.lower)
-        return lower, np.where(covered, data.centre + reach, self.bounds.upper)
 
 
 @entry
@@ -125,11 +113,9 @@ def _project_in_basis(
     What the basis does not span has one weight, and so keeps its direction.
     """
     (rank, n), centre = basis.shape, ball.centre
-    along, stiffness, kept = (
-        work[: rank + 1],
-        work[rank + 1 : 2 * rank + 2],
-        work[2 * rank + 2 : 3 * rank + 3],
-    )
+    along = work[: rank + 1]
+    stiffness = work[rank + 1 : 2 * rank + 2]
+    kept = work[2 * rank + 2 : 3 * rank + 3]
     for j in range(n):
         x[j] = y[j] - centre[j]
     dgemv(TRANSPOSED, n, rank, 1.0, basis, n, x, 1, 0.0, along, 1)

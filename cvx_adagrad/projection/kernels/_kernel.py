@@ -1,7 +1,11 @@
 """What the kernels share."""
 
+from collections.abc import Callable
+
+import numpy as np
+
 from ..._arrays import Array
-from .._bounds import Bounds
+from .._bounds import Bounds, box_support
 from .._method import Method
 
 
@@ -16,3 +20,30 @@ class Kernel(Method):
 
     def bounding_box(self) -> tuple[Array, Array]:
         raise NotImplementedError
+
+
+class NormBall(Kernel):
+    """{|slopes * (x - centre)| <= radius}. Entries without a slope have only their bounds."""
+
+    def __init__(
+        self, bounds: Bounds, centre: Array, slopes: Array, radius: float,
+        dual_norm: Callable[[Array], float],
+    ) -> None:  # fmt: skip
+        self.bounds, self._centre, self._slopes, self._radius = bounds, centre, slopes, radius
+        self._dual_norm, self._covered = dual_norm, slopes != 0
+
+    def support(self, direction: Array) -> float:
+        covered = self._covered
+        ball = self._radius * self._dual_norm(direction[covered] / self._slopes[covered])
+        rest = box_support(direction * ~covered, self.bounds.lower, self.bounds.upper)
+        return float(direction @ self._centre) + ball + rest
+
+    def bounding_box(self) -> tuple[Array, Array]:
+        covered = self._covered
+        reach = self._radius / np.where(covered, abs(self._slopes), 1.0)
+        lower = np.where(covered, self._centre - reach, self.bounds.lower)
+        return lower, np.where(covered, self._centre + reach, self.bounds.upper)
+
+    def is_cut_by_bounds(self) -> bool:
+        lower, upper = self.bounding_box()
+        return bool((lower < self.bounds.lower).any() or (upper > self.bounds.upper).any())

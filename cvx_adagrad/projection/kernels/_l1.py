@@ -6,10 +6,10 @@ import numpy as np
 
 from ..._arrays import Array, Indices, peak
 from ..._native import Index, Input, Struct, entry, index
-from .._bounds import Bounds, box_support, hold
+from .._bounds import Bounds, hold
 from .._form import ConicForm
 from .._objective import Answer, Objective
-from ._kernel import Kernel
+from ._kernel import NormBall
 from ._knapsack import onto_budget
 
 
@@ -30,15 +30,14 @@ class _Data(Struct):
     level_rate: float  # for a regulariser, by how much its level raises the radius
 
 
-class L1(Kernel):
+class L1(NormBall):
     """sum(slopes * |x - centre|) <= radius, or the same sum as a cost."""
 
     scratch = 5
 
     def __init__(self, data: _Data) -> None:
-        self._data, self.bounds, self._covered = data, data.bounds, data.slopes > 0
-        lower, upper = self.bounding_box()
-        cut = (lower < self.bounds.lower).any() or (upper > self.bounds.upper).any()
+        super().__init__(data.bounds, data.centre, data.slopes, data.radius, peak)
+        self._data, cut = data, self.is_cut_by_bounds()
         self.has_extents = not (cut or data.level_rate)
         self.name = "soft-threshold" if data.level_rate else "l1 ball and box" if cut else "l1 ball"
 
@@ -106,18 +105,6 @@ class L1(Kernel):
         )
         return Answer(u, z, self.name)
 
-    def support(self, direction: Array) -> float:
-        data, covered = self._data, self._covered
-        ball = data.radius * peak(direction[covered] / data.slopes[covered])
-        rest = box_support(direction * ~covered, self.bounds.lower, self.bounds.upper)
-        return float(direction @ data.centre) + ball + rest
-
-    def bounding_box(self) -> tuple[Array, Array]:
-        data, covered = self._data, self._covered
-        reach = data.radius / np.where(covered, data.slopes, 1.0)
-        lower = np.where(covered, data.centre - reach, self.bounds.lower)
-        return lower, np.where(covered, data.centre + reach, self.bounds.upper)
-
 
 @entry
 def _project(
@@ -126,12 +113,10 @@ def _project(
 ) -> None:  # fmt: skip
     """The answer lies in the orthant of y around the centre, where the norm is linear."""
     n, bounds, centre, slopes = len(y), data.bounds, data.centre, data.slopes
-    row, lower, upper, most = (
-        work[2 * n : 3 * n],
-        work[3 * n : 4 * n],
-        work[4 * n : 5 * n],
-        data.radius,
-    )
+    row = work[2 * n : 3 * n]
+    lower = work[3 * n : 4 * n]
+    upper = work[4 * n : 5 * n]
+    most = data.radius
     for j in range(n):
         # Where the bounds exclude the centre, the way to them is spent from the start.
         nearest = min(max(centre[j], bounds.lower[j]), bounds.upper[j])
@@ -149,11 +134,9 @@ def _project(
 
     z[data.budget_row], total = level, 0.0
     for j in range(n):
-        force, limit, offset = (
-            weights[j] / scale * (y[j] - u[j]),
-            level * slopes[j],
-            u[j] - centre[j],
-        )
+        force = weights[j] / scale * (y[j] - u[j])
+        limit = level * slopes[j]
+        offset = u[j] - centre[j]
         share = min(max(math.copysign(limit, offset) if offset else force, -limit), limit)
         if slopes[j] > 0:
             u[data.column[j]] = data.stretch[j] * abs(offset)

@@ -113,12 +113,10 @@ def _gmres(krylov: Krylov, mu: float) -> None:
         fill(new, 0.0)
         axpy(1 / (length + tol.TINY), vector, new)
         for j in range(steps):
-            cosine, sine, upper, lower = (
-                krylov.cosines[j],
-                krylov.sines[j],
-                column[j],
-                column[j + 1],
-            )
+            cosine = krylov.cosines[j]
+            sine = krylov.sines[j]
+            upper = column[j]
+            lower = column[j + 1]
             column[j], column[j + 1] = cosine * upper + sine * lower, cosine * lower - sine * upper
         pivot = math.sqrt(column[steps] * column[steps] + length * length) + tol.TINY
         krylov.cosines[steps], krylov.sines[steps] = column[steps] / pivot, length / pivot

@@ -47,14 +47,12 @@ def _invert(pivot: float, least: float) -> float:
 def factor(f: Factors, negligible: float) -> None:
     """Wide columns that would change the tail by less than `negligible` leave it alone."""
     values, starts, rows, where, inverse = f.values, f.starts, f.rows, f.where, f.inverse
-    wide, tail, packed, slots, lead, size = (
-        f.wide,
-        f.tail,
-        f.packed,
-        f.slots,
-        len(f.in_tail),
-        len(f.tail),
-    )
+    wide = f.wide
+    tail = f.tail
+    packed = f.packed
+    slots = f.slots
+    lead = len(f.in_tail)
+    size = len(f.tail)
     positive, negative = 0, len(packed)
     for j in range(lead):
         end, is_wide = starts[j + 1], slots[j] < slots[j + 1]

@@ -114,20 +114,18 @@ def scale(
         state.s[i] = state.v[i] * rows[i] if i >= state.equalities else 0.0
         state.z[i] = z[i] / (length * energy * rows[i])
         state.v[i] = state.s[i] - state.z[i]
-    state.steps, state.least_mu = (
-        0,
-        tol.LEAST_SMOOTHING * (tol.NEEDLESS_SMOOTHING if state.thorough else 1.0),
-    )
+    state.steps = 0
+    state.least_mu = tol.LEAST_SMOOTHING * (tol.NEEDLESS_SMOOTHING if state.thorough else 1.0)
 
 
 @entry
 def unscale(
     state: Newton, scaling: Scaling, values: Input, b: Input, y: Input, u: Array, z: Array
-) -> tuple[bool, float, float, float, int]:
+) -> tuple[bool, float, float, float]:
     """The iterate in the original units, with whether x has moved from y, and its largest entry.
 
-    Near a solution, what is only rounding is made exact. The state's last step, error and count of
-    steps are returned too.
+    Near a solution, what is only rounding is made exact. The state's last step and error are
+    returned too.
     """
     system, visible, length = state.system, len(y), scaling.length
     size = max(largest(state.u[:visible]), 1.0)
@@ -157,4 +155,4 @@ def unscale(
         held = i < state.equalities or (i < system.linear and z[i] > 0)
         if a and (held or a * u[j] > b[i]):
             u[j] = b[i] / a + 0.0
-    return not unmoved, largest(u[:visible]), state.step, state.error, state.steps
+    return not unmoved, largest(u[:visible]), state.step, state.error

@@ -72,11 +72,9 @@ def evaluate(state: Newton, mu: float) -> None:
     system, v, s, z = state.system, state.v, state.s, state.z
     for i in range(state.equalities):
         s[i], z[i] = 0.0, -v[i]
-    signed, slack, push = (
-        v[state.equalities : system.linear],
-        s[state.equalities :],
-        z[state.equalities :],
-    )
+    signed = v[state.equalities : system.linear]
+    slack = s[state.equalities :]
+    push = z[state.equalities :]
     for i in range(len(signed)):
         slack[i], push[i] = smooth_parts(signed[i], mu * mu)
     for k in range(len(state.batches)):

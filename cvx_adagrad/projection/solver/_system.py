@@ -168,10 +168,8 @@ def _in_runs(factors: Indices, sources: Indices, targets: Indices) -> tuple[Inde
     """These triples, with those that come in long runs listed apart, so that they vectorise."""
     breaks = (np.diff(factors) != 0) | (np.diff(sources) != 1) | (np.diff(targets) != 1)
     firsts = np.append(0, breaks.nonzero()[0] + 1)[: len(factors)]
-    counts, triples = (
-        np.diff(np.append(firsts, len(factors))),
-        np.column_stack([factors, sources, targets]),
-    )
+    counts = np.diff(np.append(firsts, len(factors)))
+    triples = np.column_stack([factors, sources, targets])
     long = counts >= LEAST_RUN
     in_runs = np.column_stack([triples[firsts[long]], counts[long]])
     return index(triples[~long.repeat(counts)].ravel()), index(in_runs.ravel())

@@ -73,7 +73,6 @@ class Workspace:
         # The largest entry of x that the sizes are for, the least that it counts as, and the last.
         self._expected = self._least = self._reach = 0.0
         self.status, self.error = RUNNING, np.inf  # of the last run
-        self.steps = 0  # of all runs
 
     @property
     def length(self) -> float:
@@ -106,11 +105,9 @@ class Workspace:
             self._style = style
         self._b, self._y, u = form.b, objective.y, start.u
         if (origin := self._origin) is not None:
-            self._b, self._y, u = (
-                form.b - form.A.dot(origin),
-                self._y - origin[: form.visible],
-                u - origin,
-            )
+            self._b = form.b - form.A.dot(origin)
+            self._y = self._y - origin[: form.visible]
+            u = u - origin
         hessian = metric.array() if metric is not None and self._dense_metric else _NO_HESSIAN
         scale(
             state, scaling, form.A.value, self._b, self._y, objective.weights, hessian,
@@ -132,16 +129,13 @@ class Workspace:
     def answer(self, form: ConicForm, objective: Objective, route: str) -> Answer:
         """The iterate."""
         u, z = np.empty(len(form.cost)), np.empty(len(form.b))
-        moved, reach, step, self.error, steps = unscale(
+        moved, reach, step, self.error = unscale(
             self._state, self._scaling, form.A.value, self._b, self._y, u, z
         )
         if self._origin is not None:
             u += self._origin
             u[: form.visible] = u[: form.visible] if moved else objective.y
-        self._reach, self.steps = (
-            max(reach, self._least) if reach else self._expected,
-            self.steps + steps,
-        )
+        self._reach = max(reach, self._least) if reach else self._expected
         return Answer(u, z, route, 0.0 if objective.singular else step, moved)
 
     def restart_by_clarabel(self, form: ConicForm) -> str:

@@ -56,12 +56,10 @@ class _Tie:
         methods: Sequence[Method],
     ) -> None:
         self._methods = methods
-        self._dispatcher, self._form, self._y, self._metric = (
-            dispatcher,
-            form,
-            y,
-            metric.normalised(),
-        )
+        self._dispatcher = dispatcher
+        self._form = form
+        self._y = y
+        self._metric = metric.normalised()
         self._objective = Objective.of(form, y, metric, 0.0)
         smallest = self._metric.smallest
         self._least_weight = tol.LEAST_NULL_WEIGHT * (
@@ -80,10 +78,8 @@ class _Tie:
                     yield answer
             far, middle, near = answers
             size, first = peak(near.u[at] - y), peak((middle.u - near.u)[at])
-            second, rounding = (
-                peak((far.u - 2 * middle.u + near.u)[at]),
-                tol.NOISE * peak(near.u[at]),
-            )
+            second = peak((far.u - 2 * middle.u + near.u)[at])
+            rounding = tol.NOISE * peak(near.u[at])
             # The error is the third difference, which is to the second as that is to the first.
             excess = second * second / (first + tol.TINY) / (error * size + rounding + tol.TINY)
             if excess <= 1 or second <= error * size + rounding:
@@ -108,10 +104,8 @@ class _Tie:
         """
         at, before, weight = self._form.at, np.inf, self._weight
         weighted, first = self._dispatcher.last, self._any_minimiser
-        self._dispatcher.last, tolerance = (
-            weighted,
-            tol.CONVERGED * max(norm(first.u[at]), norm(self._y)),
-        )
+        self._dispatcher.last = weighted
+        tolerance = tol.CONVERGED * max(norm(first.u[at]), norm(self._y))
         centre = target = self._y + self._metric.range_part(first.u[at] - self._y)
         for _ in range(tol.TIE_PASSES):
             answer = self._project(centre, weight, Effort.FULL)
