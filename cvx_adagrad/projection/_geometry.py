@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Indices, clip
+from .._arrays import Array, Indices, clip, generic_direction, peak
 from ..errors import UnboundedSetError
 from ..metrics import Diagonal, Metric, check_dense_size
 from ._bounds import Bounds, bounds_of
@@ -129,6 +129,18 @@ class Geometry:
     @cached_property
     def least_length(self) -> float:
         return self.form.least_length()
+
+    def contains(self, point: Array, tol: float) -> bool:
+        euclidean = Diagonal(np.ones(len(point)))
+        gap = peak(self.project(point, euclidean) - point)
+        size = max(peak(point), self.least_length if self.least_length < np.inf else 0)
+        if gap <= 1e-14 * size or gap > tol * size:
+            return gap <= 1e-14 * size
+        # The set may be small and far from the origin. See how wide it is around p.
+        probe = size * generic_direction(len(point))
+        ends = [self.project(point + sign * probe, euclidean) for sign in (1, -1)]
+        width = peak(ends[0] - ends[1])
+        return gap <= tol * width or width <= 1e-12 * size
 
     def support(self, direction: Array) -> float:
         """The supremum of direction @ x."""

@@ -1,19 +1,17 @@
 """The feasible set, as users see it."""
 
 import contextlib
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import cvxpy as cp
-import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Array, generic_direction, peak
+from .._arrays import Array
 from .._display import Described
 from .._inputs import as_choice, as_number, as_point
 from ..errors import InputError, InputTypeError, ProjectionError
-from ..metrics import HISTORIES, Diagonal, as_metric
+from ..metrics import HISTORIES, as_metric
 from ..projection import Geometry
 from ._compiled import Compiled
 from ._declaration import Declaration, describe
@@ -126,16 +124,7 @@ class ConvexSet(Described):
     def contains(self, p: ArrayLike, tol: float = 1e-9) -> bool:
         """Whether p is within `tol` of the set, relative to the smaller of their sizes."""
         point, tol = as_point(p, self._shape, "p"), as_number(tol, "tol", zero_ok=True)
-        geometry, euclidean = self.geometry, Diagonal(np.ones(len(point)))
-        gap = peak(geometry.project(point, euclidean) - point)
-        size = max(peak(point), geometry.least_length if geometry.least_length < math.inf else 0)
-        if gap <= 1e-14 * size or gap > tol * size:
-            return gap <= 1e-14 * size
-        # The set may be small and far from the origin. See how wide it is around p.
-        probe = size * generic_direction(len(point))
-        ends = [geometry.project(point + sign * probe, euclidean) for sign in (1, -1)]
-        width = peak(ends[0] - ends[1])
-        return gap <= tol * width or width <= 1e-12 * size
+        return self.geometry.contains(point, tol)
 
     def __contains__(self, p: ArrayLike) -> bool:
         return self.contains(p)
