@@ -1,7 +1,7 @@
 """Turn what users pass into clean float64 values, or say what is wrong with it."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,14 +9,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from ._arrays import Array, norm
-from .errors import InputError, InputTypeError
+from .errors import InputError, InputTypeError, SizeLimitError
 
 _FLOAT64 = np.dtype(np.float64)
 _LARGEST = 1e300
+_EXPANDED = 400_000_000  # 3 GiB, for the dense copy of an array that is stored more compactly
 
 
 def as_array(value: Any, name: str) -> Array:
     """`value` as a dense array of finite float64. It may share memory with `value`."""
+    check_expansion(value, name)
     if sp.issparse(value):
         value = value.toarray()
     if np.ma.is_masked(value):
@@ -43,25 +45,57 @@ def as_point(value: Any, shape: tuple[int, ...], name: str) -> Array:
         flat = value.ravel()
         if norm(flat) < _LARGEST:
             return flat
+    if sp.issparse(value) or math.prod(shape_of(value)) > math.prod(shape):
+        check_shape(value, shape, name)  # before anything is allocated
+    array = as_array(value, name)
     if not sp.issparse(value):
-        value = as_array(value, name)
-    check_shape(value, shape, name)
-    flat = (as_array(value, name) if sp.issparse(value) else value).ravel()
+        check_shape(array, shape, name)
+    flat = array.ravel()
     if not norm(flat) < _LARGEST:
         raise InputError(f"`{name}` is too large for double precision to work with. Rescale it.")
     return flat
 
 
+def shape_of(value: Any) -> tuple[int, ...]:
+    """The shape that `value` would have as an array, found without making one."""
+    shape: tuple[int, ...] = ()
+    while len(shape) < 64:  # a list may hold itself
+        if isinstance(own := getattr(value, "shape", None), tuple):
+            return (*shape, *own)
+        if hasattr(value, "__array__"):
+            return (*shape, *np.asarray(value).shape)
+        if not isinstance(value, Sequence) or isinstance(value, str | bytes):
+            break
+        shape, value = (*shape, len(value)), value[0] if value else None
+    return shape
+
+
+def check_expansion(value: Any, name: str) -> None:
+    """Refuse a huge array that takes little memory only while it is broadcast or sparse."""
+    shape = shape_of(value)
+    if (size := math.prod(shape)) <= _EXPANDED:
+        return
+    if not (sp.issparse(value) or isinstance(value, Sequence)):
+        first, last = np.lib.array_utils.byte_bounds(np.asarray(value))
+        if last - first >= size:
+            return
+    raise SizeLimitError(
+        f"`{name}` has shape {shape}, and would take {size / 2**27:,.1f} GiB as a dense array. "
+        "Check its shape, or pass it a part at a time."
+    )
+
+
 def has_shape(value: Any, shape: tuple[int, ...]) -> bool:
     """A sparse row or column, which has to be 2-d, passes for a vector."""
-    return value.shape == shape or (
-        sp.issparse(value) and value.shape in ((1, *shape), (*shape, 1))
-    )
+    own = shape_of(value)
+    return own == shape or (sp.issparse(value) and own in ((1, *shape), (*shape, 1)))
 
 
 def check_shape(value: Any, shape: tuple[int, ...], name: str) -> None:
     if not has_shape(value, shape):
-        raise InputError(f"`{name}` has shape {value.shape}, but the variable has shape {shape}.")
+        raise InputError(
+            f"`{name}` has shape {shape_of(value)}, but the variable has shape {shape}."
+        )
 
 
 def as_number(value: Any, name: str, *, zero_ok: bool = False) -> float:

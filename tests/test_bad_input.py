@@ -1,5 +1,8 @@
 """Bad input names its cause and loses nothing; unusual input just works."""
 
+import tracemalloc
+from collections import deque
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
@@ -138,11 +141,14 @@ def test_a_failed_step_leaves_the_learner_as_it_was(metric, eps):
 
 FORMS = {
     "list": lambda a: a.tolist(),
+    "deque": lambda a: deque(a.tolist()),
     "integers": lambda a: a.astype(np.int8),
     "float32": lambda a: a.astype(np.float32),
     "big-endian": lambda a: a.astype(">f8"),
     "objects": lambda a: a.astype(object),
     "strided": lambda a: a.repeat(2, axis=-1)[..., ::2],
+    "subclass": lambda a: a.view(np.memmap),
+    "masked": np.ma.array,
     "read-only": lambda a: np.broadcast_to(a, a.shape),
     "pandas": lambda a: pd.Series(a) if a.ndim == 1 else pd.DataFrame(a),
     "nullable": lambda a: (pd.Series(a) if a.ndim == 1 else pd.DataFrame(a)).astype("Int64"),
@@ -184,3 +190,48 @@ def test_a_float32_metric_of_low_rank_is_accepted():
 def test_size_limits_say_what_to_use(request_, advice):
     with pytest.raises(ca.SizeLimitError, match=advice):
         request_(cp.Variable(5000))
+
+
+HUGE = np.broadcast_to(1.0, (300_000, 300_000))
+LONG = np.broadcast_to(np.float32(1), (100_000_000,))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [HUGE, LONG, [HUGE[0]] * 1000, sp.coo_array(HUGE.shape), HUGE[:9000, :9000]],
+    ids=["square", "long", "list", "sparse", "wide"],
+)
+def test_a_huge_argument_is_refused_before_it_is_expanded(value):
+    a = cp.Parameter(3)
+    requests = [
+        lambda: SIMPLEX.project(value),
+        lambda: SIMPLEX.project([1, 0, 0], value),
+        lambda: SIMPLEX.support(value),
+        lambda: ca.AdaGrad(SIMPLEX, 1, x0=value),
+        lambda: ca.AdaGrad(SIMPLEX, 1).step(value),
+        lambda: ca.run(ca.AdaGrad(SIMPLEX, 1), lambda x: value, 1),
+        lambda: ca.run(ca.AdaGrad(SIMPLEX, 1), value),
+        lambda: ca.losses.Squared(np.eye(3), value),
+        lambda: ca.losses.Expression(a @ x, {a: value}),
+        lambda: ca.losses.Linear(HUGE),
+        lambda: ca.check_projection(lambda y, H: y, SIMPLEX, "full", metrics=[value]),
+    ]
+    for request in requests:
+        assert allocated(request, "shape|targets") < 10**7
+
+
+def test_a_huge_metric_of_the_right_shape_is_refused_before_it_is_expanded():
+    K = ca.ConvexSet(cp.Variable(15_000))
+    y, H = np.ones(15_000), HUGE[:15_000, :15_000]
+    assert allocated(lambda: K.project(y, H), "diagonal metric") < 10**7
+
+
+def allocated(request, message):
+    """The most bytes in use on the way to an error."""
+    tracemalloc.start()
+    try:
+        with pytest.raises(ca.InputError, match=message):
+            request()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

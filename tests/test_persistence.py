@@ -4,15 +4,18 @@ import copy
 import pickle
 import subprocess
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import cvx_adagrad as ca
+from cvx_adagrad.learners import _checkpoint
 
 G = np.random.default_rng(0).normal(size=(12, 4))
 DECLARE = """
@@ -82,6 +85,49 @@ def test_a_damaged_file_is_refused_or_whole(path):
         except ca.CheckpointError:
             continue
         assert_allclose(loaded.step(G[3]), expected, atol=1e-12)
+
+
+def header_bytes(path):
+    """The positions of all but the arrays' entries."""
+    whole, is_header = path.read_bytes(), np.ones(path.stat().st_size, bool)
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            start = whole.index(b"\x93NUMPY", member.header_offset)
+            is_header[whole.index(b"\n", start + 10) + 1 : start + member.file_size] = False
+    return is_header.nonzero()[0]
+
+
+def flip_header_bits(folder, metric, labelled, stride):
+    """How many flips raise, and how many change nothing. Any other outcome fails."""
+    path, size = folder / "flipped", 2000
+    space = ca.ConvexSet(cp.Variable(size))
+    opt = ca.AdaGrad(space, 0.5, metric)
+    for g in np.random.default_rng(0).normal(size=(3, size)):
+        opt.step(pd.Series(g).add_prefix("w") if labelled else g)
+    opt.save(path)
+    whole, expected = path.read_bytes(), pickle.dumps(_checkpoint.read(path))
+    flips = [(at, bit) for at in header_bytes(path) for bit in range(8)]
+    # A shorter header leaves an array that parses, and is read from the wrong place.
+    lengths = [(at, bit) for at, bit in flips if whole[at - 8 : at - 2] == b"\x93NUMPY"]
+    refused = harmless = 0
+    with path.open("r+b", buffering=0) as file:
+        for at, bit in {*flips[::stride], *lengths}:
+            file.seek(at)
+            file.write(bytes([whole[at] ^ 1 << bit]))
+            try:
+                assert pickle.dumps(_checkpoint.read(path)) == expected, (at, bit)
+                harmless += 1
+            except ca.CheckpointError:
+                refused += 1
+            file.seek(at)
+            file.write(whole[at : at + 1])
+    return refused, harmless
+
+
+@pytest.mark.parametrize(("metric", "labelled"), [("diagonal", True), ("full", False)])
+def test_a_flipped_bit_in_a_header_is_refused_or_harmless(tmp_path, metric, labelled):
+    refused, harmless = flip_header_bits(tmp_path, metric, labelled, stride=23)
+    assert refused > harmless > 0
 
 
 def test_a_checkpoint_that_does_not_fit_is_refused(path):

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays import Array, peak
-from .._inputs import as_count, as_number, as_point
+from .._inputs import as_count, as_number
 from ..errors import InputError, SizeLimitError, UnboundedSetError
 from ..learners import AdaGrad
 from ..metrics import Metric
 from ..sets import ConvexSet
 from ._adagrad_report import AdaGradReport
 from ._arguments import as_list, check_function
-from ._calls import Outcome, call, coarser, working_precision
+from ._calls import Outcome, call, coarser, in_order, working_precision
 from ._numbers import significant
 from ._reference import Reference
 from ._variants import Cause, Causes, suspects, updates
@@ -64,11 +64,11 @@ def check_adagrad(
     check_function(step, "step", ("g",))
     ours = AdaGrad(K, eta, metric, eps, x0)
     reference, start = Reference(K.geometry, as_number(tol, "tol", zero_ok=True)), ours.x.ravel()
-    rng = np.random.default_rng(as_count(seed, "seed", 0))
+    entries, rng = ours.coordinates, np.random.default_rng(as_count(seed, "seed", 0))
     if gradients is None:
         stream = _stream(len(start), 1.0 if isinstance(ours.eps, str) else ours.eps or 1.0, rng)
     else:
-        stream = as_list(gradients, "gradients", lambda g, name: as_point(g, K.shape, name).copy())
+        stream = as_list(gradients, "gradients", lambda g, name: entries.point(g, name).copy())
     first = next((g for g in stream if g.any()), None)
     if first is None:
         raise InputError("`gradients` must hold a gradient that is not zero.")
@@ -77,7 +77,7 @@ def check_adagrad(
 
     outcomes: list[Outcome] = []
     for g in stream:
-        outcomes.append(call(step, K.shape, g=g.reshape(K.shape)))
+        outcomes.append(call(in_order(step, entries), K.shape, g=g.reshape(K.shape)))
         if outcomes[-1].point is None:
             break
     replay = _Replay(reference, ours, start, stream, outcomes)

@@ -4,6 +4,8 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from .._inputs import check_expansion
+from .._labels import is_labelled
 from ..errors import InputTypeError
 
 
@@ -24,7 +26,11 @@ def check_function(fn: Any, name: str, arguments: tuple[str, ...], advice: str =
 
 
 def as_list(values: Any, name: str, read: Callable[[Any, str], Any]) -> list[Any]:
-    """Each item as `read(item, its name)` returns it."""
+    """Each item as `read(item, its name)` returns it. The items of a DataFrame are its rows."""
     if not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
         raise InputTypeError(f"`{name}` must be a list of arrays, not {type(values).__name__}.")
+    check_expansion(values, name)
+    table: Any = values
+    if is_labelled(table) and table.ndim == 2:
+        values = (row for _, row in table.iterrows())
     return [read(value, f"{name}[{index}]") for index, value in enumerate(values)]

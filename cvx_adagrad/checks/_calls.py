@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Array
+from .._labels import Coordinates, labels_of, positions
 from ._faults import Fault
 
 # The spacing of numbers near 1, by the name that NumPy, JAX and PyTorch give the type.
@@ -44,6 +45,17 @@ def call(fn: Callable[..., Any], shape: tuple[int, ...], **arguments: Array | No
             detail = f"The call wrote into its argument {name}."
             return outcome._replace(fault=Fault.CHANGED_INPUT, detail=detail)
     return outcome
+
+
+def in_order(fn: Callable[..., Any], coordinates: Coordinates) -> Callable[..., Any]:
+    """`fn`, with a labelled result put in the order of the labels that its inputs came with."""
+
+    def aligned(*arguments: Array) -> Any:
+        result = fn(*arguments)
+        order = positions(coordinates.labels, labels_of(result, "the result"))
+        return result if order is None else np.ravel(result)[order].reshape(coordinates.shape)
+
+    return aligned
 
 
 def working_precision(outcomes: Iterable[Outcome]) -> str:

@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays import Array
-from .._inputs import as_array, as_choice, as_count, as_number, as_point
+from .._inputs import as_choice, as_count, as_number
+from .._labels import Coordinates, Labels, is_labelled
 from ..errors import InputError, InputTypeError
-from ..metrics import HISTORIES, Diagonal, as_metric, check_dense_size
+from ..metrics import HISTORIES, Diagonal, as_metric, check_dense_size, metric_array
 from ..sets import ConvexSet, as_set
 from ._arguments import as_list, check_function
+from ._calls import in_order
 from ._faults import Counterexample, Fault
 from ._judge import Judge
 from ._metrics import Metrics
@@ -76,11 +78,14 @@ def check_projection(
     check_function(fn, "fn", ("y", "H") if metric else ("y",), advice)
     tol, trials = as_number(tol, "tol", zero_ok=True), as_count(trials, "trials", 1)
     rng = np.random.default_rng(as_count(seed, "seed", 0))
-    own_points = as_list(points, "points", lambda y, name: as_point(y, shape, name).copy())
-    own_metrics = as_list(metrics, "metrics", lambda H, name: _as_given_metric(H, name, K, metric))
+    entries = Coordinates(shape)
+    own_points = as_list(points, "points", lambda y, name: entries.point(y, name).copy())
+    own_metrics = as_list(
+        metrics, "metrics", lambda H, name: _as_given_metric(H, name, K, metric, entries)
+    )
 
     reference = Reference(geometry, tol)
-    judge = Judge(fn, shape, reference)
+    judge = Judge(in_order(fn, entries), shape, reference)
     source = Metrics(metric, shape, singular, own_metrics, rng)
     search = Search(judge, Points(reference, rng), source, shape)
     search.run(own_points, trials)
@@ -128,11 +133,15 @@ def _check_metric_options(K: ConvexSet, metric: str | None, singular: bool) -> N
         K.geometry.check_singular_metric()
 
 
-def _as_given_metric(H: Any, name: str, K: ConvexSet, kind: str | None) -> Array:
+def _as_given_metric(
+    H: Any, name: str, K: ConvexSet, kind: str | None, entries: Coordinates
+) -> Array:
     """A metric of the user's, in the form in which `fn` gets it."""
     if kind is None:
         raise InputError("`metrics` needs metric='diagonal' or metric='full'.")
-    array = as_array(H, name)
+    array = metric_array(H, K.shape, entries.labels, name)
+    if is_labelled(H):
+        entries.meet(Labels(tuple(H.axes) if H.shape == K.shape else (H.index,), f"`{name}`"))
     metric = as_metric(array, K.shape)
     if metric.singular:
         K.geometry.check_singular_metric()

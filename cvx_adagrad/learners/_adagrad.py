@@ -151,7 +151,7 @@ class AdaGrad(Learner):
         """Write a checkpoint to exactly this path. An earlier one stays whole until replaced."""
         regularized = self.regularizer is not None
         state = (self.x, self._t, self._eta, self._metric, self._history, regularized)
-        _checkpoint.write(_checkpoint.State(*state), path)
+        _checkpoint.write(_checkpoint.State(*state, self._coordinates.labels), path)
 
     @classmethod
     def load(
@@ -180,6 +180,7 @@ class AdaGrad(Learner):
         eps = "auto" if state.history is None else state.history.eps
         learner = cls(K, state.eta, state.metric, eps, None, regularizer)
         learner._x, learner._t, learner._history = state.x.ravel(), state.t, state.history
+        learner._coordinates.labels = state.labels
         return learner
 
     def _empty_history(self, eps: float) -> History:
@@ -196,6 +197,11 @@ class AdaGrad(Learner):
         if self.regularizer is not None:
             fields["regularizer"] = describe(self.regularizer)
         return fields | super()._fields()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._patch is not None:  # joblib may hand over read-only maps of what we write into
+            self._x, self._history = self._x.copy(), copy.deepcopy(self._history)
 
     def __copy__(self) -> Any:
         twin = super().__copy__()

@@ -11,7 +11,8 @@ import numpy as np
 
 from .._arrays import Array
 from .._inputs import as_array, as_choice, as_number
-from ..errors import CheckpointError, CvxAdaGradError
+from .._labels import Labels
+from ..errors import CheckpointError
 from ..metrics import HISTORIES, DiagonalHistory, FullHistory, History
 
 VERSION = 1
@@ -24,12 +25,16 @@ class State(NamedTuple):
     metric: str
     history: History | None  # None while eps is still "auto"
     regularized: bool
+    labels: Labels | None
 
 
 def write(state: State, path: str | os.PathLike[str]) -> None:
     """Write beside the target and rename, so that the file is always whole."""
     arrays, history = state._asdict(), state.history
-    del arrays["history"]
+    del arrays["history"], arrays["labels"]
+    if state.labels is not None:
+        # Damage to the zip directory can hide the last members, so the optional one goes first.
+        arrays = {"labels": np.bytes_(state.labels.to_json())} | arrays
     arrays |= {"cvx_adagrad_format": VERSION, "eps": math.nan if history is None else history.eps}
     if isinstance(history, DiagonalHistory):
         arrays["weights"] = history.metric.weights
@@ -51,14 +56,17 @@ def write(state: State, path: str | os.PathLike[str]) -> None:
 def read(path: str | os.PathLike[str]) -> State:
     with Path(path).open("rb") as file:
         try:
+            # NumPy parses a header, and may stop reading, before zipfile would check the CRC.
+            with zipfile.ZipFile(file) as members:
+                if damaged := members.testzip():
+                    raise ValueError(f"{damaged} fails its checksum")
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 version = int(archive["cvx_adagrad_format"])
                 if version <= VERSION:
                     return _state(dict(archive))
-        except (
-            CvxAdaGradError, EOFError, KeyError, NotImplementedError, OSError, RuntimeError,
-            TypeError, ValueError, zipfile.BadZipFile,
-        ) as error:  # fmt: skip
+        except MemoryError:
+            raise
+        except Exception as error:  # a damaged header can call on any decompressor, or parser
             raise CheckpointError(
                 f"{path} is truncated, damaged or not a cvx_adagrad checkpoint: {error}"
             ) from error
@@ -81,4 +89,9 @@ def _state(arrays: dict[str, np.ndarray]) -> State:
             basis = as_array(arrays["basis"], "basis").reshape(len(roots), x.size)
             history = FullHistory(eps, roots, basis, int(arrays["updates"]))
     eta = as_number(arrays["eta"], "eta")
-    return State(x, int(arrays["t"]), eta, metric, history, bool(arrays["regularized"]))
+    labels = None
+    if "labels" in arrays:
+        labels = Labels.from_json(arrays["labels"].item(), "the checkpoint")
+        if labels.shape not in (x.shape, (x.size,)):
+            raise ValueError("its labels do not fit its point")
+    return State(x, int(arrays["t"]), eta, metric, history, bool(arrays["regularized"]), labels)

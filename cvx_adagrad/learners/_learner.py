@@ -1,5 +1,6 @@
 """What all learners share: a set, a point, a step size and a count of rounds."""
 
+import copy
 import math
 from typing import Any
 
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from .._arrays import Array, brief, norm, peak
 from .._display import Described
 from .._inputs import as_point
+from .._labels import Coordinates, is_labelled
 from ..errors import InputError, UnboundedSetError
 from ..metrics import Diagonal, Metric
 from ..sets import ConvexSet, Projection, as_set
@@ -30,7 +32,9 @@ class Learner(Described):
     ) -> None:
         self._K, self._shape, self._eta = as_set(K), K.shape, eta
         self._projector = K.projector(regularizer)
-        self._x = K.geometry.nearest_origin if x0 is None else _start(K, x0, eta)
+        self._coordinates = Coordinates(K.shape)
+        start = None if x0 is None else self._coordinates.point(x0, "x0").copy()
+        self._x = K.geometry.nearest_origin if start is None else _start(K, start, eta)
         self._t = 0
 
     @property
@@ -56,6 +60,12 @@ class Learner(Described):
         return self._t
 
     @property
+    def labels(self) -> list[Any] | None:
+        """The first pandas labels met, one for each entry of ``x.ravel()``; or None."""
+        labels = self._coordinates.labels
+        return None if labels is None else labels.flat()
+
+    @property
     def H(self) -> Array:
         """The metric of the last step, in the form that `ConvexSet.project` takes."""
         metric = self._current_metric()
@@ -65,9 +75,15 @@ class Learner(Described):
     def step(self, g: ArrayLike) -> Array:
         """Take the (sub)gradient at `x`, and return the next point.
 
-        A step that raises leaves the learner as it was.
+        A Series or DataFrame is aligned with `labels`. A step that raises leaves the learner as it
+        was.
         """
-        self._x = self._next_point(as_point(g, self._shape, "g"))
+        if type(g) is np.ndarray or not is_labelled(g):
+            self._x = self._next_point(as_point(g, self._shape, "g"))
+        else:
+            coordinates = copy.copy(self._coordinates)
+            self._x = self._next_point(coordinates.point(g, "g"))
+            self._coordinates.labels = coordinates.labels
         self._t += 1
         return (self._x if len(self._shape) == 1 else self._x.reshape(self._shape)).copy()
 
@@ -98,6 +114,11 @@ class Learner(Described):
     def point(self) -> Array:
         """For the package's own use: `x`, flat and not copied. A local `update` changes it."""
         return self._x
+
+    @property
+    def coordinates(self) -> Coordinates:
+        """For the package's own use: what aligns labelled input, and remembers its labels."""
+        return self._coordinates
 
     @property
     def local(self) -> bool:
@@ -131,6 +152,7 @@ class Learner(Described):
         """An independent learner on the same set."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _projector=self._projector.fresh())
+        twin._coordinates = copy.copy(self._coordinates)
         return twin
 
 
@@ -150,8 +172,8 @@ def diameter(K: ConvexSet, metric: str) -> float:
     return peak(upper - lower) if metric == "diagonal" else norm(upper - lower)
 
 
-def _start(K: ConvexSet, x0: ArrayLike, eta: float) -> Array:
-    point = as_point(x0, K.shape, "x0").copy()
+def _start(K: ConvexSet, point: Array, eta: float) -> Array:
+    x0 = point.reshape(K.shape)
     nearest = K.geometry.project(point, Diagonal(np.ones(len(point))))
     # A cone has no length of its own against which to judge a start near its apex.
     if (

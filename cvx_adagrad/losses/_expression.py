@@ -2,8 +2,8 @@
 
 import copy
 import math
+import operator
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, Self
 
 import cvxpy as cp
@@ -11,26 +11,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays import Array, norm
-from .._inputs import as_count
+from .._inputs import as_count, shape_of
+from .._labels import Coordinates, Labels
 from ..errors import InputError, InputTypeError
 from ..sets import ConvexSet, check_convex_scalar, describe
 from ._loss import Form, Gradient, Loss, finite, undefined
-from ._rows import Rows, as_rows
-from ._tape import Tape, substitute, value_of
+from ._rows import Rows, as_rows, check_fit
+from ._tape import Tape, value_of
+from ._trees import pairings, parameters, replaced, settings
 
 
 class Expression(Loss):
     """f_t(x) = a convex CVXPY expression, with its parameters set to row t of their data.
 
     Subgradients are found for you, also at kinks. The values of your variable and parameters are
-    never changed. A parameter without rows counts with the value it has when a run starts.
+    never changed. A parameter without rows counts with the value it has when a round's loss is
+    observed, which is before that round's callback. The trace keeps those values.
 
     Parameters
     ----------
     expression : cvxpy.Expression
         Scalar and convex, in the set's variable alone.
     data : dict
-        From each ``cp.Parameter`` to its values, one row a round.
+        From each ``cp.Parameter`` to its values, one row a round. pandas tables are aligned with
+        each other by label.
     rounds : int, optional
         The number of rounds, where there are no data.
 
@@ -53,7 +57,8 @@ class Expression(Loss):
                 f"`data` must be a dict from parameters to their rows, not {type(data).__name__}."
             )
         self._expression, self._fed = expression, list(data or {})
-        self._data = [_rows_for(p, rows, expression) for p, rows in (data or {}).items()]
+        tables = [_rows_for(p, rows, expression) for p, rows in (data or {}).items()]
+        self._data = _aligned(tables, self._fed, expression)
         counts = {f"`{p.name()}`": r.rounds for p, r in zip(self._fed, self._data, strict=True)}
         if rounds is not None:
             counts["`rounds`"] = as_count(rounds, "rounds")
@@ -61,25 +66,24 @@ class Expression(Loss):
             found = ", ".join(f"{name} gives {count}" for name, count in counts.items())
             raise InputError(f"There must be one number of rounds: {found or 'pass `rounds`'}.")
         self._count = max(counts.values())
-        self._label()
+        self._loose = [p for p in parameters(expression) if id(p) not in map(id, self._fed)]
+        held = set(map(id, settings(expression)))
+        self._settings = [k for k, p in enumerate(self._loose) if id(p) in held]
+        # In a run, the values of the loose parameters in each round so far.
+        self._seen: list[list[Array]] | None = None
+        self._laid_out: tuple[list[bytes], Tape] | None = None
 
-    def _label(self) -> None:
-        size = self._expression.variables()[0].size
-        self.index = next((r.labels for r in self._data if r.labels is not None), None)
-        named = (r.columns for r in self._data if r.columns is not None and len(r.columns) == size)
-        self.columns = next(named, None)
+    @property
+    def index(self) -> Any:
+        return next((rows.labels.axes[0] for rows in self._data if rows.labels), None)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy lays out a tape of its own."""
-        return {name: value for name, value in vars(self).items() if name != "_tape"}
-
-    @cached_property
-    def _tape(self) -> Tape:
-        return Tape(self._expression, self._fed)
+        return vars(self) | {"_laid_out": None}
 
     @property
     def form(self) -> Form:
-        return "smooth" if self._tape.smooth else "kinked"
+        return "smooth" if self._tape(self._loose_values(0)).smooth else "kinked"
 
     def __len__(self) -> int:
         return self._count
@@ -88,7 +92,7 @@ class Expression(Loss):
         part = copy.copy(self)
         part._data = [rows.take(rounds) for rows in self._data]
         part._count = len(range(self._count)[rounds])
-        part._label()
+        part._seen = None if self._seen is None else self._seen[rounds]
         return part
 
     def on(self, K: ConvexSet) -> Self:
@@ -107,39 +111,127 @@ class Expression(Loss):
                 "set a parameter of its own, and change it in the `callback` of `run`."
             )
         ready = copy.copy(self)
-        ready._expression = frozen(self._expression, variable, keep=fed)
+        ready._seen = []
+        return ready
+
+    def aligned(self, coordinates: Coordinates) -> Self:
+        columns = self._columns()
+        if (wanted := coordinates.meet(columns)) is None:
+            return self
+        ready = copy.copy(self)
+        ready._data = [
+            rows.with_columns(wanted) if rows.columns is columns else _along(rows, wanted)
+            for rows in self._data
+        ]
         return ready
 
     def observe(self, t: int, x: Array) -> tuple[float, Gradient]:
-        value, g = self._tape.value_and_gradient(x, self._row(t))
+        loose = self._loose_values(t)
+        value, g = self._tape(loose).value_and_gradient(x, self._row(t) + loose)
         finite(t, value)
         if not math.isfinite(norm(g)):
             raise undefined(t, "no finite subgradient was found at the point played")
         return value, g
 
     def values(self, x: Array) -> Array:
-        return np.array([self._tape.value(x, self._row(t)) for t in range(len(self))])
+        rounds = enumerate(map(self._loose_values, range(len(self))))
+        return np.array([self._tape(loose).value(x, self._row(t) + loose) for t, loose in rounds])
 
     def expression(self, x: cp.Expression) -> cp.Expression:
         terms = []
         for t in range(len(self)):
-            leaves = {id(p): _constant(p, v) for p, v in zip(self._fed, self._row(t), strict=True)}
+            values = zip(self._fed + self._loose, self._row(t) + self._loose_values(t), strict=True)
+            leaves = {id(p): _constant(p, value) for p, value in values}
             leaves[id(self._expression.variables()[0])] = x
-            terms.append(cp.vec(substitute(self._expression, leaves), order="C"))
+            terms.append(cp.vec(replaced(self._expression, leaves), order="C"))
         return cp.sum(cp.hstack(terms))
 
     def _row(self, t: int) -> list[Array]:
         return [rows.dense(t).reshape(rows.shape)[()] for rows in self._data]
 
+    def _loose_values(self, t: int) -> list[Array]:
+        """Those of the parameters without rows: read when a run reaches round t, and then kept."""
+        if not self._loose:
+            return []
+        seen = self._seen
+        if seen is not None and t < len(seen):
+            return seen[t]
+        values = [value_of(p) for p in self._loose]
+        if seen:  # what has not moved is stored once
+            pairs = zip(seen[-1], values, strict=True)
+            values = [old if np.array_equal(old, new) else new for old, new in pairs]
+            values = seen[-1] if all(map(operator.is_, values, seen[-1])) else values
+        if seen is not None and t == len(seen):
+            seen.append(values)
+        return values
+
+    def _tape(self, loose: list[Array]) -> Tape:
+        """It is fed all the parameters, save that a new threshold or exponent needs a new one."""
+        key = [loose[k].tobytes() for k in self._settings]
+        if (laid_out := self._laid_out) is None or laid_out[0] != key:
+            fixed = {
+                id(self._loose[k]): _constant(self._loose[k], loose[k]) for k in self._settings
+            }
+            tape = Tape(replaced(self._expression, fixed), self._fed + self._loose)
+            laid_out = self._laid_out = key, tape
+        return laid_out[1]
+
+    def _columns(self) -> Labels | None:
+        """The labels of the variable's entries, by preference from a table that meets them."""
+        (variable,) = self._expression.variables()
+        meets = set().union(*(g for g in pairings(self._expression) if id(variable) in g))
+        tables = sorted(
+            zip(self._fed, self._data, strict=True), key=lambda p: id(p[0]) not in meets
+        )
+        named = [rows.columns for _, rows in tables if rows.columns]
+        # The rows and the columns of a matrix, such as a covariance, may name them too.
+        sides = [c._replace(axes=c.axes[:1]) for c in named if c.shape == (variable.size,) * 2]
+        return next((c for c in named + sides if math.prod(c.shape) == variable.size), None)
+
     def _fields(self) -> dict[str, str]:
         return {"expression": describe(self._expression)} | super()._fields()
 
 
-def frozen(expression: cp.Expression, x: cp.Expression, keep: Any = ()) -> cp.Expression:
-    """The expression at x, with constants for its parameters, save those whose `id` is kept."""
-    loose = [p for p in expression.parameters() if id(p) not in keep]
-    leaves = {id(p): _constant(p, value_of(p)) for p in loose}
-    return substitute(expression, leaves | {id(expression.variables()[0]): x})
+def frozen(expression: cp.Expression, x: cp.Expression) -> cp.Expression:
+    """The expression at x, with constants for its parameters."""
+    leaves = {id(p): _constant(p, value_of(p)) for p in parameters(expression)}
+    return replaced(expression, leaves | {id(expression.variables()[0]): x})
+
+
+def _aligned(tables: list[Rows], fed: list[cp.Parameter], expression: cp.Expression) -> list[Rows]:
+    """The rows in one order; and the columns too, of tables that describe the same entries.
+
+    Two tables do so if their entries meet in the expression, or if they are as wide and share a
+    label. They then hold one `columns` object.
+    """
+    index, groups = (
+        next((rows.labels for rows in tables if rows.labels), None),
+        pairings(expression),
+    )
+    variable = id(expression.variables()[0])
+    groups.append(set().union(*(group for group in groups if variable in group)))
+    done: list[Rows] = []
+    for parameter, rows in zip(fed, tables, strict=True):
+        for other, earlier in zip(fed, done, strict=False):
+            if not (rows.columns and earlier.columns and parameter.size == other.size):
+                continue
+            meet = parameter.size > 1 and any({id(parameter), id(other)} <= g for g in groups)
+            if meet or earlier.columns.overlaps(rows.columns):
+                rows = rows.with_columns(earlier.columns)._replace(columns=earlier.columns)
+        done.append(rows.with_labels(index))
+    return done
+
+
+def _along(rows: Rows, wanted: Labels) -> Rows:
+    """The rows, with each axis that names the `wanted` entries in their order."""
+    if rows.columns is None:
+        return rows
+    matrix = rows.matrix.reshape(-1, *rows.columns.shape)
+    for k, axis in enumerate(rows.columns.axes, 1):
+        side = rows.columns._replace(axes=(axis,))
+        if wanted.overlaps(side) and (order := wanted.positions(side)) is not None:
+            matrix = matrix.take(order, axis=k)
+    return rows._replace(matrix=matrix.reshape(rows.matrix.shape), columns=None)
 
 
 def _constant(parameter: cp.Parameter, value: Array) -> cp.Expression:
@@ -162,12 +254,12 @@ def _rows_for(parameter: Any, data: ArrayLike, expression: cp.Expression) -> Row
             f"The keys of `data` must be cvxpy.Parameters, not {type(parameter).__name__}."
         )
     name, standin = parameter.name(), cp.Parameter(parameter.shape, **parameter.attributes)
-    if not any(p is parameter for p in expression.parameters()):
+    if not any(p is parameter for p in parameters(expression)):
         raise InputError(f"The parameter {name} in `data` does not appear in `expression`.")
-    if any(p is parameter for p in substitute(expression, {id(parameter): standin}).parameters()):
+    if any(p is parameter for p in settings(expression)):
         raise InputError(f"The parameter {name} is an exponent or threshold, and cannot take rows.")
+    check_fit(shape_of(data), parameter.shape, name, "the parameter")
     rows = as_rows(data, name)
-    rows.check_fit(parameter.shape, name, "the parameter")
     rows = rows._replace(shape=parameter.shape)
     # Convexity may rest on the attributes.
     for t in range(rows.rounds if parameter.num_attributes else 0):

@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._arrays import Array
-from .._inputs import as_array, as_count, as_point, check_shape
+from .._inputs import as_array, as_count, check_shape, shape_of
+from .._labels import Coordinates
 from ..errors import InputError, InputTypeError
 from ..learners import SparseGradient
 from ..sets import ConvexSet
@@ -35,7 +36,7 @@ class Function(Loss):
             raise InputTypeError(f"`fn` must be callable, not {type(fn).__name__}.")
         self._fn, self._timed = fn, takes_round(fn)
         self._rounds = range(as_count(rounds, "rounds"))
-        self._shape: tuple[int, ...] = ()
+        self._coordinates = Coordinates(())
 
     def __len__(self) -> int:
         return len(self._rounds)
@@ -46,21 +47,25 @@ class Function(Loss):
         return part
 
     def on(self, K: ConvexSet) -> Self:
+        return self.aligned(Coordinates(K.shape))
+
+    def aligned(self, coordinates: Coordinates) -> Self:
         ready = copy.copy(self)
-        ready._shape = K.shape
+        ready._coordinates = coordinates
         return ready
 
     def observe(self, t: int, x: Array) -> tuple[float, Gradient]:
-        return as_feedback(self._call(t, x), self._shape, t)
+        return as_feedback(self._call(t, x), self._coordinates, t)
 
     def values(self, x: Array) -> Array:
         with np.errstate(all="ignore"):
             return np.array([self._call(t, x)[0] for t in range(len(self))], float).ravel()
 
     def _call(self, t: int, x: Array) -> tuple[Any, Any]:
-        point = x.reshape(self._shape).copy()
+        shape = self._coordinates.shape
+        point = x.reshape(shape).copy()
         answer = self._fn(self._rounds[t], point) if self._timed else self._fn(point)
-        if not _is_pair(answer, self._shape):
+        if not _is_pair(answer, shape):
             raise InputTypeError(
                 f"`fn` must return (loss, gradient), but did not in round {t + 1}."
             )
@@ -78,15 +83,15 @@ def takes_round(fn: Callable[..., Any]) -> bool:
     return False
 
 
-def as_feedback(answer: Any, shape: tuple[int, ...], t: int) -> tuple[float, Gradient]:
+def as_feedback(answer: Any, coordinates: Coordinates, t: int) -> tuple[float, Gradient]:
     """A loss, NaN if there is none, and a gradient of our own, from what the user gave."""
     try:
-        if not _is_pair(answer, shape):
-            return np.nan, _as_gradient(answer, shape)
+        if not _is_pair(answer, coordinates.shape):
+            return np.nan, _as_gradient(answer, coordinates)
         value = as_array(answer[0], "loss")
         if value.size != 1:
             raise InputError(f"`loss` must be one number, but has shape {value.shape}.")
-        return value.item(), _as_gradient(answer[1], shape)
+        return value.item(), _as_gradient(answer[1], coordinates)
     except (InputError, InputTypeError) as error:
         raise type(error)(f"In round {t + 1}: {error}") from error
 
@@ -95,13 +100,13 @@ def _is_pair(answer: Any, shape: tuple[int, ...]) -> bool:
     """(loss, gradient), as against a gradient with two rows that is written as a tuple."""
     if not isinstance(answer, tuple) or len(answer) != 2:
         return False
-    return shape[:1] != (2,) or np.shape(answer[1]) != shape[1:]
+    return shape[:1] != (2,) or shape_of(answer[1]) != shape[1:]
 
 
-def _as_gradient(g: Any, shape: tuple[int, ...]) -> Gradient:
+def _as_gradient(g: Any, coordinates: Coordinates) -> Gradient:
     if not sp.issparse(g):
-        return as_point(g, shape, "gradient").copy()
-    check_shape(g, shape, "gradient")
+        return coordinates.point(g, "gradient").copy()
+    check_shape(g, coordinates.shape, "gradient")
     entries = g.tocoo(copy=True)
     entries.sum_duplicates()
     positions = np.ravel_multi_index(entries.coords, entries.shape)

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._arrays import Array
 from .._display import Described
+from .._labels import Coordinates
 from ..errors import InputError, InputTypeError
 from ..learners import SparseGradient
 from ..sets import ConvexSet
@@ -24,10 +25,10 @@ class Loss(Described):
     stream of some of them.
     """
 
-    index: Any = None
-    """The user's labels for the rounds, if any."""
-    columns: Any = None
-    """The user's labels for the coordinates, if any."""
+    @property
+    def index(self) -> Any:
+        """The user's labels for the rounds, if any."""
+        return None
 
     @property
     def form(self) -> Form:
@@ -48,6 +49,10 @@ class Loss(Described):
     def on(self, K: ConvexSet) -> Self:
         """This stream, checked against the set and ready for its points."""
         raise NotImplementedError
+
+    def aligned(self, coordinates: Coordinates) -> Self:
+        """This stream, ready from `on`, with its labelled entries in the order of a learner's."""
+        return self
 
     def observe(self, t: int, x: Array) -> tuple[float, Gradient]:
         """f_t(x) and a subgradient, both finite; or else an InputError."""

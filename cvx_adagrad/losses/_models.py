@@ -14,12 +14,14 @@ from scipy.linalg.blas import ddot
 from scipy.special import expit
 
 from .._arrays import Array, peak
-from .._inputs import as_array
+from .._inputs import as_array, shape_of
+from .._labels import Coordinates, positions, reordered, row_labels
 from ..errors import InputError
 from ..learners import SparseGradient
 from ..sets import ConvexSet
 from ._loss import Form, Gradient, Loss, undefined
-from ._rows import as_rows
+from ._relatives import check_relatives
+from ._rows import as_rows, check_fit
 
 
 class _Model(Loss):
@@ -29,18 +31,29 @@ class _Model(Loss):
     _least_score = -math.inf
     _advice = "the arithmetic overflows. Rescale the data"
 
-    def __init__(self, data: ArrayLike, name: str, targets: Array | None = None) -> None:
+    def __init__(self, data: ArrayLike, name: str) -> None:
         self._rows, self._name = as_rows(data, name), name
         matrix, count = self._rows.matrix, self._rows.rounds
         self._sparse = sp.issparse(matrix)
         largest = peak(matrix.data if self._sparse else matrix.ravel())
         self._steepest = sys.float_info.max / max(largest, 1.0)  # past it, a gradient may overflow
-        self._targets = np.broadcast_to(0.0, count) if targets is None else targets
-        if len(self._targets) != count:
+        self._targets = np.broadcast_to(0.0, count)
+
+    def _as_targets(self, values: ArrayLike, name: str) -> Array:
+        """One number for each row, in the rows' order."""
+        order = positions(self._rows.labels, row_labels(values, f"`{name}`"))
+        shape = shape_of(values) or as_array(values, name).shape
+        if not shape or math.prod(shape) != shape[0]:
+            raise InputError(f"`{name}` must hold one number a round, but has shape {shape}.")
+        if shape[0] != len(self):
             raise InputError(
-                f"`{name}` has {count} rows, but there are {len(self._targets)} targets."
+                f"`{self._name}` has {len(self)} rows, but there are {shape[0]} targets."
             )
-        self.index, self.columns = self._rows.labels, self._rows.columns
+        return reordered(as_array(values, name).flatten(), order)
+
+    @property
+    def index(self) -> Any:
+        return self._rows.labels and self._rows.labels.axes[0]
 
     def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         """The loss, and its slope in z. `xp` is `math` for floats, where it is much faster."""
@@ -56,12 +69,19 @@ class _Model(Loss):
     def _take(self, rounds: slice) -> Self:
         part = copy.copy(self)
         part._rows, part._targets = self._rows.take(rounds), self._targets[rounds]
-        part.index = part._rows.labels
         return part
 
     def on(self, K: ConvexSet) -> Self:
-        self._rows.check_fit(K.shape, self._name, "the variable")
+        check_fit((len(self), *self._rows.shape), K.shape, self._name, "the variable")
         return self
+
+    def aligned(self, coordinates: Coordinates) -> Self:
+        rows = self._rows.with_columns(coordinates.meet(self._rows.columns))
+        if rows is self._rows:
+            return self
+        ready = copy.copy(self)
+        ready._rows = rows
+        return ready
 
     def observe(self, t: int, x: Array) -> tuple[float, Gradient]:
         matrix = self._rows.matrix
@@ -124,11 +144,12 @@ class Squared(_Model):
     A : array_like, DataFrame or sparse matrix
         One row a round, in the variable's shape or flattened.
     b : array_like
-        One target a round.
+        One target a round. If both are from pandas, b is aligned with the rows of A by label.
     """
 
     def __init__(self, A: ArrayLike, b: ArrayLike) -> None:
-        super().__init__(A, "A", _as_targets(b, "b"))
+        super().__init__(A, "A")
+        self._targets = self._as_targets(b, "b")
 
     def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         residual = z - b
@@ -147,9 +168,11 @@ class _Classifier(_Model):
         A : array_like, DataFrame or sparse matrix
             One row a round, in the variable's shape or flattened.
         y : array_like
-            Labels: -1 and 1, or 0 and 1, or booleans.
+            Labels: -1 and 1, or 0 and 1, or booleans. If both are from pandas, y is aligned with
+            the rows of A by their index.
         """
-        super().__init__(A, "A", _as_signs(y))
+        super().__init__(A, "A")
+        self._targets = _as_signs(self._as_targets(y, "y"))
 
 
 class Logistic(_Classifier):
@@ -197,8 +220,8 @@ class _SmoothHinge(_Model):
     """The logistic loss, shrunk by `width` and moved to the hinge's kink."""
 
     def __init__(self, A: ArrayLike, y: Array, width: float) -> None:
-        super().__init__(A, "A", y)
-        self._width = width
+        super().__init__(A, "A")
+        self._targets, self._width = y, width
 
     def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         loss, slope = _logistic((z - b) / self._width, b, xp)
@@ -214,7 +237,8 @@ class LogWealth(_Model):
     Parameters
     ----------
     R : array_like, DataFrame or sparse matrix
-        Price relatives, one row a round: 1.02 for a gain of 2%.
+        Price relatives, one row a round: 1.02 for a gain of 2%. What looks like returns, or like
+        cumulative prices, is refused.
     """
 
     _least_score = 0.0
@@ -222,6 +246,7 @@ class LogWealth(_Model):
 
     def __init__(self, R: ArrayLike) -> None:
         super().__init__(R, "R")
+        check_relatives(self._rows.matrix)
 
     def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         return -xp.log(z), -1 / z
@@ -244,15 +269,7 @@ def _logistic_root_curvature(z: Array) -> Array:
     return np.sqrt(expit(z) * expit(-z))
 
 
-def _as_targets(values: ArrayLike, name: str) -> Array:
-    targets = as_array(values, name)
-    if targets.ndim == 0 or targets.size != len(targets):
-        raise InputError(f"`{name}` must hold one number a round, but has shape {targets.shape}.")
-    return targets.flatten()
-
-
-def _as_signs(y: ArrayLike) -> Array:
-    labels = _as_targets(y, "y")
+def _as_signs(labels: Array) -> Array:
     found = np.unique(labels).tolist()
     if not (set(found) <= {-1, 1} or set(found) <= {0, 1}):
         raise InputError(

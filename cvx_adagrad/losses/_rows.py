@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._arrays import Array, Matrix
-from .._inputs import as_array
+from .._inputs import as_array, check_expansion, shape_of
+from .._labels import Coordinates, Labels, is_labelled, positions, row_labels
 from ..errors import InputError
 
 
@@ -16,8 +17,8 @@ class Rows(NamedTuple):
 
     matrix: Matrix
     shape: tuple[int, ...]
-    labels: Any
-    columns: Any
+    labels: Labels | None
+    columns: Labels | None
 
     @property
     def rounds(self) -> int:
@@ -26,19 +27,33 @@ class Rows(NamedTuple):
     def take(self, rounds: slice) -> "Rows":
         if rounds.indices(self.rounds) == (0, self.rounds, 1):
             return self
-        labels = None if self.labels is None else self.labels[rounds]
+        labels = self.labels and self.labels._replace(axes=(self.labels.axes[0][rounds],))
         return self._replace(matrix=self.matrix[rounds], labels=labels)
 
     def dense(self, t: int) -> Array:
-        return self.matrix[t] if type(self.matrix) is np.ndarray else self.matrix[[t]].toarray()[0]
+        matrix = self.matrix
+        return matrix[t] if isinstance(matrix, np.ndarray) else matrix[[t]].toarray()[0]
 
-    def check_fit(self, shape: tuple[int, ...], name: str, owner: str) -> None:
-        """Rows have the given shape, or are its flattened form."""
-        if self.shape not in (shape, (math.prod(shape),)) and (self.shape, shape) != ((), (1,)):
-            raise InputError(
-                f"Each row of `{name}` has shape {self.shape}, but {owner} has shape {shape}. "
-                "The first axis counts the rounds."
-            )
+    def with_labels(self, labels: Labels | None) -> "Rows":
+        """The rows in the order of these labels, if both sides have some."""
+        order = positions(labels, self.labels)
+        return self if order is None else self._replace(matrix=self.matrix[order], labels=labels)
+
+    def with_columns(self, columns: Labels | None) -> "Rows":
+        """Likewise for the entries of each row."""
+        if (order := positions(columns, self.columns)) is None:
+            return self
+        return self._replace(matrix=self.matrix.take(order, axis=1), columns=columns)
+
+
+def check_fit(table: tuple[int, ...], shape: tuple[int, ...], name: str, owner: str) -> None:
+    """A table's rows have the given shape, or are its flattened form."""
+    row = table[1:]
+    if table and row not in (shape, (math.prod(shape),)) and (row, shape) != ((), (1,)):
+        raise InputError(
+            f"Each row of `{name}` has shape {row}, but {owner} has shape {shape}. "
+            "The first axis counts the rounds."
+        )
 
 
 def as_rows(data: Any, name: str) -> Rows:
@@ -49,10 +64,17 @@ def as_rows(data: Any, name: str) -> Rows:
         matrix.indices = matrix.indices.astype(np.intp)  # NumPy would convert them every round
         matrix.indptr = matrix.indptr.astype(np.intp)
         return Rows(matrix, matrix.shape[1:], None, None)
+    columns = None
+    if isinstance(data, list | tuple) and len(shape_of(data)) > 1 and any(map(is_labelled, data)):
+        check_expansion(data, name)
+        entries = Coordinates(shape_of(data)[1:])
+        data = [entries.point(r, f"{name}[{t}]").reshape(entries.shape) for t, r in enumerate(data)]
+        columns = entries.labels
+    elif hasattr(data, "columns"):
+        columns = Labels((data.columns,), f"the columns of `{name}`")
     array = as_array(data, name)
     if array.ndim == 0:
         raise InputError(f"`{name}` must have one row for each round, but is a single number.")
     shape = array.shape[1:]
     matrix = np.array(array, order="C").reshape(len(array), math.prod(shape))
-    labels = data.index if hasattr(data, "iloc") else None
-    return Rows(matrix, shape, labels, getattr(data, "columns", None))
+    return Rows(matrix, shape, row_labels(data, f"`{name}`"), columns)

@@ -7,12 +7,14 @@ import cvxpy as cp
 import scipy.sparse as sp
 
 from .._arrays import Array
-from .._inputs import as_count
+from .._inputs import as_count, shape_of
+from .._labels import Coordinates
 from ..errors import InputError, InputTypeError
 from ..sets import ConvexSet
 from ._function import as_feedback, takes_round
 from ._loss import Gradient, Loss
 from ._models import Linear
+from ._rows import check_fit
 
 
 class Stream(NamedTuple):
@@ -23,48 +25,51 @@ class Stream(NamedTuple):
     loss: Loss | None
     """The functions themselves, if they can be evaluated again."""
     labelled: Loss | None
-    """What carries the user's labels."""
+    """What carries the user's labels for the rounds."""
 
 
-def as_stream(source: Any, K: ConvexSet, rounds: int | None) -> Stream:
+def as_stream(source: Any, K: ConvexSet, coordinates: Coordinates, rounds: int | None) -> Stream:
+    """Labelled gradients come in the order of the `coordinates`."""
     limit = None if rounds is None else as_count(rounds, "rounds")
     if isinstance(source, Loss):
-        loss = source.on(K)[:limit]
+        loss = source.on(K)[:limit].aligned(coordinates)
         return Stream(loss.observe, len(loss), loss, loss)
     if isinstance(source, type | str | dict | cp.Expression):
         raise _unusable(source)
     if sp.issparse(source) or hasattr(source, "__array__"):
-        rows = Linear(source).on(K)[:limit]
+        check_fit(shape_of(source), K.shape, "losses", "the variable")
+        rows = Linear(source).on(K)[:limit].aligned(coordinates)
         return Stream(lambda t, x: (float("nan"), rows.observe(t, x)[1]), len(rows), None, rows)
     if callable(source):
         if limit is None:
             raise InputError("A callable has no end of its own. Pass `rounds`.")
-        return Stream(_asking(source, K.shape), limit, None, None)
+        return Stream(_asking(source, coordinates), limit, None, None)
     if not isinstance(source, Iterable):
         raise _unusable(source)
     if isinstance(source, Sized):
         limit = min(len(source), limit or len(source))
-    return Stream(_drawing(source, K.shape), limit, None, None)
+    return Stream(_drawing(source, coordinates), limit, None, None)
 
 
-def _asking(fn: Any, shape: tuple[int, ...]) -> Callable[[int, Array], tuple[float, Gradient]]:
-    timed = takes_round(fn)
+def _asking(fn: Any, coordinates: Coordinates) -> Callable[[int, Array], tuple[float, Gradient]]:
+    timed, shape = takes_round(fn), coordinates.shape
 
     def observe(t: int, x: Array) -> tuple[float, Gradient]:
         point = x.reshape(shape).copy()
-        return as_feedback(fn(t, point) if timed else fn(point), shape, t)
+        return as_feedback(fn(t, point) if timed else fn(point), coordinates, t)
 
     return observe
 
 
 def _drawing(
-    source: Iterable[Any], shape: tuple[int, ...]
+    source: Iterable[Any], coordinates: Coordinates
 ) -> Callable[[int, Array], tuple[float, Gradient] | None]:
-    items = iter(source)
+    items, shape = iter(source), coordinates.shape
 
     def observe(t: int, x: Array) -> tuple[float, Gradient] | None:
         for item in items:
-            return as_feedback(item(x.reshape(shape).copy()) if callable(item) else item, shape, t)
+            answer = item(x.reshape(shape).copy()) if callable(item) else item
+            return as_feedback(answer, coordinates, t)
         return None
 
     return observe

@@ -1,7 +1,7 @@
 """The metric H as a value, and the gradient histories that produce it."""
 
 from ._histories import HISTORIES, DiagonalHistory, FullHistory, History
-from ._parse import as_metric
+from ._parse import as_metric, metric_array
 from ._values import Diagonal, Metric, Spectral, check_dense_size
 
 __all__ = [
@@ -14,4 +14,5 @@ __all__ = [
     "Spectral",
     "as_metric",
     "check_dense_size",
+    "metric_array",
 ]

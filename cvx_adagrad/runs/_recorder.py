@@ -12,9 +12,10 @@ import numpy as np
 
 from .._arrays import Array, Indices
 from ..errors import SizeLimitError
-from ..learners import Learner, SparseGradient
+from ..learners import SparseGradient
 from ..losses._loss import Gradient
 from ..losses._regularizer import Regularizer
+from ._player import Player
 
 _BLOCK = 1 << 16  # numbers held back, at least
 _OVERHEAD = 64  # what Python's objects add to a round, in numbers
@@ -59,7 +60,7 @@ class Record(NamedTuple):
 class Recorder:
     """Records rounds 1, 1 + every, 1 + 2 every, ... and the last."""
 
-    def __init__(self, learner: Learner, every: int, regularizer: Regularizer | None) -> None:
+    def __init__(self, learner: Player, every: int, regularizer: Regularizer | None) -> None:
         self._learner, self._every, self._regularizer = learner, every, regularizer
         self._local, self._size, self._first = learner.local, len(learner.point), learner.t
         # The list has three items a round: the point (or, for a sparse gradient, only its entries

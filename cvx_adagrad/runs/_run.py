@@ -12,7 +12,8 @@ from ..errors import InputError, InputTypeError
 from ..learners import Learner
 from ..losses import Loss
 from ..losses._regularizer import as_regularizer
-from ..losses._stream import as_stream
+from ..losses._stream import Stream, as_stream
+from ._player import Player, as_player
 from ._recorder import Recorder
 from ._trace import Trace
 
@@ -32,11 +33,12 @@ def run(
     Parameters
     ----------
     learner : AdaGrad, OnlineGradientDescent or OnlineNewtonStep
-        It is advanced in place.
+        It is advanced in place. A subclass that overrides `step` or `x` is played through them.
     losses : stream, callable or iterable
         A stream from `cvx_adagrad.losses`. Or a callable ``fn(t, x)`` or ``fn(x)``, with t from 0,
         that returns a gradient or ``(loss, gradient)``. Or an iterable of such answers, or of
-        callables ``fn(x)``, drawn one a round. Gradients may be sparse.
+        callables ``fn(x)``, drawn one a round. Gradients may be sparse. Labelled ones, and the
+        columns of data, are aligned with the first labels that the learner met.
     rounds : int, optional
         The most rounds to play. A callable needs it.
     every : int
@@ -68,9 +70,27 @@ def run(
         )
     if not (callback is None or callable(callback)):
         raise InputTypeError(f"`callback` must be callable, not {type(callback).__name__}.")
-    stream, every = as_stream(losses, learner.K, rounds), as_count(every, "every")
+    every, player, labels = as_count(every, "every"), as_player(learner), learner.coordinates.labels
+    first = player.t
+    try:
+        stream = as_stream(losses, learner.K, learner.coordinates, rounds)
+        return _play(learner, player, stream, every, callback, explain, progress)
+    finally:
+        if player.t == first:  # only a step makes the learner keep labels
+            learner.coordinates.labels = labels
+
+
+def _play(
+    learner: Learner,
+    player: Player,
+    stream: Stream,
+    every: int,
+    callback: Callable[[int, Array], object] | None,
+    explain: bool,
+    progress: bool,
+) -> Trace:
     regularizer = as_regularizer(learner.regularizer, learner.K.variable)
-    recorder = Recorder(learner, every, regularizer)
+    recorder = Recorder(player, every, regularizer)
     recorder.check_room(stream.rounds or 0)
     watch = _Watch(learner)
     binding: list[list[bool]] = []
@@ -81,13 +101,13 @@ def run(
         explained = binding if explain else None
         return Trace(recorder.finish(), final, stream, regularizer, explained, watch.changed())
 
-    observe, add, update, t = stream.observe, recorder.add, learner.update, -1
+    observe, add, update, t = stream.observe, recorder.add, player.update, -1
     counter = itertools.count() if stream.rounds is None else range(stream.rounds)
-    first = learner.t
+    first = player.t
     try:
         with progress_bar(counter, stream.rounds, "round", progress) as bar:
             for t in bar:
-                x = learner.point
+                x = player.point
                 if (feedback := observe(t, x)) is None:
                     break
                 if callback is not None:
@@ -97,7 +117,7 @@ def run(
                 update(add(t, x, feedback))
                 if explain and t % every == 0:
                     binding.append(learner.explain().binding)
-        if explain and learner.t > first and (learner.t - first - 1) % every:
+        if explain and player.t > first and (player.t - first - 1) % every:
             binding.append(learner.explain().binding)
     except BaseException as error:
         error.add_note(
@@ -106,7 +126,7 @@ def run(
         )
         vars(error)["trace"] = trace()
         raise
-    if learner.t == first:
+    if player.t == first:
         raise InputError("`losses` has no rounds. A generator can be used only once.")
     return trace()
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
 
 _RESULTS = ["rounds", "total_loss", "regret", "regret_bound", "seconds", "error", "note"]
 _Outcome = tuple[dict[str, Any], Trace | None]
+
+# Runs in one process may share CVXPY parameters, and we cannot see which. So they take turns.
+_TURN = threading.Lock()
+_thread = threading.local()  # its `has_turn` is set during such a run
 
 
 class Sweep(NamedTuple):
@@ -54,7 +59,8 @@ def sweep(
         Compute each run's regret and bound, in its worker.
     n_jobs : int
         As in joblib. The default is all cores, or the whole cluster under
-        ``joblib.parallel_config(backend="dask")``.
+        ``joblib.parallel_config(backend="dask")``. Runs in one process take turns, as they may
+        share parameters, so the threading backend gains nothing.
     progress : bool
         Show a progress bar once the sweep has taken two seconds.
     """
@@ -64,8 +70,12 @@ def sweep(
     if not callable(experiment):
         raise InputTypeError(f"`experiment` must be callable, not {type(experiment).__name__}.")
     cells = list(itertools.product(*_axes(grid)))
+    backend, _ = joblib.parallel.get_active_backend()
+    if getattr(backend, "supports_sharedmem", False) or getattr(_thread, "has_turn", False):
+        n_jobs = 1
+    attempt = joblib.delayed(_attempt if joblib.effective_n_jobs(n_jobs) == 1 else _attempt_in_turn)
     jobs = [
-        joblib.delayed(_attempt)(k, experiment, {name: value for name, _, value in cell}, regret)
+        attempt(k, experiment, {name: value for name, _, value in cell}, regret)
         for k, cell in enumerate(cells)
     ]
     parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
@@ -105,6 +115,16 @@ def _axes(grid: Any) -> list[list[tuple[str, Any, Any]]]:
         if not axes[-1]:
             raise InputError(f"`grid[{name!r}]` has no values.")
     return axes
+
+
+def _attempt_in_turn(*arguments: Any) -> tuple[int, _Outcome]:
+    """For workers, which may have several threads."""
+    with _TURN:
+        _thread.has_turn = True
+        try:
+            return _attempt(*arguments)
+        finally:
+            _thread.has_turn = False
 
 
 def _attempt(

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from .._arrays import Array, Indices, Mask, brief, peak
 from .._display import Described
-from .._inputs import as_choice, as_point
+from .._inputs import as_choice
+from .._labels import Coordinates, Labels, is_labelled
 from ..errors import InputError
 from ..learners import Learner
 from ..losses import Linear, Loss
@@ -47,7 +48,6 @@ class Trace(Described):
         self._binding, self._changed, self._shape = binding, changed, learner.K.shape
         self._loss = None if stream.loss is None else stream.loss[: len(self)]
         self._index = getattr(stream.labelled, "index", None)
-        self._columns = getattr(stream.labelled, "columns", None)
         self._best: dict[bool, Hindsight] = {}
 
     def __len__(self) -> int:
@@ -105,9 +105,9 @@ class Trace(Described):
 
     @property
     def labels(self) -> list[Any]:
-        """A name for each entry of the variable: the data's columns, if they had names."""
-        if self._columns is not None:
-            return list(self._columns)
+        """A name for each entry of the variable: the learner's labels, if it met any."""
+        if (labels := self._learner.labels) is not None:
+            return labels
         name = self._K.variable.name()
         return [f"{name}{list(at) if at else ''}" for at in np.ndindex(self._shape)]
 
@@ -136,7 +136,8 @@ class Trace(Described):
         Parameters
         ----------
         comparator : array_like, optional
-            The point u, which need not be in the set. The default is that of `hindsight`.
+            The point u, which need not be in the set. The default is that of `hindsight`. A
+            Series or DataFrame is aligned by label.
         linearized : bool
             Use <g_t, x> for f_t(x). That needs the gradients only, is the regret itself if the
             losses are linear, and bounds it from above if they are convex.
@@ -150,7 +151,7 @@ class Trace(Described):
         loss = self._functions(linearized)
         if comparator is None:
             comparator = self.hindsight(linearized=linearized).x
-        u = as_point(comparator, self._shape, "comparator")
+        u = self._as_point(comparator, "comparator")
         theirs = loss.values(u) + (0.0 if self._regularizer is None else self._regularizer(u))
         if not (defined := np.isfinite(theirs)).all():
             raise InputError(
@@ -201,6 +202,21 @@ class Trace(Described):
             index = self._index[self.rounds - 1]
         return pd.DataFrame(table, index, [*self.labels, "loss", "cumulative loss"])
 
+    def labelled(self, point: ArrayLike | None = None) -> "pd.Series | pd.DataFrame":
+        """The best fixed point, or another such as `average`, as a Series over `labels`.
+
+        A matrix whose rows and columns have labels comes as a DataFrame.
+        """
+        import pandas as pd
+
+        x = self._as_point(self.hindsight().x if point is None else point, "point").copy()
+        labels = self._learner.coordinates.labels
+        axes = (self.labels,) if labels is None else labels.axes
+        axes = tuple(pd.Index(axis) if isinstance(axis, list) else axis for axis in axes)
+        return (
+            pd.DataFrame(x.reshape(self._shape), *axes) if len(axes) == 2 else pd.Series(x, *axes)
+        )
+
     def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
         """Draw the regret against its bound. See `plots.regret`."""
         return plots.regret(self, ax, **options)
@@ -212,6 +228,13 @@ class Trace(Described):
     @property
     def _start(self) -> Array:
         return self._blocks[0].iterates[0].reshape(self._shape)
+
+    def _as_point(self, value: Any, name: str) -> Array:
+        labels = self._learner.coordinates.labels
+        # The names that we made up count only when they are handed back.
+        if labels is None and is_labelled(value) and not set(self.labels).isdisjoint(value.index):
+            labels = Labels((self.labels,), "the trace")
+        return Coordinates(self._shape, labels).point(value, name)
 
     def _column(self, name: str) -> Any:
         assert name in Rows._fields

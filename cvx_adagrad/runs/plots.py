@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._arrays import Array
 from .._inputs import as_choice
-from ..errors import InputError
+from ..errors import InputError, InputTypeError
 from ..learners import AdaGrad, Learner
 from ..sets import ConvexSet, describe
 
@@ -33,7 +33,7 @@ def regret(
 
     `comparator` and `linearized` are as in `Trace.regret`.
     """
-    curve = trace.regret_curve(comparator, linearized=linearized)
+    curve = _checked(trace).regret_curve(comparator, linearized=linearized)
     ax = _axes(ax, "round", "linearized regret" if linearized else "regret")
     (line,) = ax.plot(trace.rounds, curve, label="regret")
     if bound:
@@ -55,21 +55,27 @@ def compare(
     A sweep's failed runs, which are None, are left out.
     """
     as_choice(what, ("regret", "loss"), "what")
-    named = traces.items() if isinstance(traces, Mapping) else ((None, t) for t in traces)
-    ax = _axes(ax, "round", "regret" if what == "regret" else "cumulative loss")
-    for name, trace in named:
+    if not isinstance(traces, Iterable):
+        raise InputTypeError(
+            f"`traces` must be a list or a dict of traces, not {type(traces).__name__}."
+        )
+    lines = []
+    for key, trace in traces.items() if isinstance(traces, Mapping) else enumerate(traces):
         if trace is not None:
+            _checked(trace, f"traces[{key!r}]")
             curve = trace.regret_curve(comparator) if what == "regret" else trace.cumulative_losses
-            ax.plot(
-                trace.rounds, curve, label=_plain(name_of(trace.learner) if name is None else name)
-            )
+            name = key if isinstance(traces, Mapping) else name_of(trace.learner)
+            lines.append((trace.rounds, curve, _plain(name)))
+    ax = _axes(ax, "round", "regret" if what == "regret" else "cumulative loss")
+    for rounds, curve, label in lines:
+        ax.plot(rounds, curve, label=label)
     ax.legend()
     return ax
 
 
 def iterates(trace: "Trace", ax: "Axes | None" = None, *, top: int = 10) -> "Axes":
     """The entries of the point over time: the `top` that are largest on average."""
-    points, labels = trace.iterates.reshape(len(trace.rounds), -1), trace.labels
+    points, labels = _checked(trace).iterates.reshape(len(trace.rounds), -1), trace.labels
     shown = np.sort(np.argsort(-abs(points).mean(axis=0), kind="stable")[:top])
     some = f"the {len(shown)} largest of {len(labels):,} entries"
     ax = _axes(ax, "round", "entries" if len(shown) == len(labels) else some)
@@ -83,7 +89,7 @@ def binding(
     trace: "Trace", ax: "Axes | None" = None, *, names: Iterable[str] | None = None
 ) -> "Axes":
     """When each constraint binds, for a run with ``explain=True``. `names` replace the formulas."""
-    binds = trace.binding
+    binds = _checked(trace).binding
     labels = [_shortened(c) for c in trace.learner.K.constraints] if names is None else list(names)
     if len(labels) != binds.shape[1]:
         raise InputError(f"There are {len(labels)} `names` for {binds.shape[1]} constraints.")
@@ -106,7 +112,7 @@ def path(trace: "Trace", ax: "Axes | None" = None, *, ellipses: int = 5) -> "Axe
     An ellipse joins the points that are equally far in that round's H, and is drawn at a fixed
     size. A set that changed is drawn as it was at the end.
     """
-    learner = trace.learner
+    learner = _checked(trace).learner
     if learner.x.size != 2:
         raise InputError(f"A path needs a variable with 2 entries, not shape {learner.K.shape}.")
     points = np.vstack([trace.iterates.reshape(-1, 2), learner.point])
@@ -138,6 +144,15 @@ def path(trace: "Trace", ax: "Axes | None" = None, *, ellipses: int = 5) -> "Axe
 def name_of(learner: Learner) -> str:
     kind = f", {learner.metric}" if isinstance(learner, AdaGrad) else ""
     return f"{type(learner).__name__}{kind}, eta {learner.eta:.3g}"
+
+
+def _checked(trace: Any, name: str = "trace") -> "Trace":
+    if not hasattr(trace, "regret_curve"):
+        raise InputTypeError(
+            f"`{name}` must be one Trace, as `run` returns, not {type(trace).__name__}. Give each "
+            "run an entry of its own, and draw other numbers on the axes that are returned."
+        )
+    return trace
 
 
 def _outline(K: ConvexSet, ring: Array) -> Array:

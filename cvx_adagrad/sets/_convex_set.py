@@ -5,13 +5,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays import Array
 from .._display import Described
 from .._inputs import as_choice, as_number, as_point
+from .._labels import labels_of
 from ..errors import InputError, InputTypeError, ProjectionError
-from ..metrics import HISTORIES, as_metric
+from ..metrics import HISTORIES, Metric, as_metric
 from ..projection import Geometry
 from ._compiled import Compiled
 from ._declaration import Declaration, describe
@@ -100,14 +102,15 @@ class ConvexSet(Described):
             In the variable's shape.
         H : array_like, optional
             Weights >= 0 shaped like y, or a positive semidefinite matrix over ``y.ravel()``. The
-            default is the Euclidean metric.
+            default is the Euclidean metric. If both are from pandas, H is aligned with y by label.
+            The result is always in the order of y.
 
         Raises
         ------
         ProjectionError
             If no route gives a point that can be verified.
         """
-        point, metric = as_point(y, self._shape, "y").copy(), as_metric(H, self._shape)
+        point, metric = self._arguments(y, H)
         projector = self._borrow()
         x = projector.project(point, metric).reshape(self._shape).copy()
         self._idle.append(projector)
@@ -116,7 +119,7 @@ class ConvexSet(Described):
     def explain(self, y: ArrayLike, H: ArrayLike | None = None) -> Projection:
         """`project`, with the route, the residuals and the constraints' multipliers."""
         projector = self._borrow()
-        projector.project(as_point(y, self._shape, "y").copy(), as_metric(H, self._shape))
+        projector.project(*self._arguments(y, H))
         result = projector.explain()
         self._idle.append(projector)
         return result
@@ -183,6 +186,10 @@ class ConvexSet(Described):
         elif self._solver is None:
             fields["routes"] = ", then ".join([*(r.name for r in self.geometry.methods), "newton"])
         return fields | ({"solver": self._solver} if self._solver else {})
+
+    def _arguments(self, y: ArrayLike, H: ArrayLike | None) -> tuple[Array, Metric]:
+        labels = None if type(y) is np.ndarray else labels_of(y, "`y`")
+        return as_point(y, self._shape, "y").copy(), as_metric(H, self._shape, labels)
 
     def _borrow(self) -> Projector:
         """A projector serves one thread at a time, and comes back warm."""

@@ -1,6 +1,7 @@
 """One caller's repeated projections onto a set."""
 
-from typing import Any
+import copy
+from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -15,18 +16,37 @@ from ._projection import Projection
 from ._ridge import split_ridge
 
 
+class _Evaluated(Projection):
+    """A projection as plain values, which can be pickled as the compiled set cannot."""
+
+    def __init__(self, projection: Projection) -> None:
+        self.x, self.route, self.residuals = projection.x, projection.route, projection.residuals
+        self._multipliers, self._binding = projection.multipliers, projection.binding
+
+    @property
+    def multipliers(self) -> list[Any]:
+        return self._multipliers
+
+    @property
+    def binding(self) -> list[bool]:
+        return self._binding
+
+
+_Last: TypeAlias = tuple[Solution, Snapshot] | _Evaluated | None
+
+
 class Projector:
     """Projects flat, validated arrays, each time starting from its own last answer.
 
     Every learner has its own, so those that share a set do not disturb each other.
     """
 
-    def __init__(self, compiled: Compiled, named: NamedSolver | None) -> None:
+    def __init__(self, compiled: Compiled, named: NamedSolver | None, last: _Last = None) -> None:
         self.compiled, self._named = compiled, named
         self._ridge = None if named else split_ridge(compiled)
         self._pattern: Pattern | None = None  # that which the dispatcher is for
         self._dispatcher: Dispatcher
-        self._last: tuple[Solution, Snapshot] | None = None
+        self._last = last
 
     def project(self, y: Array, metric: Metric, penalty: float = 0.0) -> Array:
         """Minimise |x - y|_H^2 / 2 + penalty * regulariser. Do not change y or the result later."""
@@ -53,6 +73,8 @@ class Projector:
         """The last projection."""
         if self._last is None:
             raise InputError("There is no projection to explain yet. Call `step` first.")
+        if isinstance(self._last, _Evaluated):
+            return copy.deepcopy(self._last)
         return Projection(*self._last, self.compiled.declaration.variable.shape)
 
     @property
@@ -66,11 +88,17 @@ class Projector:
         return self.compiled.current().geometry.box
 
     def fresh(self) -> "Projector":
-        return Projector(self.compiled, self._named)
+        """A copy that starts cold, and can still explain the last projection."""
+        return Projector(self.compiled, self._named, self._last)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Projector":
+        compiled, named = copy.deepcopy((self.compiled, self._named), memo)
+        return Projector(compiled, named, self._last)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Solver objects cannot be pickled, so a copy starts cold."""
-        return Projector, (self.compiled, self._named)
+        last = None if self._last is None else _Evaluated(self.explain())
+        return Projector, (self.compiled, self._named, last)
 
     def _by_named_solver(
         self, named: NamedSolver, geometry: Geometry, y: Array, metric: Metric, penalty: float

@@ -1,5 +1,7 @@
 """`Expression`, against CVXPY's own values and the definition of a subgradient."""
 
+import copy
+import pickle
 import warnings
 
 import cvxpy as cp
@@ -176,7 +178,7 @@ def test_singular_matrices_as_rows():
     np.testing.assert_allclose(trace.hindsight().x, best / best.sum(), atol=1e-8)
 
 
-def test_a_parameter_without_rows_counts_as_it_was_at_the_start():
+def test_each_run_reads_a_parameter_without_rows():
     x, weight = cp.Variable(), cp.Parameter(nonneg=True)
     K, stream = ca.ConvexSet(x), Expression(weight * cp.abs(x - 1), rounds=1)
     with pytest.raises(ca.InputError, match="has no value"):
@@ -185,6 +187,58 @@ def test_a_parameter_without_rows_counts_as_it_was_at_the_start():
     for weight.value in (2.0, 3.0):
         traces.append(ca.run(ca.AdaGrad(K, 1), stream))
     assert [trace.regret(1.0) for trace in traces] == [2, 3]
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize("every", [1, 3])
+def test_a_parameter_without_rows_is_followed_and_remembered(in_place, every):
+    x, p = cp.Variable(3), cp.Parameter(3, value=np.zeros(3))
+    targets = np.vstack([np.zeros(3), M.T, M.T[-1]])
+
+    def move(t, point):
+        if in_place:
+            p.value[:] = targets[t + 1]
+        else:
+            p.value = targets[t + 1]
+
+    K, seen = ca.ConvexSet(x, [cp.abs(x) <= 5]), targets[:5]
+    stream = Expression(cp.sum_squares(x - p), rounds=5)
+    trace = ca.run(ca.AdaGrad(K, 0.5), stream, callback=move, every=every)
+    twin = ca.run(ca.AdaGrad(K, 0.5), lambda t, x: (sum((x - seen[t]) ** 2), 2 * (x - seen[t])), 5)
+    p.value = np.full(3, 99.0)
+    ca.run(ca.AdaGrad(K, 0.5), stream)
+    for each in (trace, pickle.loads(pickle.dumps(trace)), copy.deepcopy(trace)):
+        np.testing.assert_allclose(each.iterates, twin.iterates[each.rounds - 1])
+        np.testing.assert_allclose(each.hindsight().x, seen.mean(0), atol=1e-7)
+        assert each.regret() == pytest.approx(twin.total_loss - 5 * seen.var(0).sum())
+
+
+def test_the_best_point_of_a_loss_with_kinks_counts_each_value_of_a_parameter():
+    x, p, values = cp.Variable(), cp.Parameter(value=4.0), [4.0, -1.0, 2.0, 7.0, 1.0, 50.0]
+    trace = ca.run(
+        ca.AdaGrad(ca.ConvexSet(x, [cp.abs(x) <= 9]), 1),
+        Expression(cp.abs(x - p), rounds=5),
+        callback=lambda t, _: setattr(p, "value", values[t + 1]),
+    )
+    assert trace.hindsight()[:2] == pytest.approx((2, 11))
+
+
+def test_a_threshold_is_followed_in_a_loss_and_kept_in_a_trace():
+    x, threshold = cp.Variable(), cp.Parameter(nonneg=True, value=1.0)
+    K = ca.ConvexSet(x, [x >= 0, x <= 1])
+    trace = ca.run(
+        ca.AdaGrad(K, 1),
+        Expression(cp.huber(x + 10, threshold), rounds=3),
+        callback=lambda t, _: setattr(threshold, "value", t + 2.0),
+    )
+    threshold.value = 0.5
+    # 2 M |u| - M^2, at u = 10 and u = 11.
+    assert trace.losses.tolist() == [19, 36, 51]
+    assert trace.regret_curve(1.0).tolist() == [-2, -6, -12]
+    assert trace.hindsight().loss == pytest.approx(106)
+    penalised = ca.run(ca.AdaGrad(K, 1, regularizer=cp.huber(x, threshold)), ca.losses.Linear([0]))
+    threshold.value = 5.0
+    assert penalised.regret(10.0) == pytest.approx(-9.75)
 
 
 def test_bad_declarations_are_named():

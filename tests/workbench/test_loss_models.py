@@ -130,3 +130,56 @@ def test_an_undefined_loss_names_its_round():
 def test_bad_data_are_named(make, message):
     with pytest.raises((ca.InputError, ca.InputTypeError), match=message):
         make()
+
+
+def market(rounds, assets=4, volatility=0.01, seed=0):
+    return np.exp(np.random.default_rng(seed).normal(3e-4, volatility, (rounds, assets)))
+
+
+@pytest.mark.parametrize("form", [np.array, sp.csr_array, pd.DataFrame])
+@pytest.mark.parametrize(
+    ("R", "cause"),
+    [
+        (market(500).cumprod(0), "cumulative prices"),
+        (market(60).cumprod(0), "cumulative prices"),
+        (market(120, volatility=0.1).cumprod(0) * [3, 40, 500, 0.2], "cumulative prices"),
+        (np.column_stack([np.ones(300), market(300).cumprod(0)]), "cumulative prices"),
+        ([[100, 50], [101, 49], [103, 50.5]], "cumulative prices"),
+        (market(50) - 1, "negative.*`1 \\+ R`"),
+        (100 * np.log(market(50)), "negative"),
+        (abs(market(50) - 1), "looks like returns"),
+    ],
+)
+def test_prices_and_returns_are_not_taken_for_relatives(R, cause, form):
+    with pytest.raises(ca.InputError, match=f"price relatives.*{cause}"):
+        LogWealth(form(R))
+
+
+@pytest.mark.parametrize(
+    "R",
+    [
+        np.eye(3)[np.random.default_rng(0).integers(0, 3, 200)] * [2, 5, 30],
+        np.column_stack([np.ones(200), 2.2 * (market(200, 1) > 1)]),
+        [[1, 2], [1, 0.5]] * 100,
+        [[1.1, 0.9]] * 100 + [[0.9, 1.1]] * 100,
+        market(200, volatility=0.001) * [1.05, 1.1, 0.9, 1.2],
+        market(200, volatility=0.001) * np.repeat([1.05, 0.95], 100)[:, None],
+        1 + 0.05 * np.sin(np.arange(300)[:, None] / [30, 50]),
+        1 + 1e-4 * market(300).cumprod(0),
+        market(200, volatility=0.7),
+    ],
+)
+def test_bets_and_made_up_markets_are_relatives(R):
+    point = np.ones(np.shape(R)[1])
+    for form in (np.array, sp.csr_array):
+        np.testing.assert_allclose(LogWealth(form(R)).values(point), -np.log(R @ point))
+
+
+@pytest.mark.parametrize("name", ["djia", "msci", "nyse_n", "nyse_o", "sp500", "tse"])
+def test_real_markets_pass_and_their_prices_do_not(data, name):
+    whole = pd.read_csv(data / "portfolio" / f"{name}.csv.gz")
+    for R in (whole, whole[:100], whole[-250:].iloc[:, :5]):
+        assert len(LogWealth(R)) == len(R)
+        for wrong in (R.cumprod(), 100 * R.cumprod(), R - 1):
+            with pytest.raises(ca.InputError, match="price relatives"):
+                LogWealth(wrong)

@@ -90,3 +90,14 @@ def test_path_on_an_unbounded_set_and_in_other_dimensions(ax):
     assert ax.patches[0].get_xy().sum(1).min() == pytest.approx(-1)
     with pytest.raises(ca.InputError, match="2 entries"):
         ca.plots.path(ca.run(ca.AdaGrad(ca.ConvexSet(cp.Variable(3)), 1), np.eye(3)))
+
+
+@pytest.mark.parametrize("value", [[1.0, 2.0], np.ones(3), [], "run"])
+def test_what_is_not_a_trace_is_named(value):
+    with pytest.raises(ca.InputTypeError, match=r"`traces\['mine'\]` must be one Trace"):
+        ca.plots.compare({"failed": None, "mine": value})
+    with pytest.raises(ca.InputTypeError, match=r"`traces\[0\]` must be one Trace"):
+        ca.plots.compare([value], what="loss")
+    for plot in (ca.plots.regret, ca.plots.iterates, ca.plots.binding, ca.plots.path):
+        with pytest.raises(ca.InputTypeError, match="`trace` must be one Trace"):
+            plot(value)

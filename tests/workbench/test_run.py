@@ -374,3 +374,59 @@ def test_an_interrupt_at_any_line_leaves_a_true_record(form, monkeypatch):
         np.testing.assert_allclose(trace.iterates, played[: len(trace)])
         np.testing.assert_allclose(trace.average, played[: len(trace)].mean(0), atol=1e-15)
     assert lengths >= set(range(1, 7))
+
+
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+@pytest.mark.parametrize("steps", [0, 1, 2])
+def test_a_subclass_is_played_through_its_own_step(form, steps):
+    class Clipped(ca.AdaGrad):
+        def step(self, g):
+            g.clip(-0.5, 0.5, out=g)
+            for _ in range(steps):
+                super().step(g + 0.1)
+            return self.x
+
+    trace = ca.run(Clipped(box(), 0.3), Linear(form(G)))
+    played = by_hand(Clipped(box(), 0.3), G.copy())
+    np.testing.assert_array_equal(trace.iterates, played)
+    np.testing.assert_array_equal(trace.gradients, G)
+    assert trace.regret() == pytest.approx((G * played).sum() + abs(G.sum(0)).sum())
+
+
+def test_an_overridden_point_and_a_patched_step_are_used():
+    class Shrunk(ca.OnlineGradientDescent):
+        @property
+        def x(self):
+            return super().x / 2
+
+    played = by_hand(ca.OnlineGradientDescent(box(), 0.3), G)
+    np.testing.assert_array_equal(ca.run(Shrunk(box(), 0.3), G).iterates, played / 2)
+    opt, given = ca.AdaGrad(box((3, 1)), 1), []
+    opt.step = given.append
+    ca.run(opt, G)
+    np.testing.assert_array_equal(given, G[:, :, None])
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda t: pickle.loads(pickle.dumps(t))]
+)
+@pytest.mark.parametrize("kind", ["simplex", "general", "moving", "sparse"])
+def test_the_last_step_can_be_explained_after_a_run_and_a_copy(clone, kind):
+    x, cap = cp.Variable(3), cp.Parameter(value=0.6)
+    constraints = {
+        "simplex": [x >= 0, cp.sum(x) == 1],
+        "general": [x >= 0, cp.pnorm(x, 3) <= 0.6],
+        "moving": [x >= 0, cp.norm(x) <= cap],
+        "sparse": [x >= 0, x <= 0.1],
+    }[kind]
+    opt = ca.AdaGrad(ca.ConvexSet(x, constraints), 5)
+    trace = ca.run(opt, Linear(sp.csr_array(G)))
+    expected = opt.explain()
+    point, multipliers, binding = expected.x, copy.deepcopy(expected.multipliers), expected.binding
+    copied, cap.value = clone(opt), 9.0
+    ca.run(opt, -G)
+    for learner in (trace.learner, clone(clone(trace)).learner, copied):
+        got = learner.explain()
+        np.testing.assert_equal((got.x, got.multipliers), (point, multipliers))
+        assert got.binding == binding
+        assert any(binding)

@@ -1,11 +1,14 @@
 """Sweeps, on local processes and on a Dask cluster."""
 
+import copy
 import os
+import time
 
 import cvxpy as cp
 import joblib
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from distributed import Client, LocalCluster
 
 import cvx_adagrad as ca
@@ -86,3 +89,50 @@ def test_bad_arguments_are_named():
         with pytest.raises((ca.InputError, ca.InputTypeError), match=message):
             ca.sweep(print, grid)
     assert "return a Trace" in ca.sweep(lambda a: a, {"a": [1]}, n_jobs=1).table["error"][0]
+
+
+SHARED, CAP = cp.Variable(2), cp.Parameter(value=1.0)
+CAPPED = ca.ConvexSet(SHARED, [SHARED >= 0, SHARED <= CAP])
+
+
+def capped(cap):
+    """Plays 0, and then the cap in both entries four times."""
+    CAP.value = cap
+    stream = ca.losses.Linear(-np.ones((5, 2)))
+    return ca.run(ca.AdaGrad(CAPPED, 100), stream, callback=lambda t, x: time.sleep(0.002))
+
+
+def check_capped():
+    table = ca.sweep(capped, {"cap": [1.0, 2.0, 3.0, 4.0]}, n_jobs=4).table
+    assert table["total_loss"].tolist() == [-8, -16, -24, -32]
+
+
+def test_runs_on_threads_do_not_move_each_others_parameters():
+    with joblib.parallel_config(backend="threading"):
+        check_capped()
+    options = {"n_workers": 1, "threads_per_worker": 4, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(host="127.0.0.1", **options) as cluster,
+        Client(cluster),
+        joblib.parallel_config(backend="dask"),
+    ):
+        check_capped()
+
+
+def test_data_and_learners_that_arrive_as_memory_maps():
+    x, a = cp.Variable(300), cp.Parameter(300)
+    rows, K = np.random.default_rng(0).normal(size=(6, 300)), ca.ConvexSet(x, [x >= -1, x <= 1])
+    used, full = ca.AdaGrad(K, 0.1), ca.AdaGrad(K, 0.1, "full")
+    for opt in (used, full):
+        ca.run(opt, sp.csr_array(rows))
+    streams = {
+        "expression": ca.losses.Expression(cp.square(a @ x - 1), {a: rows}),
+        "dense": ca.losses.Squared(rows, np.ones(6)),
+        "sparse": ca.losses.Linear(sp.csr_array(rows)),
+    }
+    grid = {"learner": {"used": used, "full": full}, "losses": streams}
+    with joblib.parallel_config(max_nbytes=10):
+        table = ca.sweep(ca.run, grid, n_jobs=2, regret=False).table
+    assert table["error"].isna().all(), table["error"].tolist()
+    alone = [ca.run(copy.copy(opt), s).total_loss for opt in (used, full) for s in streams.values()]
+    assert table["total_loss"].tolist() == pytest.approx(alone)

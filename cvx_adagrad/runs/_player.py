@@ -1,0 +1,38 @@
+"""A learner as the loop drives it."""
+
+from typing import TypeAlias
+
+from .._arrays import Array
+from .._inputs import as_point
+from ..learners import Learner, SparseGradient
+
+
+class _Overridden:
+    """Plays through a user's own `x` and `step`, which need not take one step of ours a round."""
+
+    local = False
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner, self.bound_terms, self.t = learner, learner.bound_terms, 0
+
+    @property
+    def point(self) -> Array:
+        return as_point(self._learner.x, self._learner.K.shape, "x").copy()
+
+    @property
+    def H(self) -> Array:
+        return self._learner.H
+
+    def update(self, g: Array | SparseGradient) -> None:
+        assert not isinstance(g, SparseGradient)
+        self._learner.step(g.reshape(self._learner.K.shape).copy())
+        self.t += 1
+
+
+Player: TypeAlias = Learner | _Overridden
+
+
+def as_player(learner: Learner) -> Player:
+    """The learner itself, whose `update` skips the checks of `step`, unless the user changed it."""
+    own = getattr(learner.step, "__func__", None) is Learner.step and type(learner).x is Learner.x
+    return learner if own else _Overridden(learner)
