@@ -10,6 +10,7 @@ from typing import Any
 
 import llvmlite.binding
 import numpy as np
+import scipy
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -28,11 +29,31 @@ _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
 _C_TYPES = {"char": types.int8, "int": types.int32, "int64_t": types.int64, "d": types.float64}
 
 
-def _routine(module: Any, name: str) -> Any:
+def _argument_types(module: Any, name: str, kinds: str) -> list[Any]:
+    """Those that SciPy declares, if they are pointers of the `kinds` that our calls assume.
+
+    The kinds are c for a letter, i for an integer of either width, and d for a double.
+    """
+    capsule = getattr(module, "__pyx_capi__", {}).get(name)
+    declaration = "nothing" if capsule is None else _capsule_name(capsule).decode()
+    # SciPy's type for a double has a long name, which ends in `_d`.
+    words = (
+        re.sub(r"\b(\w+_d|double) ", "d ", declaration)
+        .removeprefix("void (")
+        .removesuffix(" *)")
+        .split(" *, ")
+    )
+    if "".join(word[0] if word in _C_TYPES else "?" for word in words) != kinds:
+        raise ImportError(
+            f"SciPy {scipy.__version__} declares {name} as `{declaration}`, which cvx_adagrad "
+            "cannot call safely. Install another release of SciPy, or a newer cvx_adagrad."
+        )
+    return [_C_TYPES[word] for word in words]
+
+
+def _routine(module: Any, name: str, kinds: str) -> Any:
     """The routine, with the argument types that SciPy declares. LAPACK's `info` is returned."""
-    declaration = _capsule_name(module.__pyx_capi__[name]).decode()
-    declared = [_C_TYPES[word] for word in re.findall(r"(char|int|int64_t|d) \*", declaration)]
-    assert len(declared) == declaration.count("*"), declaration
+    declared = _argument_types(module, name, kinds)
     symbol, has_info = f"cvx_adagrad_{name}", module is cython_lapack
     llvmlite.binding.add_symbol(symbol, get_cython_function_address(module.__name__, name))
 
@@ -57,11 +78,11 @@ def _routine(module: Any, name: str) -> Any:
     return intrinsic(lambda _, *arguments: (types.int64(types.Tuple(arguments)), emit))
 
 
-dgemm = _routine(cython_blas, "dgemm")
-dgemv = _routine(cython_blas, "dgemv")
-dgesdd = _routine(cython_lapack, "dgesdd")
-dsyevd = _routine(cython_lapack, "dsyevd")
-dsyrk = _routine(cython_blas, "dsyrk")
+dgemm = _routine(cython_blas, "dgemm", "cciiiddididdi")
+dgemv = _routine(cython_blas, "dgemv", "ciiddididdi")
+dgesdd = _routine(cython_lapack, "dgesdd", "ciididdididiii")
+dsyevd = _routine(cython_lapack, "dsyevd", "ccididdiiii")
+dsyrk = _routine(cython_blas, "dsyrk", "cciiddiddi")
 
 
 @jit

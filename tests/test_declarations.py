@@ -27,6 +27,10 @@ def positive_part(M):
         ({}, Y),
         ({"nonneg": True}, Y.clip(0)),
         ({"nonpos": True}, Y.clip(None, 0)),
+        ({"pos": True}, Y.clip(0)),
+        ({"neg": True}, Y.clip(None, 0)),
+        ({"symmetric": True, "nonneg": True}, (Y + Y.T).clip(0) / 2),
+        ({"diag": True, "bounds": [-0.5, 1.5]}, np.diag([1, -0.5, 1.5])),
         ({"bounds": [-1, np.inf]}, Y.clip(-1)),
         ({"bounds": [-Y * Y, Y * Y / 2]}, Y.clip(-Y * Y, Y * Y / 2)),
         ({"symmetric": True}, (Y + Y.T) / 2),
@@ -38,6 +42,15 @@ def positive_part(M):
 )
 def test_attributes_are_part_of_the_set(attributes, expected):
     check(ca.ConvexSet(cp.Variable((3, 3), **attributes), []).project(Y), expected)
+
+
+def test_every_other_attribute_is_refused_by_name():
+    supported = {"nonneg", "nonpos", "pos", "neg", "bounds", "symmetric", "PSD", "NSD", "diag"}
+    refused = {"complex", "imag", "hermitian", "boolean", "integer"}
+    assert set(cp.Variable().attributes) == supported | {"sparsity"} | refused
+    for name in refused:
+        with pytest.raises(ca.InputError, match=name):
+            ca.ConvexSet(cp.Variable((2, 2), **{name: True}))
 
 
 def test_weights_of_a_symmetric_pair_both_count():
@@ -130,7 +143,7 @@ def test_many_rounds_compile_once(monkeypatch, metric, solver, problems):
 def test_constraints_that_are_not_dpp_compile_again_only_after_a_change(monkeypatch):
     compilations = spy_on(monkeypatch, cp.Problem, "get_problem_data")
     x, r = cp.Variable(2), cp.Parameter(nonneg=True, value=1.0)
-    K = ca.ConvexSet(x, [cp.sum_squares(x) <= r**2])
+    K = ca.ConvexSet(x, [cp.norm(x / r) <= 1])
     for value in (1.0, 1.0, 2.0, 2.0):
         r.value = value
         check(K.project([3, 4]), np.array([0.6, 0.8]) * value)

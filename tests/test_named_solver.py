@@ -1,5 +1,9 @@
 """The DPP problem under a solver that the user names."""
 
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -84,3 +88,31 @@ def test_large_and_shifted_data(solver):
     assert_allclose(ca.ConvexSet(x, SIMPLEX, solver).project(y + 1e3), expected, atol=1e-5)
     large = ca.ConvexSet(x, [x >= 0, cp.sum(x) == 1e5], solver)
     assert_allclose(large.project(1e5 * y) / 1e5, expected, atol=1e-5)
+
+
+def test_osqp_prints_nothing_and_leaves_the_output_alone(capfd, monkeypatch):
+    solve, stdout, seen = cp.Problem.solve, sys.stdout, []
+    monkeypatch.setattr(
+        cp.Problem, "solve", lambda *a, **k: seen.append(sys.stdout) or solve(*a, **k)
+    )
+    for constraints in ([], [cp.sum(x) <= 9]):  # nothing is active, so there is nothing to polish
+        assert_allclose(ca.ConvexSet(x, constraints, "OSQP").project([1, 2, 3]), [1, 2, 3])
+    assert seen == [stdout, stdout]
+    assert capfd.readouterr() == ("", "")
+
+
+def test_only_the_solving_threads_warnings_are_hidden(monkeypatch):
+    solve = cp.Problem.solve
+
+    def noisy(*args, **options):
+        warnings.warn("ours", stacklevel=1)
+        with ThreadPoolExecutor() as pool:
+            pool.submit(warnings.warn, "theirs").result()
+        return solve(*args, **options)
+
+    monkeypatch.setattr(cp.Problem, "solve", noisy)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        before = list(warnings.filters)
+        ca.ConvexSet(x, SIMPLEX, "CLARABEL").project([1, 2, 3])
+        assert warnings.filters == before
+    assert [str(warning.message) for warning in caught] == ["theirs"]

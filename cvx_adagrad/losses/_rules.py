@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from .._arrays import EPS, Array
+from . import _matrix_functions as matrix
 
 Rule: TypeAlias = Callable[[Any, int, Any, Any, Sequence[Any]], Any]
 
@@ -61,9 +62,13 @@ def _matmul(atom: Any, i: int, w: Any, value: Any, args: Sequence[Any]) -> Any:
     return np.tensordot(w, left, w.ndim) if right.ndim == 1 else left.mT @ w
 
 
-def _power(atom: Any, i: int, value: Any, u: Any) -> Any:
-    p = float(atom.p.value)
-    return p * u ** (p - 1) if p else 0.0
+def _power(atom: Any, i: int, value: Any, u: Any, p: Any) -> Any:
+    return p * u ** (p - 1)
+
+
+def _huber_perspective(atom: Any, i: int, value: Any, u: Any, t: Any, M: Any) -> Any:
+    ratio = (u / t).clip(-M, M)
+    return -(ratio**2) if i else 2 * ratio
 
 
 def _selected(atom: Any, i: int, value: Any, *args: Any) -> Any:
@@ -97,6 +102,32 @@ def _sum_largest(atom: Any, value: Any, u: Any) -> Array:
     return np.moveaxis(np.clip(atom.k - rank, 0, 1).reshape(last.shape), range(-len(axes), 0), axes)
 
 
+def _geo_mean(atom: Any, value: Any, u: Any) -> Array:
+    """At 0 the weights are a supergradient, by the inequality of the means."""
+    axes = list(range(u.ndim) if atom.axis is None else np.atleast_1d(atom.axis))
+    weights = np.zeros(len(atom._keep))
+    weights[atom._keep] = atom.w
+    shape = [u.shape[k] for k in axes] + [1] * (u.ndim - len(axes))
+    weights = np.moveaxis(weights.reshape(shape, order="F"), range(len(axes)), axes)
+    at_zero = ~(weights * u).any(axis=tuple(axes), keepdims=True)
+    return np.where(at_zero | (weights == 0), weights, weights * value / u)
+
+
+def _dotsort(atom: Any, i: int, w: Any, value: Any, args: Sequence[Any]) -> Array:
+    u, weights = args
+    padded = np.sort(np.append(weights, np.zeros(u.size - weights.size)))
+    return w * padded[u.argsort(axis=None).argsort()].reshape(u.shape)
+
+
+def _cummax(atom: Any, i: int, w: Any, value: Any, args: Sequence[Any]) -> Array:
+    """Each weight goes to the last entry that reached the running maximum."""
+    places, g = list(np.indices(value.shape)), np.zeros(value.shape)
+    reached = np.where(args[0] == value, places[atom.axis], 0)
+    places[atom.axis] = np.maximum.accumulate(reached, atom.axis)
+    np.add.at(g, tuple(places), w)
+    return g
+
+
 def _quad_form(atom: Any, i: int, w: Any, value: Any, args: Sequence[Any]) -> Any:
     u, P = args
     return w * (np.outer(u, u) if i else P @ u + P.T @ u)
@@ -127,7 +158,7 @@ def _top_singular_space(U: Array, count: int) -> Array:
 _POWER, _PNORM = _elementwise(_power), _reducing(_pnorm)
 _EXTREME = _reducing(lambda atom, value, u: _share(atom, u == value))
 
-# By the name of the atom's class. A subclass is another function, and does not inherit the rule.
+# By the name of the atom's class. An exponent or a threshold comes after the arguments.
 RULES: dict[str, Rule] = {
     "AddExpression": lambda atom, i, w, value, args: w,
     "NegExpression": lambda atom, i, w, value, args: -w,
@@ -142,7 +173,8 @@ RULES: dict[str, Rule] = {
     "log1p": _elementwise(lambda atom, i, value, u: 1 / (1 + u)),
     "entr": _elementwise(lambda atom, i, value, u: -np.log(u) - 1),
     "logistic": _elementwise(lambda atom, i, value, u: expit(u)),
-    "HuberAtom": _elementwise(lambda atom, i, value, u: 2 * u.clip(-atom.M.value, atom.M.value)),
+    "HuberAtom": _elementwise(lambda atom, i, value, u, M: 2 * u.clip(-M, M)),
+    "HuberPerspectiveAtom": _elementwise(_huber_perspective),
     "Power": _POWER,
     "PowerApprox": _POWER,
     "maximum": _elementwise(_selected),
@@ -159,8 +191,18 @@ RULES: dict[str, Rule] = {
     "PnormApprox": _PNORM,
     "log_sum_exp": _reducing(lambda atom, value, u: softmax(u, atom.axis)),
     "sum_largest": _reducing(_sum_largest),
+    "GeoMean": _reducing(_geo_mean),
+    "GeoMeanApprox": _reducing(_geo_mean),
+    "dotsort": _dotsort,
+    "cummax": _cummax,
     "quad_over_lin": _quad_over_lin,
     "QuadForm": _quad_form,
+    "MatrixFrac": lambda atom, i, w, value, args: w * matrix.matrix_fraction_gradient(i, *args),
+    "tr_inv": lambda atom, i, w, value, args: w * matrix.trace_inverse_gradient(*args),
+    "von_neumann_entr": lambda atom, i, w, value, args: w * matrix.entropy_gradient(*args),
+    "quantum_rel_entr": lambda atom, i, w, value, args: (
+        w * matrix.relative_entropy_gradient(i, *args)
+    ),
     "log_det": _spectral(lambda atom, U: np.linalg.inv((U + U.T) / 2)),
     "lambda_max": _spectral(lambda atom, U: _top_eigenspace(U, 1)),
     "lambda_sum_largest": _spectral(lambda atom, U: _top_eigenspace(U, atom.k)),
@@ -169,5 +211,5 @@ RULES: dict[str, Rule] = {
 }
 SMOOTH = frozenset({
     "exp", "xexp", "log", "log1p", "entr", "logistic", "HuberAtom", "Power", "PowerApprox",
-    "kl_div", "rel_entr", "log_sum_exp", "quad_over_lin", "QuadForm", "log_det",
+    "kl_div", "rel_entr", "log_sum_exp", "quad_over_lin", "QuadForm", "log_det", "quantum_rel_entr",
 })  # fmt: skip

@@ -7,26 +7,45 @@ whole. Nothing is approximated on the way, so an entry that should be zero is ex
 import functools
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+import scipy.special
 from cvxpy.atoms.affine.affine_atom import AffAtom
-from cvxpy.atoms.atom import Atom
 
 from .._arrays import Array, densified
 from ..errors import InputError
-from ..sets import describe
-from ._general_rules import Transpose, by_multipliers
+from ..sets import (
+    describe,
+    exact,
+    kind,
+    needs_nonnegative_base,
+    parameters_of,
+    parts,
+    substitute,
+    using_cvxpy,
+    variables_of,
+)
+from . import _matrix_functions as matrix
+from ._general_rules import Support, Transpose
 from ._rules import RULES, SMOOTH, Rule
+
+__all__ = ["Tape", "substitute", "value_of"]
+
+_WITHOUT_FORMULA = {
+    "indicator": "indicator",
+    "PartialProblem": "partial_optimize",
+    "PerspectiveAtom": "perspective",
+}
 
 
 class _Step(NamedTuple):
     atom: Any
     forward: Callable[[list[Any]], Any]
-    rule: Rule | None
+    rule: Rule
     inputs: list[int]
     output: int
     varying: list[tuple[int, int, tuple[int, ...]]]  # position, slot and shape of an argument
@@ -39,17 +58,21 @@ class Tape:
     """
 
     def __init__(self, expression: cp.Expression, fed: Sequence[cp.Parameter] = ()) -> None:
-        (variable,) = expression.variables()
+        (variable,) = variables_of(expression)
         self._shape = variable.shape
         self._slots: list[Any] = [None] * (1 + len(fed))
         self._steps: list[_Step] = []
-        self._result = self._place(expression, {id(a): i for i, a in enumerate([variable, *fed])})
+        placed = {id(leaf): i for i, leaf in enumerate([variable, *fed])}
+        with using_cvxpy():
+            expression, live = exact(expression), dict.fromkeys(placed, True)
+            _mark(expression, live)
+            self._result = self._place(expression, placed, live)
 
     @property
     def smooth(self) -> bool:
         """Whether all the atoms are known to be differentiable."""
         atoms = (step.atom for step in self._steps if step.varying)
-        return all(isinstance(a, AffAtom) or type(a).__name__ in SMOOTH for a in atoms)
+        return all(isinstance(a, AffAtom) or kind(a) in SMOOTH for a in atoms)
 
     def value(self, x: Array, row: Sequence[Array] = ()) -> float:
         """At a flat x, with the fed parameters at `row`. It is not finite outside the domain."""
@@ -63,31 +86,27 @@ class Tape:
             value = slots[self._result].item()
             return value, self._backward(slots) if math.isfinite(value) else np.full(len(x), np.nan)
 
-    def _place(self, node: Any, placed: dict[int, int], factor: bool = False) -> int:
+    def _place(
+        self, node: Any, placed: dict[int, int], live: dict[int, bool], factor: bool = False
+    ) -> int:
         """The slot that holds the node's value. A constant `factor` of a product may be sparse."""
         if id(node) in placed:
             return placed[id(node)]
-        if node.variables() or any(id(p) in placed for p in node.parameters()):
-            self._steps.append(self._step(node, placed))
+        if live[id(node)]:
+            product = kind(node) in ("MulExpression", "QuadForm")
+            product = product and all(arg.ndim <= 2 for arg in node.args)
+            inputs = [self._place(part, placed, live, product) for part in parts(node)]
+            varying = [
+                (i, inputs[i], a.shape) for i, a in enumerate(node.args) if not a.is_constant()
+            ]
             placed[id(node)] = len(self._slots)
+            self._steps.append(_Step(node, *_formulas(node), inputs, len(self._slots), varying))
             self._slots.append(None)
         elif factor and node.ndim == 2 and sp.issparse(value := node.value):
             self._slots.append(sp.csr_array(value, dtype=float, copy=True))
         else:
             self._slots.append(value_of(node))
         return len(self._slots) - 1
-
-    def _step(self, atom: Any, placed: dict[int, int]) -> _Step:
-        if not isinstance(atom, Atom) or any(arg.is_complex() for arg in atom.args):
-            raise InputError(f"Cannot evaluate this part of the expression: {describe(atom)}")
-        name = type(atom).__name__
-        product = name in ("MulExpression", "QuadForm") and all(a.ndim <= 2 for a in atom.args)
-        inputs = [self._place(arg, placed, product) for arg in atom.args]
-        varying = [(i, inputs[i], a.shape) for i, a in enumerate(atom.args) if not a.is_constant()]
-        rule = RULES.get(name)
-        if rule is None and isinstance(atom, AffAtom):
-            rule = Transpose(atom)
-        return _Step(atom, _evaluator(atom, rule), rule, inputs, len(self._slots), varying)
 
     def _forward(self, x: Array, row: Sequence[Array]) -> list[Any]:
         slots = [x.reshape(self._shape), *row, *self._slots[1 + len(row) :]]
@@ -97,14 +116,13 @@ class Tape:
 
     def _backward(self, slots: list[Any]) -> Array:
         adjoints: dict[int, Any] = {self._result: np.ones_like(slots[self._result])[()]}
-        for atom, forward, rule, inputs, output, varying in reversed(self._steps):
+        for atom, _, rule, inputs, output, varying in reversed(self._steps):
             w = adjoints.get(output)
             if w is None or not (np.count_nonzero(w) if w.ndim else w):
                 continue
             args = [slots[i] for i in inputs]
-            solved = {} if rule else by_multipliers(atom, forward, w, args)
             for i, slot, shape in varying:
-                part = rule(atom, i, w, slots[output], args) if rule else solved[i]
+                part = rule(atom, i, w, slots[output], args)
                 if part.shape != shape:
                     part = _unbroadcast(part, shape)
                 adjoints[slot] = adjoints[slot] + part if slot in adjoints else part
@@ -113,20 +131,28 @@ class Tape:
 
 def value_of(node: Any) -> Array:
     """The value of a constant expression, dense."""
-    for parameter in node.parameters():
-        if parameter.value is None:
+    with using_cvxpy():
+        for parameter in parameters_of(node):
+            if parameter.value is None:
+                raise InputError(
+                    f"The parameter {parameter.name()} has no value. Set its `.value`, or give it "
+                    "rows."
+                )
+        value = np.array(densified(node.value), complex if node.is_complex() else float)
+    return value.reshape(node.shape)[()]
+
+
+def _mark(node: Any, live: dict[int, bool]) -> bool:
+    """Whether the node needs a step, which is noted in `live` for all those below it too."""
+    if id(node) not in live:
+        if kind(node) in _WITHOUT_FORMULA:
             raise InputError(
-                f"The parameter {parameter.name()} has no value. Set its `.value`, or give it rows."
+                f"{_WITHOUT_FORMULA[kind(node)]} has no formula to evaluate: {describe(node)}. "
+                "Write it in the set, or in a learner's regulariser."
             )
-    return _dense(node.value, node.shape).copy()[()]
-
-
-def substitute(node: Any, leaves: Mapping[int, Any]) -> Any:
-    """The expression with the leaves replaced, each found by its `id`."""
-    if id(node) in leaves:
-        return leaves[id(node)]
-    args = [substitute(arg, leaves) for arg in node.args]
-    return node if all(map(operator.is_, args, node.args)) else node.copy(args)
+        below = [_mark(part, live) for part in parts(node)]
+        live[id(node)] = any(below) or kind(node) == "SuppFuncAtom"
+    return live[id(node)]
 
 
 def _dense(value: Any, shape: tuple[int, ...]) -> Array:
@@ -154,38 +180,45 @@ _OPERATIONS: dict[str, Callable[[list[Any]], Any]] = {
     "log": lambda args: np.log(args[0]),
     "logistic": lambda args: np.logaddexp(0.0, args[0]),
     "maximum": lambda args: functools.reduce(np.maximum, args),
+    "HuberAtom": lambda args: 2 * scipy.special.huber(args[1], args[0]),
+    "Power": lambda args: args[0] ** args[1],
+    "PowerApprox": lambda args: args[0] ** args[1],
+    # Its own formulas for these misjudge the edge of the domain, or read a parameter directly.
+    "HuberPerspectiveAtom": lambda args: _huber_perspective(*args),
+    "MatrixFrac": lambda args: matrix.matrix_fraction(*args),
+    "quantum_rel_entr": lambda args: matrix.relative_entropy(*args),
+    "tr_inv": lambda args: matrix.trace_inverse(*args),
+    "von_neumann_entr": lambda args: matrix.entropy(*args),
 }
 
 
-def _evaluator(atom: Any, rule: Rule | None) -> Callable[[list[Any]], Any]:
-    """The atom as a function of its arguments' values, NaN outside its domain."""
-    if operation := _OPERATIONS.get(type(atom).__name__):
-        return operation
-    shape, inside = atom.shape, _domain_test(atom, rule)
-
-    def evaluate(args: list[Any]) -> Any:
-        if inside is None or inside(args):
-            return _dense(atom.numeric(args), shape)[()]
-        return np.full(shape, np.nan)[()]
-
-    return evaluate
+def _huber_perspective(u: Any, t: Any, M: Any) -> Any:
+    inside = 2 * t * scipy.special.huber(M, u / t)
+    return np.where(t > 0, inside, np.where(t == 0, 2 * M * abs(u), np.nan))[()]
 
 
-def _domain_test(atom: Any, rule: Rule | None) -> Callable[[list[Any]], bool] | None:
+def _formulas(atom: Any) -> tuple[Callable[[list[Any]], Any], Rule]:
+    """The atom as a function of its parts' values, NaN outside its domain; and its rule."""
+    name, shape = kind(atom), atom.shape
+    if name == "SuppFuncAtom":
+        support = Support(atom)
+        return support.value, support
+    rule, inside = RULES.get(name) or Transpose(atom), _domain_test(atom)
+    formula = _OPERATIONS.get(name) or (lambda args: _dense(atom.numeric(args), shape)[()])
+    if inside is None:
+        return formula, rule
+    return lambda args: formula(args) if inside(args) else np.full(shape, np.nan)[()], rule
+
+
+def _domain_test(atom: Any) -> Callable[[list[Any]], bool] | None:
     """For atoms whose formula gives a number outside their domain, as 1 / u does for u < 0."""
-    name = type(atom).__name__
+    name = kind(atom)
+    if atom.is_constant():
+        return None
     if name == "quad_over_lin":
         return lambda args: bool(args[1] > 0)
-    if name.startswith("Power") and atom.copy([cp.Variable(atom.shape)]).domain:
+    if name.startswith("Power") and needs_nonnegative_base(atom):
         return lambda args: bool((args[0] >= 0).all())
-    if rule is not None and not name.startswith("lambda"):
-        return None
-
-    def inside(args: list[Any]) -> bool:
-        if not all(np.isfinite(arg).all() for arg in args):
-            return False
-        rounding = 1e-12 * max(abs(arg).max() for arg in args)
-        domain = atom.copy([cp.Constant(arg) for arg in args]).domain
-        return all(np.max(constraint.violation()) <= rounding for constraint in domain)
-
-    return inside
+    if name.startswith("lambda"):
+        return lambda args: abs(args[0] - args[0].mT).max() <= matrix.ROUNDING * abs(args[0]).max()
+    return None

@@ -1,8 +1,28 @@
 """Convex sets declared in CVXPY."""
 
 from ._convex_set import ConvexSet, as_set
-from ._declaration import check_convex_scalar, describe
+from ._declaration import check_convex_scalar
+from ._exact_atoms import exact, needs_nonnegative_base
+from ._exclusive import using_cvxpy
+from ._private_copy import like
 from ._projection import Projection
 from ._projector import Projector
+from ._tree import describe, kind, parameters_of, parts, substitute, variables_of
 
-__all__ = ["ConvexSet", "Projection", "Projector", "as_set", "check_convex_scalar", "describe"]
+__all__ = [
+    "ConvexSet",
+    "Projection",
+    "Projector",
+    "as_set",
+    "check_convex_scalar",
+    "describe",
+    "exact",
+    "kind",
+    "like",
+    "needs_nonnegative_base",
+    "parameters_of",
+    "parts",
+    "substitute",
+    "using_cvxpy",
+    "variables_of",
+]

@@ -1,14 +1,11 @@
 """A declaration's geometry, kept up to date with its parameters."""
 
-import threading
 from typing import Any, NamedTuple
 
 from ..projection import Geometry
 from ._compiler import Compiler, Duals
 from ._declaration import Declaration
-
-# CVXPY keeps global state while it compiles.
-CVXPY_LOCK = threading.RLock()
+from ._exclusive import using_cvxpy
 
 
 class Snapshot(NamedTuple):
@@ -44,7 +41,7 @@ class Compiled:
         fingerprint = declaration.fingerprint()
         if snapshot and fingerprint == snapshot.fingerprint:
             return snapshot
-        with CVXPY_LOCK:
+        with using_cvxpy():
             self._compiler = self._compiler or Compiler(declaration, *self._options)
             self._snapshot = Snapshot(*self._compiler.compile(), fingerprint)
             return self._snapshot

@@ -1,10 +1,10 @@
 """From a declaration to plain arrays, by way of CVXPY's interface to Clarabel."""
 
+import contextlib
 import math
-import warnings
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -13,40 +13,42 @@ import scipy.sparse as sp
 from .._arrays import Array, Indices, norm
 from ..errors import EmptySetError, InputError
 from ..projection import ConicForm, Entries, Geometry, Pattern
-from ._declaration import Declaration, value_of
-from ._exact_atoms import ExactAtoms, RegularAtoms
+from ..projection.cones import MatrixNorm
+from ._conic_atoms import ConicAtoms, RegularAtoms
+from ._declaration import Declaration, not_convex
+from ._exact_atoms import exact, multiplier_of
+from ._exclusive import using_cvxpy
 from ._layout import Layout
+from ._private_copy import NeedsValues, PrivateCopy, Reader
 
 Duals = Callable[[Array], list[Any]]
 
 
+class _Program(NamedTuple):
+    problem: cp.Problem
+    norms: list[MatrixNorm]
+    stand_ins: list[tuple[cp.Parameter, Reader]]
+
+
 class Compiler:
-    """Canonicalises once. With DPP constraints, later calls only fill in the parameters.
+    """Canonicalises once if it can, and later only fills in the parameters; otherwise, each time.
 
     CVXPY does not say which columns a variable gets, and rewrites those with attributes. So a plain
     variable is set equal to it and given the costs 1, 2, 3, ..., which mark its columns.
     """
 
     def __init__(self, declaration: Declaration, portable: bool, verbose: bool) -> None:
-        self._declaration, self._verbose = declaration, verbose
-        self._atoms = ExactAtoms if portable else RegularAtoms
+        self._declaration, self._portable, self._verbose = declaration, portable, verbose
+        self._follow = bool(declaration.parameters)  # until the constraints turn out not to be DPP
         self._map: _ParameterMap | None = None
-        declared = [part for _, part in declaration.parts()]
-        self._dpp = not declaration.parameters or all(part.is_dpp() for part in declared)
-        self._problem: cp.Problem | None = None
         self._lasting: tuple[Pattern, Indices] | None = None
 
-    def _build(self) -> cp.Problem:
-        variable, size = self._declaration.variable, self._declaration.variable.size
-        marked = cp.Variable(size + (self._declaration.regularizer is not None))
-        rewrite = self._atoms()
-        constraints = self._declaration.rewritten(rewrite, marked[-1])
-        constraints += [block for block, _ in rewrite.norms]
-        self._norms = [cone for _, cone in rewrite.norms]
-        link = marked[:size] == cp.reshape(variable, (size,), order="F")
-        return cp.Problem(
-            cp.Minimize(np.arange(1.0, marked.size + 1) @ marked), [*constraints, link]
-        )
+    def form(self) -> ConicForm:
+        """The set at the current parameter values, as CVXPY's rows give it."""
+        values, b = self._canonicalise()
+        form = self._layout.form(values, b, np.zeros(len(values) + len(b), dtype=bool))[0]
+        self._check_numbers(form)
+        return form
 
     def compile(self) -> tuple[Geometry, Duals]:
         """The set at the current parameter values, and a map to the constraints' multipliers."""
@@ -66,22 +68,45 @@ class Compiler:
             self._lasting = pattern, origins
         return Geometry(pattern, form.A.value, form.b), self._duals
 
+    def _inner(self, declaration: Declaration) -> "Compiler":
+        return Compiler(declaration, self._portable, False)
+
+    def _program(self) -> _Program:
+        if self._follow:
+            with contextlib.suppress(NeedsValues):
+                if (program := self._build()).problem.is_dpp():
+                    return program
+            self._follow = False
+        return self._build()
+
+    def _build(self) -> _Program:
+        """The constraints in order, then regulariser <= level, then what the rewriting adds."""
+        declaration, size = self._declaration, self._declaration.variable.size
+        copy = PrivateCopy(self._follow)
+        rewrite = (ConicAtoms if self._portable else RegularAtoms)(self._inner)
+        marked = cp.Variable(size + (declaration.regularizer is not None))
+        link = marked[:size] == cp.reshape(copy(declaration.variable), (size,), order="F")
+        constraints = []
+        for index, declared in enumerate(declaration.constraints):
+            # Exponents that were rounded or had no value may have hidden the curvature.
+            if not (constraint := copy(exact(declared))).is_dcp():
+                raise not_convex(index, declared)
+            constraints.append(rewrite(constraint))
+        if declaration.regularizer is not None:
+            constraints.append(rewrite(copy(exact(declaration.regularizer))) <= marked[-1])
+        constraints += [*map(rewrite, copy.bounds), *rewrite.further]
+        constraints += [*(block for block, _ in rewrite.norms), link]
+        problem = cp.Problem(cp.Minimize(np.arange(1.0, marked.size + 1) @ marked), constraints)
+        return _Program(problem, [cone for _, cone in rewrite.norms], copy.stand_ins)
+
     def _canonicalise(self) -> tuple[Array, Array]:
-        with warnings.catch_warnings(action="ignore"):  # of backends and of long SOC chains
-            if self._problem is None or not self._dpp:
-                self._problem = self._build()
-            try:
-                data, chain, inverse = self._problem.get_problem_data(
-                    cp.CLARABEL, ignore_dpp=not self._dpp, solver_opts={}
-                )
-            except (cp.SolverError, cp.DCPError, ValueError) as error:
-                raise InputError(f"CVXPY cannot compile the constraints: {error}") from error
-        layout, (m, n) = (
-            Layout(data, self._declaration.variable.shape, self._norms),
-            data["A"].shape,
-        )
-        parameters = self._declaration.parameters
-        own = self._problem.constraints[: len(self._declaration.constraints)]
+        problem, norms, stand_ins = self._program()
+        try:
+            data, chain, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={})
+        except (cp.SolverError, cp.DCPError, ValueError) as error:
+            raise InputError(f"CVXPY cannot compile the constraints: {error}") from error
+        layout, (m, n) = Layout(data, self._declaration.variable.shape, norms), data["A"].shape
+        own = list(zip(self._declaration.constraints, problem.constraints, strict=False))
 
         def duals(z: Array) -> list[Any]:
             full = np.zeros(m)
@@ -89,12 +114,13 @@ class Compiler:
             solved = SimpleNamespace(
                 status="Solved", x=np.zeros(n), z=full, obj_val=0.0, solve_time=0.0, iterations=0
             )
-            by_id = chain.invert(solved, inverse).dual_vars
-            return [_shaped(by_id.get(c.id), c) for c in own]
+            with using_cvxpy():
+                by_id = chain.invert(solved, inverse).dual_vars
+                return [multiplier_of(theirs, _shaped(by_id.get(c.id), c)) for theirs, c in own]
 
         self._layout, self._duals = layout, duals
-        if parameters and self._dpp and _ParameterMap.covers(data, parameters):
-            self._map = _ParameterMap(data, parameters)
+        if stand_ins:
+            self._map = _ParameterMap(data, stand_ins)
         return data["A"].data, data["b"]
 
     def _check_numbers(self, form: ConicForm) -> None:
@@ -109,12 +135,11 @@ class Compiler:
 
 
 def _shaped(value: Any, constraint: cp.Constraint) -> Any:
-    """A multiplier as CVXPY would report it, without touching the user's constraint."""
+    """A multiplier as CVXPY would report it."""
     if value is None:
         return np.zeros(constraint.shape)
-    twin = constraint.copy()
-    twin.save_dual_value(value)
-    return twin.dual_value
+    constraint.save_dual_value(value)
+    return constraint.dual_value
 
 
 class _ParameterMap:
@@ -123,7 +148,7 @@ class _ParameterMap:
     `get_problem_data` applies the same map, but spends half a millisecond on sparse formats.
     """
 
-    def __init__(self, data: dict[str, Any], parameters: list[cp.Parameter]) -> None:
+    def __init__(self, data: dict[str, Any], stand_ins: list[tuple[cp.Parameter, Reader]]) -> None:
         program, A = data["param_prob"], data["A"]
         (m, n), self._count = A.shape, A.nnz
         # The program's tensor has a row for each entry of [-A, b], column by column.
@@ -140,16 +165,12 @@ class _ParameterMap:
         self._places = self.varying.nonzero()[0]
         self._map = whole.where(varying).take_rows(self._places)
         self._vector = np.empty(last)
-        self._slots = [(p, program.param_id_to_col[p.id]) for p in parameters]
-
-    @staticmethod
-    def covers(data: dict[str, Any], parameters: list[cp.Parameter]) -> bool:
-        """CVXPY replaces some parameters, such as symmetric ones, by others of its own."""
-        return all(p.id in data["param_prob"].param_id_to_col for p in parameters)
+        starts = program.param_id_to_col
+        self._slots = [(read, starts[p.id]) for p, read in stand_ins if p.id in starts]
 
     def apply(self) -> tuple[Array, Array]:
-        for parameter, start in self._slots:
-            value = value_of(parameter)
+        for read, start in self._slots:
+            value = read()
             self._vector[start : start + value.size] = value.ravel(order="F")
         values = self._constants.copy()
         values[self._places] += self._map.dot(self._vector)

@@ -1,17 +1,21 @@
 """What the user declared: a variable, constraints and perhaps a regulariser, checked."""
 
-import copy
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.lin_ops.lin_utils import ID_COUNTER
+from cvxpy.atoms.elementwise.power import Power
 
-from .._arrays import densified
 from ..errors import EmptySetError, InputError, InputTypeError
-from ._exact_atoms import ExactAtoms
+from ._exact_atoms import exact
+from ._exclusive import using_cvxpy
+from ._known_atoms import check_atoms
+from ._private_copy import value_of
+from ._tree import describe, variables_of, walk
+
+_REFUSED_ATTRIBUTES = ("integer", "boolean", "complex", "hermitian", "imag")
 
 
 class Declaration:
@@ -29,38 +33,10 @@ class Declaration:
         self.regularizer = regularizer
         if regularizer is not None:
             check_convex_scalar(regularizer, "regularizer")
-        parts = list(self.parts())
-        for label, part in parts:
-            _check_leaves(label, part)
-            _check_parameters(label, part)
-        if self.constraints and not any(_involves(c, variable) for c in self.constraints):
-            raise InputError(
-                f"None of the constraints involves the variable {variable.name()}. Were they "
-                "written for another variable?"
-            )
-        known = (v for _, part in parts[:-1] for v in part.variables())
-        if regularizer is not None and not any(_involves(regularizer, v) for v in known):
-            raise InputError(f"`regularizer` does not involve the variable {variable.name()}.")
-        found = {id(p): p for _, part in parts for p in part.parameters()}
-        self.parameters: list[cp.Parameter] = list(found.values())
-
-    def __getstate__(self) -> tuple[dict[str, Any], int]:
-        return vars(self), ID_COUNTER.count
-
-    def __setstate__(self, state: tuple[dict[str, Any], int]) -> None:
-        # CVXPY tells objects apart by a count. In a new process it would hand out the unpickled
-        # objects' numbers again, and silently take a new variable for one of them.
-        vars(self).update(state[0])
-        ID_COUNTER.count = max(ID_COUNTER.count, state[1])
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Declaration":
-        twin = object.__new__(Declaration)
-        vars(twin).update(copy.deepcopy(vars(self), memo))
-        # The copies get new numbers, but keep compiled fragments that hold the old ones.
-        for node in memo.values():
-            if isinstance(node, cp.Expression):
-                vars(node).pop("_lazy_canonical_form", None)
-        return twin
+        leaves = [_checked_leaves(label, part) for label, part in self.parts()]
+        found = {id(leaf): leaf for held in leaves for leaf in held}
+        self.parameters = [leaf for leaf in found.values() if isinstance(leaf, cp.Parameter)]
+        self._check_variables([leaf for leaf in found.values() if isinstance(leaf, cp.Variable)])
 
     def parts(self) -> Iterator[tuple[str, Any]]:
         """Each piece, with the words that name it in an error."""
@@ -69,13 +45,6 @@ class Declaration:
             yield f"constraint {index}", constraint
         if self.regularizer is not None:
             yield "`regularizer`", self.regularizer
-
-    def rewritten(self, rewrite: ExactAtoms, level: cp.Expression) -> list[cp.Constraint]:
-        """The constraints in order, then regulariser <= level, then what the rewriting adds."""
-        constraints = [rewrite(constraint) for constraint in self.constraints]
-        if self.regularizer is not None:
-            constraints.append(rewrite(self.regularizer) <= level)
-        return constraints + rewrite.further
 
     def fingerprint(self) -> list[bytes]:
         """Changes when the value of a parameter does, even in place."""
@@ -87,24 +56,45 @@ class Declaration:
             if is_faulty(value_of(parameter)).any():
                 return InputError(f"The parameter {parameter.name()} holds {fault}.")
         for label, part in self.parts():
-            for constant in part.constants():
+            for constant in (node for node in walk(part) if isinstance(node, cp.Constant)):
                 value = constant.value
                 if is_faulty(value.data if sp.issparse(value) else value).any():
                     return InputError(f"There is {fault} in {label}: {describe(part)}")
         return InputError(f"The constraints evaluate to {fault}.")
 
+    def _check_variables(self, variables: list[cp.Variable]) -> None:
+        variable, name = self.variable, self.variable.name()
+        groups = [set(map(id, variables_of(constraint))) for constraint in self.constraints]
+        if groups and not any(id(variable) in group for group in groups):
+            raise InputError(
+                f"None of the constraints involves the variable {name}. Were they written for "
+                "another variable?"
+            )
+        if self.regularizer is not None:
+            own = set(map(id, variables_of(self.regularizer)))
+            if own.isdisjoint({id(variable)}.union(*groups)):
+                raise InputError(f"`regularizer` does not involve the variable {name}.")
+            groups.append(own)
+        if len({v.id for v in variables}) < len(variables):
+            _check_copies(variable, variables, groups)
 
-def describe(part: Any) -> str:
-    """A constraint or expression on one short line."""
-    text = " ".join(str(part).split())
-    return text if len(text) <= 100 else f"{text[:60]} ... {text[-35:]}"
 
-
-def value_of(parameter: cp.Parameter) -> np.ndarray:
-    value = parameter.value_sparse if parameter.attributes["sparsity"] else parameter.value
-    if value is None:
-        raise InputError(f"The parameter {parameter.name()} has no value. Set its `.value` first.")
-    return value if type(value) is np.ndarray else densified(value)
+def _check_copies(
+    variable: cp.Variable, variables: list[cp.Variable], groups: list[set[int]]
+) -> None:
+    """Two objects are two variables. A namesake that nothing links to the set is a stray copy."""
+    linked = {id(variable)}
+    while reached := [group for group in groups if group & linked and not group <= linked]:
+        linked.update(*reached)
+    names = {(v.id, v.name(), v.shape) for v in variables if id(v) in linked}
+    used = set().union(*groups)
+    for v in variables:
+        if id(v) in used - linked and (v.id, v.name(), v.shape) in names:
+            raise InputError(
+                f"There are two variables {v.name()}, and the constraints on one would have no "
+                "effect. If one is a copy, pickle it together with its constraints, or use "
+                "`K.variable`."
+            )
 
 
 def _as_constraints(constraints: Any) -> tuple[cp.Constraint, ...]:
@@ -127,13 +117,23 @@ def _as_constraints(constraints: Any) -> tuple[cp.Constraint, ...]:
             )
         if isinstance(constraint, cp.FiniteSet):
             raise InputError(f"The set must be convex, but constraint {index} is a FiniteSet.")
-        if not constraint.is_dcp():
-            raise InputError(
-                f"The set must be convex, but constraint {index} is not convex by the DCP rules: "
-                f"{describe(constraint)}"
-            )
+        check_atoms(f"constraint {index}", constraint)
+        if not constraint.is_dcp() and not any(map(_has_varying_exponent, walk(constraint))):
+            raise not_convex(index, constraint)
         checked.append(constraint)
     return tuple(checked)
+
+
+def _has_varying_exponent(node: Any) -> bool:
+    """Such a power has no curvature until it is compiled."""
+    return isinstance(node, Power) and node.p_used is None
+
+
+def not_convex(index: int, constraint: cp.Constraint) -> InputError:
+    return InputError(
+        f"The set must be convex, but constraint {index} is not convex by the DCP rules: "
+        f"{describe(constraint)}"
+    )
 
 
 def check_convex_scalar(expression: Any, name: str) -> None:
@@ -143,36 +143,25 @@ def check_convex_scalar(expression: Any, name: str) -> None:
         )
     if expression.size != 1:
         raise InputError(f"`{name}` must be a scalar, but has shape {expression.shape}.")
-    if not expression.is_convex():
+    check_atoms(f"`{name}`", expression)
+    if expression.is_complex():
+        raise InputError(f"`{name}` must be real, but is complex: {describe(expression)}")
+    with using_cvxpy():
+        convex = expression.is_convex() and exact(expression).is_convex()
+    if not convex:
         raise InputError(
             f"`{name}` is not convex by the DCP rules: {describe(expression)}. A parameter "
             "that weighs a convex term needs `nonneg=True`."
         )
 
 
-def _check_leaves(label: str, part: Any) -> None:
-    for variable in part.variables():
-        kinds = [kind for kind in ("integer", "boolean") if variable.attributes[kind]]
-        if kinds or variable.is_complex():
+def _checked_leaves(label: str, part: Any) -> list[Any]:
+    """The variables and parameters."""
+    leaves = [node for node in walk(part) if isinstance(node, cp.Variable | cp.Parameter)]
+    for variable in (leaf for leaf in leaves if isinstance(leaf, cp.Variable)):
+        if kinds := [kind for kind in _REFUSED_ATTRIBUTES if variable.attributes[kind]]:
             raise InputError(
-                f"The variable {variable.name()} in {label} is {(kinds or ['complex'])[0]}. Only "
-                "real, continuous variables are supported."
+                f"The variable {variable.name()} in {label} is {kinds[0]}. Only real, continuous "
+                "variables are supported."
             )
-
-
-def _check_parameters(label: str, part: Any) -> None:
-    """CVXPY does not list the parameters inside a perspective or a power cone's exponent."""
-    listed, nodes = {id(parameter) for parameter in part.parameters()}, [part]
-    while nodes:
-        node = nodes.pop()
-        nodes += [arg for arg in node.args if isinstance(arg, cp.Expression)]
-        held = [item for item in vars(node).values() if isinstance(item, cp.Expression)]
-        for parameter in (p for item in held for p in item.parameters() if id(p) not in listed):
-            raise InputError(
-                f"CVXPY would freeze the parameter {parameter.name()} in {label}, inside "
-                f"{type(node).__name__}. Write its value there, and make a new set for a new value."
-            )
-
-
-def _involves(part: Any, variable: cp.Variable) -> bool:
-    return any(other is variable for other in part.variables())
+    return leaves

@@ -1,8 +1,5 @@
 """The projection as one DPP problem, re-solved by a CVXPY solver of the user's choice."""
 
-import contextlib
-import io
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,7 +12,7 @@ from .._inputs import as_choice
 from ..errors import InputError, InputTypeError, ProjectionError, SizeLimitError
 from ..metrics import Diagonal, Metric
 from ..projection import Geometry
-from ._compiled import CVXPY_LOCK
+from ._exclusive import using_cvxpy
 from ._restated import Restated
 
 # CVXPY's own defaults leave errors of 1e-4 in x. Short steps keep Clarabel near the central path,
@@ -64,7 +61,7 @@ class NamedSolver:
     def problem(self, geometry: Geometry, kind: str) -> cp.Problem:
         """The problem for diagonal or for full metrics."""
         if kind not in self._problems or self._problems[kind][1].pattern is not geometry.pattern:
-            self._problems[kind] = _build(geometry, kind)
+            self._problems[kind] = _build(geometry, kind, self.name)
         self._problems[kind][1].load(geometry.form)
         return self._problems[kind][0]
 
@@ -75,7 +72,7 @@ class NamedSolver:
         unit, kind = metric.normalised(), "diagonal" if isinstance(metric, Diagonal) else "full"
         size = max(peak(y), peak(geometry.nearest_origin)) or 1.0
         scale = 1 / min(size, 1.0)  # solvers' tolerances are absolute below 1
-        with CVXPY_LOCK, warnings.catch_warnings(action="ignore"):  # "inaccurate": we check instead
+        with using_cvxpy():
             problem = self.problem(geometry, kind)
             _, restated, (root, target, price) = self._problems[kind]
             if isinstance(unit, Diagonal):
@@ -91,13 +88,10 @@ class NamedSolver:
             return np.array(restated.u.value, np.float64), restated.multipliers() / (2 * scale**2)
 
     def _solve(self, problem: cp.Problem) -> None:
-        # OSQP prints a line about polishing even when it is not verbose.
-        chatty = self.name == "OSQP" and not self._options.get("verbose")
         if problem.status is None:
             self._check_cones(problem)
         try:
-            with contextlib.redirect_stdout(io.StringIO()) if chatty else contextlib.nullcontext():
-                problem.solve(solver=self.name, **self._options)
+            problem.solve(solver=self.name, **self._options)
         except cp.SolverError as error:
             raise ProjectionError(
                 f"{self.name} failed: {error} Change `solver_options`, or leave `solver` out."
@@ -120,7 +114,9 @@ class NamedSolver:
             ) from error
 
 
-def _build(geometry: Geometry, kind: str) -> tuple[cp.Problem, Restated, list[cp.Parameter]]:
+def _build(
+    geometry: Geometry, kind: str, solver: str
+) -> tuple[cp.Problem, Restated, list[cp.Parameter]]:
     form, n = geometry.form, geometry.size
     if n > _SIZE_LIMITS[kind]:
         raise SizeLimitError(
@@ -135,4 +131,10 @@ def _build(geometry: Geometry, kind: str) -> tuple[cp.Problem, Restated, list[cp
     objective = cp.sum_squares(image - target)
     if form.cost.any():
         objective += price * (form.cost @ restated.u)
-    return cp.Problem(cp.Minimize(objective), restated.constraints), restated, [root, target, price]
+    # With no active constraint, OSQP prints a line about polishing even when it is not verbose.
+    active = [cp.Variable(name="idle") == 0] if solver == "OSQP" else []
+    return (
+        cp.Problem(cp.Minimize(objective), restated.constraints + active),
+        restated,
+        [root, target, price],
+    )

@@ -11,6 +11,7 @@ from ..metrics import Diagonal, Metric, Spectral
 from ..projection import separable_cost
 from ._compiled import Compiled
 from ._declaration import Declaration
+from ._tree import parameters_of, variables_of
 
 
 class Ridge(NamedTuple):
@@ -41,9 +42,9 @@ def split_ridge(compiled: Compiled) -> tuple[Ridge, Compiled] | None:
         return None
     ridges, rest = [], []
     for term in regularizer.args if isinstance(regularizer, AddExpression) else [regularizer]:
-        alone = [id(v) for v in term.variables()] == [id(variable)] and not term.parameters()
+        alone = list(map(id, variables_of(term))) == [id(variable)] and not parameters_of(term)
         ridge = None
-        if alone and term.is_quadratic() and not variable.parameters():
+        if alone and term.is_quadratic():
             ridge = separable_cost(
                 Compiled(Declaration(variable, (), term)).current().geometry.form
             )
@@ -51,6 +52,6 @@ def split_ridge(compiled: Compiled) -> tuple[Ridge, Compiled] | None:
             ridges.append(ridge)
         elif not term.is_constant():
             rest.append(term)
-    if not ridges or (rest and not any(v is variable for term in rest for v in term.variables())):
+    if not ridges or (rest and not any(v is variable for term in rest for v in variables_of(term))):
         return None
     return Ridge(*np.sum(ridges, axis=0)), compiled.with_regularizer(cp.sum(rest) if rest else None)

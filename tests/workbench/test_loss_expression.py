@@ -111,6 +111,8 @@ def test_subgradients_at_smooth_points_and_kinks(name):
         (lambda x: cp.dotsort(x, [2]), [1, 5, 2], [0, 2, 0]),
         (lambda x: cp.dotsort(x, [2e-12]), [1, 5, 2], [0, 2e-12, 0]),
         (lambda x: -cp.geo_mean(x), [1e8, 1e8, 1e8], [-1 / 3, -1 / 3, -1 / 3]),
+        (lambda x: -cp.geo_mean(x), [1e-12, 1, 1e12], [-1e12 / 3, -1 / 3, -1e-12 / 3]),
+        (lambda x: -cp.geo_mean(x, [1, 0, 3]), [0, -1, 0], [-0.25, 0, -0.75]),
         (lambda x: cp.tr_inv(cp.diag(x)), [1e3, 2e3, 1e3], [-1e-6, -0.25e-6, -1e-6]),
         (lambda x: cp.matrix_frac(x, np.eye(3)), [0, 0, 0], [0, 0, 0]),
         (lambda x: cp.dotsort(cp.pos(x), [2]), [-1, -5, -2], [0, 0, 0]),
@@ -167,6 +169,25 @@ def test_fed_parameters_inside_affine_atoms():
     x, a = cp.Variable(2), cp.Parameter(2)
     stream = Expression(cp.sum(cp.convolve(a, x)), {a: [[1, 2], [5, 6]]})
     assert ca.run(ca.AdaGrad(ca.ConvexSet(x), 1), stream).gradients.tolist() == [[3, 3], [11, 11]]
+
+
+def test_a_threshold_takes_rows():
+    x, M = cp.Variable(), cp.Parameter(nonneg=True)
+    K = ca.ConvexSet(x, [x >= 5])
+    trace = ca.run(ca.AdaGrad(K, 1), Expression(cp.huber(x, M), {M: [1, 2]}))
+    assert (trace.total_loss, trace.gradients.ravel().tolist()) == (9 + 16, [2, 4])
+    assert trace.hindsight().loss == pytest.approx(25)
+
+
+def test_hindsight_with_a_support_function_and_complex_numbers():
+    x, z, a = cp.Variable(2), cp.Variable(2), cp.Parameter(2)
+    box, rows = cp.suppfunc(z, [cp.abs(z) <= 1]), np.array([[1.0, 0], [2, 5], [7, 1]])
+    K = ca.ConvexSet(x, [cp.abs(x) <= 9])
+    best = ca.run(ca.AdaGrad(K, 1), Expression(box(x - [1, 2]), rounds=2)).hindsight()
+    np.testing.assert_allclose(best.x, [1, 2], atol=1e-8)
+    stream = Expression(cp.sum_squares(1j * (x - a) + 1), {a: rows})
+    best = ca.run(ca.AdaGrad(K, 1), stream).hindsight()
+    np.testing.assert_allclose(best.x, rows.mean(axis=0), atol=1e-8)
 
 
 def test_singular_matrices_as_rows():
@@ -257,7 +278,6 @@ def test_bad_declarations_are_named():
         "`a` gives 3, `w` gives 2": lambda: Expression(a @ x + w, {a: rows, w: [1, 1]}),
         "pass `rounds`": lambda: Expression(cp.sum(x)),
         "Row 1 of `w`.*nonnegative": lambda: Expression(w * cp.norm(x), {w: [1, -1]}),
-        "threshold": lambda: Expression(cp.huber(x[0], w), {w: [1, 2]}),
         "also in the set": lambda: ca.run(ca.AdaGrad(K, 1), Expression(w * x[0], {w: [1]})),
         "set's variable": lambda: ca.run(ca.AdaGrad(K, 1), Expression(cp.Variable(), rounds=1)),
     }

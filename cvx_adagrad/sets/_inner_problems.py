@@ -1,0 +1,91 @@
+"""Perspectives and support functions, from our own conic form of the problem inside them.
+
+CVXPY compiles that problem apart from the rest, with its own roundings and frozen parameters.
+"""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import cvxpy as cp
+import numpy as np
+
+from .._arrays import densified
+from ..errors import InputError
+from ..projection import ConicForm, Geometry
+from ._declaration import Declaration
+from ._membership import dual_membership, membership
+from ._private_copy import like, require_values, scatter
+from ._tree import describe, kind, substitute, variables_of, walk
+
+Rewritten = tuple[cp.Expression, list[cp.Constraint]]  # a value, and what it needs beside it
+
+
+class _Compiler(Protocol):
+    def form(self) -> ConicForm: ...
+    def compile(self) -> tuple[Geometry, Any]: ...
+
+
+Compile = Callable[[Declaration], _Compiler]
+
+
+def perspective(s: cp.Variable, f: cp.Expression, compile: Compile) -> Rewritten:
+    """s f(x / s). If f(x) = min {c'u: b - A u in cones}, this is the same with s b for b."""
+    require_values(f)
+    if any(kind(node) == "PartialProblem" for node in walk(f)):
+        raise InputError(f"partial_optimize is not supported inside perspective: {describe(f)}")
+    inputs, s = variables_of(f), cp.reshape(s, (), order="F")
+    if f.is_affine():
+        origin = {id(x): like(x, cp.Constant(np.zeros(x.shape))) for x in inputs}
+        return f + (s - 1) * substitute(f, origin), []
+    starts = np.cumsum([0] + [x.size for x in inputs])
+    stacked, sign = cp.Variable(starts[-1]), 1 if f.is_convex() else -1
+    pieces = {
+        id(x): like(x, cp.reshape(stacked[start : start + x.size], x.shape, order="F"))
+        for x, start in zip(inputs, starts, strict=False)
+    }
+    form = compile(Declaration(stacked, (), sign * substitute(f, pieces))).form()
+    u, (equalities, bounds) = cp.Variable(form.A.shape[1]), _linear_rows(form)
+    A = form.A.sparse()
+
+    def slack(rows: np.ndarray) -> cp.Expression:
+        return cp.reshape(s * form.b[rows.ravel()] - A[rows.ravel()] @ u, rows.shape, order="C")
+
+    constraints = [u[form.at] == cp.hstack([cp.vec(x, order="F") for x in inputs])]
+    constraints += [slack(equalities) == 0] if len(equalities) else []
+    constraints += [slack(bounds) >= 0] if len(bounds) else []
+    for cone, rows in form.cones.curved_rows():
+        constraints += membership(cone, slack(rows))
+    return like(f, cp.reshape(sign * form.cost @ u, f.shape, order="F")), constraints
+
+
+def support(node: Any, compile: Compile) -> Rewritten:
+    """max {y'x: b - A u in cones} = min {b'z: A'z = y, z in the dual cones}."""
+    x, constraints = node._parent.x, node._parent.constraints
+    if node.args[0].size != x.size:
+        raise InputError(
+            f"suppfunc of a set with {x.size} entries is applied to {describe(node.args[0])}, "
+            f"which has {node.args[0].size}."
+        )
+    inner = compile(Declaration(x, constraints))
+    y = cp.vec(cp.reshape(node.args[0], x.shape, order="F"), order="C")
+    if y.is_constant():
+        require_values(y)
+        return cp.Constant(inner.compile()[0].support(densified(y.value).astype(float))), []
+    form = inner.form()
+    (m, n), (_, bounds) = form.A.shape, _linear_rows(form)
+    finite = np.isfinite(form.b).nonzero()[0]
+    if not len(finite):
+        return cp.Constant(0.0), [y == 0]
+    kept = cp.Variable(len(finite))
+    z = scatter(finite, m) @ kept
+    needs = [form.A.sparse()[finite].T @ kept == scatter(form.at, n) @ y]
+    needs += [z[bounds] >= 0] if len(bounds) else []
+    for cone, rows in form.cones.curved_rows():
+        needs += dual_membership(cone, cp.reshape(z[rows.ravel()], rows.shape, order="C"))
+    return form.b[finite] @ kept, needs
+
+
+def _linear_rows(form: ConicForm) -> tuple[np.ndarray, np.ndarray]:
+    """The equalities, and the inequalities whose bound is finite."""
+    bounds = np.arange(form.cones.equalities, form.cones.linear)
+    return np.arange(form.cones.equalities), bounds[np.isfinite(form.b[bounds])]
