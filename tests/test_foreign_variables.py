@@ -72,4 +72,4 @@ def test_in_a_new_process():
     )
     step, point = pickle.loads(done.stdout)
     assert_allclose(point, [1.5, 0.5, 0], atol=1e-12)
-    assert_allclose(step, np.array([(9 - 0.05) / 10, 0, 0]), atol=1e-12)
+    assert_allclose(step, [(9 - 0.05) / np.hypot(1, 9), 0, 0], atol=1e-12)

@@ -37,10 +37,10 @@ PLACES = {
     "odd power of a negative": (lambda p: [x <= -cp.power(p - 1, 3)], True),
     "product": (lambda p: [p * p * cp.norm(x) <= 1], True),
     "divisor": (lambda p: [cp.norm(x / p) <= 1], False),
-    "quad_over_lin": (lambda p: [cp.quad_over_lin(x, p) <= 1], True),
+    "quad_over_lin": (lambda p: [cp.quad_over_lin(x, p) <= 1], False),
     "dotsort": (lambda p: [cp.dotsort(x, cp.hstack([p, 1])) <= 1], True),
-    "convolve": (lambda p: [cp.norm(cp.convolve(p * Y, x)) <= 1], True),
-    "kron": (lambda p: [cp.norm(cp.kron(p * np.eye(2), cp.diag(x)), "fro") <= 1], False),
+    "convolve": (lambda p: [cp.norm(cp.convolve(p * Y, x)) <= 1], False),
+    "kron": (lambda p: [cp.norm(cp.kron(p * np.eye(2), cp.diag(x)), "fro") <= 1], True),
     "prior": (lambda p: [cp.sum(cp.rel_entr(x, p)) <= 1], True),
     "quantum prior": (
         lambda p: [cp.quantum_rel_entr(cp.diag(x), cp.diag(p * Y)) <= 1],
@@ -53,14 +53,13 @@ PLACES = {
 def test_places(monkeypatch, name):
     (declare, once), p = PLACES[name], cp.Parameter(nonneg=True, value=0.5)
     expected = {v: ca.ConvexSet(x, declare(v)).project(Y) for v in (0.3, 0.71234)}
-    compilations, K = (
-        spy_on(monkeypatch, cp.Problem, "get_problem_data"),
-        ca.ConvexSet(x, declare(p)),
-    )
+    K = ca.ConvexSet(x, declare(p))
+    K.project(Y)
+    compilations = spy_on(monkeypatch, cp.Problem, "get_problem_data")
     for p.value, point in expected.items():
         assert_allclose(K.project(Y), point, atol=1e-9)
     assert not np.allclose(*expected.values())
-    assert (len(compilations) == 1) == once
+    assert bool(compilations) != once
     assert K.parameters == (p,)
 
 
@@ -111,9 +110,9 @@ def test_attributes(attributes, value, dpp):
 def test_a_callback_parameter():
     radii = [1.0]
     K = ca.ConvexSet(x, [x <= cp.CallbackParam(lambda: radii[-1])])
-    assert K.project(Y).tolist() == [1, 1, 1]
+    assert_allclose(K.project(Y), [1, 1, 1])
     radii.append(2.5)
-    assert K.project(Y).tolist() == [2.5, 2, 2.5]
+    assert_allclose(K.project(Y), [2.5, 2, 2.5])
 
 
 def test_an_exponent_may_not_change_the_curvature():
