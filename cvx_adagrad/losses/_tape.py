@@ -131,15 +131,17 @@ class Tape:
 
 def value_of(node: Any) -> Array:
     """The value of a constant expression, dense."""
-    with using_cvxpy():
-        for parameter in parameters_of(node):
-            if parameter.value is None:
-                raise InputError(
-                    f"The parameter {parameter.name()} has no value. Set its `.value`, or give it "
-                    "rows."
-                )
-        value = np.array(densified(node.value), complex if node.is_complex() else float)
-    return value.reshape(node.shape)[()]
+    if isinstance(node, cp.Parameter):
+        value = node.value_sparse if node.attributes["sparsity"] else node.value
+    else:
+        value = node.value
+    if value is None:
+        unset = next(p for p in parameters_of(node) if p is node or p.value is None)
+        raise InputError(
+            f"The parameter {unset.name()} has no value. Set its `.value`, or give it rows."
+        )
+    dtype = complex if node.is_complex() else float
+    return np.array(densified(value), dtype).reshape(node.shape)[()]
 
 
 def _mark(node: Any, live: dict[int, bool]) -> bool:
