@@ -98,11 +98,9 @@ AFFINE = {
     "real": both(lambda m, X: m.real(C @ m.conj(X @ C + 1j)) + m.real(X)),
     "imag": both(lambda m, X: m.imag((X + 1j * X.T) / C) + m.imag(X)),
     "tiny real part": both(lambda m, X: 1e6 * m.real((1e-6 + 1j) * X)),
-} | {
-    name: wrap(name)
-    for name in ["hermitian_wrap", "nonneg_wrap", "nonpos_wrap", "nsd_wrap", "psd_wrap"]
-    + ["skew_symmetric_wrap", "symmetric_wrap"]
 }
+WRAPS = ["hermitian", "nonneg", "nonpos", "nsd", "psd", "skew_symmetric", "symmetric"]
+AFFINE |= {f"{name}_wrap": wrap(f"{name}_wrap") for name in WRAPS}
 
 ELEMENTWISE = {
     "abs": both(lambda m, X: m.abs(X - 1)),

@@ -270,6 +270,12 @@ def test_a_perspective_of_a_p_norm():
     check(K.project([3, 3]), [2 ** (-1 / 3)] * 2)
 
 
+def test_a_perspective_of_a_perspective():
+    z, s, t = cp.Variable(2), cp.Variable(nonneg=True), cp.Variable(nonneg=True)
+    f = cp.perspective(cp.perspective(cp.sum_squares(z), t), s)  # |z|^2 / t, whatever s is
+    check(ca.ConvexSet(z, [f <= 1, s == 2, t == 4]).project([3, 4]), [1.2, 1.6])
+
+
 def test_a_concave_perspective_with_a_free_scale():
     x, z, s = cp.Variable(2), cp.Variable(bounds=[0, 3]), cp.Variable(nonneg=True)
     K = ca.ConvexSet(x, [cp.perspective(cp.sqrt(z), s) >= 0.5, x == cp.hstack([z, s])])
@@ -286,7 +292,12 @@ def test_a_sixth_power_has_the_domain_that_cvxpy_solves_with(solver, approx, exp
 
 def test_curvature_that_cvxpy_misjudges():
     z = cp.Variable()
-    for f in (-cp.power(z, 1.0001), cp.power(cp.abs(z) - 1, 2, approx=False)):
+    for f in (
+        -cp.power(z, 1.0001),
+        cp.power(cp.abs(z) - 1, 2, approx=False),
+        cp.power(cp.abs(z) - 1, 6, approx=False),
+        cp.quad_form(z * np.ones(2), -1e-12 * np.eye(2)),
+    ):
         with pytest.raises(ca.InputError, match="not convex"):
             ca.ConvexSet(z, [f <= 0.25])
         with pytest.raises(ca.InputError, match="not convex"):

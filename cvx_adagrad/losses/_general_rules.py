@@ -8,8 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._arrays import Array, Matrix, peak
+from ..errors import EmptySetError, InputError
 from ..metrics import Diagonal
-from ..sets import ConvexSet, using_cvxpy
+from ..sets import ConvexSet, describe, using_cvxpy
 
 
 class Transpose:
@@ -34,7 +35,10 @@ class Support:
 
     def __init__(self, atom: Any) -> None:
         self._function = atom._parent
-        self._set = ConvexSet(self._function.x, self._function.constraints)
+        try:
+            self._set = ConvexSet(self._function.x, self._function.constraints)
+        except EmptySetError as error:
+            raise InputError(f"The set inside suppfunc is empty: {describe(atom)}") from error
 
     def value(self, args: Sequence[Any]) -> Any:
         y = np.reshape(args[0], self._set.shape, order="F")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
-from cvxpy.atoms.affine.wraps import Wrap
+from cvxpy.atoms.affine.wraps import Wrap, nsd_wrap, psd_wrap
 from cvxpy.expressions.leaf import Leaf
 
 from ..errors import InputError
@@ -120,7 +120,7 @@ def _real_valued(node: Any, new: list[Any]) -> Any:
     if name == "quad_over_lin":
         return rebuilt(node, [z.real, new[1]]) + rebuilt(node, [z.imag, new[1]])
     if name == "QuadForm":
-        wrap = cp.psd_wrap if node.is_atom_convex() else cp.atoms.affine.wraps.nsd_wrap
+        wrap = psd_wrap if node.is_atom_convex() else nsd_wrap
         return rebuilt(node, [_flat(z), wrap(_real_form(new[1]))])
     if name == "MatrixFrac":
         return rebuilt(node, [cp.concatenate(list(z), axis=0), _real_form(new[1])])

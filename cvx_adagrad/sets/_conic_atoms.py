@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 from cvxpy.atoms.affine.sum import Sum
+from cvxpy.atoms.affine.wraps import nonneg_wrap
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.pnorm import Pnorm
 from cvxpy.atoms.quad_form import QuadForm
@@ -44,7 +45,7 @@ class ConicAtoms:
     def _rewrite(self, node: Any) -> Any:
         name, old = kind(node), parts(node)
         if name == "PerspectiveAtom":  # what its function needs must be scaled too
-            return self._adopt(*perspective(*old, self._compile))
+            return self._adopt(*perspective(old[0], old[1], self._compile))
         if name == "indicator":
             return self._adopt(cp.Constant(0.0), old)
         if name == "PartialProblem":
@@ -65,7 +66,7 @@ class ConicAtoms:
     def _replace(self, node: Any) -> Any:
         if isinstance(node, cp.normNuc | cp.sigma_max):
             return self._matrix_norm(node.args[0], isinstance(node, cp.normNuc))
-        if isinstance(node, cp.lambda_sum_largest) and not isinstance(node.args[0], cp.Variable):
+        if isinstance(node, cp.lambda_sum_largest):
             # CVXPY leaves this atom's argument as it is, even where it has no compiled form.
             X = node.args[0]
             excess = cp.Variable(X.shape, PSD=True)
@@ -84,7 +85,7 @@ class ConicAtoms:
         bound, (rows, columns) = cp.Variable(), X.shape
         block = cp.SOC(bound, cp.vec(X, order="C" if rows <= columns else "F"))
         self.norms.append((block, MatrixNorm(1, (min(X.shape), max(X.shape)), nuclear)))
-        return cp.atoms.affine.wraps.nonneg_wrap(bound)  # the DCP rules may need the sign
+        return nonneg_wrap(bound)  # the DCP rules may need the sign
 
 
 class RegularAtoms(ConicAtoms):
@@ -156,6 +157,8 @@ def _quadratic_form(node: QuadForm) -> cp.Expression | None:
 def _root_if_graded(P: Matrix) -> Matrix:
     """R with R'R = P, if P has eigenvalues that are tiny but more than rounding; else None."""
     diagonal = P.diagonal()
+    if diagonal.min() < -_DROPPED * diagonal.max():  # wrongly declared; CVXPY will say so
+        return None
     if sp.issparse(P) and P.count_nonzero() == np.count_nonzero(diagonal):
         return (
             sp.diags_array(np.sqrt(diagonal.clip(0))).tocsr()[diagonal > 0]

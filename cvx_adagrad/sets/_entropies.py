@@ -2,6 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 from scipy.special import entr
 
 from .._arrays import EPS, Array, densified, generic_direction
@@ -71,4 +72,6 @@ def _is_diagonal(X: cp.Expression) -> bool:
 
 def _value_for(x: cp.Variable, entries: Array) -> cp.Constant:
     value = entries.reshape(x.shape)
+    if x.attributes["sparsity"]:
+        return cp.Constant(sp.coo_array((value[x.sparse_idx], x.sparse_idx), x.shape).toarray())
     return cp.Constant(np.diag(value.diagonal()) if x.attributes["diag"] else value)

@@ -7,14 +7,16 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.wraps import nsd_wrap, psd_wrap
 from cvxpy.atoms.elementwise.power import Power, PowerApprox
 from cvxpy.atoms.geo_mean import GeoMeanApprox
 from cvxpy.atoms.pnorm import PnormApprox
+from cvxpy.atoms.quad_form import QuadForm
 from cvxpy.constraints.exponential import RelEntrConeQuad
 from cvxpy.constraints.power import PowCone3DApprox
 
 from ._complex import complex_multiplier, in_real_numbers
-from ._tree import transformed
+from ._tree import parameters_of, transformed
 
 _ROUNDING = 1e-14  # as between 1 / 3 and the fraction that it stands for
 
@@ -67,6 +69,13 @@ def _even_power(base: cp.Expression, p: int) -> cp.Expression:
     return cp.power(base if base.is_affine() or base.is_nonneg() else cp.abs(base), p, approx=False)
 
 
+def _with_curvature(node: QuadForm) -> QuadForm:
+    """CVXPY takes a matrix of entries below 1e-10 for both positive and negative semidefinite."""
+    x, P = node.args
+    trace = P.value.diagonal().sum()
+    return QuadForm(x, psd_wrap(P) if trace > 0 else nsd_wrap(P)) if trace else node
+
+
 def _exact_node(node: Any) -> Any:
     if getattr(node, "approx_error", 0.0) > _ROUNDING:
         return without_fractions(node)
@@ -74,6 +83,8 @@ def _exact_node(node: Any) -> Any:
         return cp.Constant(np.ones(node.shape))
     if type(node) is Power and node.p_used and node.p_used > 0 and node.p_used % 2 == 0:
         return _even_power(node.args[0], int(node.p_used))
+    if isinstance(node, QuadForm) and not parameters_of(node.args[1]) and node.is_atom_affine():
+        return _with_curvature(node)
     if isinstance(node, cp.lambda_sum_largest) and node.k > node.args[0].shape[-1]:
         return cp.lambda_sum_largest(node.args[0], node.args[0].shape[-1])
     if isinstance(node, cp.von_neumann_entr) and node.quad_approx:

@@ -31,26 +31,28 @@ Compile = Callable[[Declaration], _Compiler]
 def perspective(s: cp.Variable, f: cp.Expression, compile: Compile) -> Rewritten:
     """s f(x / s). If f(x) = min {c'u: b - A u in cones}, this is the same with s b for b."""
     require_values(f)
-    if any(kind(node) == "PartialProblem" for node in walk(f)):
-        raise InputError(f"partial_optimize is not supported inside perspective: {describe(f)}")
+    inside = set(map(kind, walk(f, inner_sets=False)))
+    if "PartialProblem" in inside or ("PerspectiveAtom" in inside and f.is_affine()):
+        raise InputError(
+            "perspective is not supported of partial_optimize, or of an affine perspective: "
+            f"{describe(f)}"
+        )
     inputs, s = variables_of(f), cp.reshape(s, (), order="F")
     if f.is_affine():
         origin = {id(x): like(x, cp.Constant(np.zeros(x.shape))) for x in inputs}
         return f + (s - 1) * substitute(f, origin), []
-    starts = np.cumsum([0] + [x.size for x in inputs])
-    stacked, sign = cp.Variable(starts[-1]), 1 if f.is_convex() else -1
-    pieces = {
-        id(x): like(x, cp.reshape(stacked[start : start + x.size], x.shape, order="F"))
-        for x, start in zip(inputs, starts, strict=False)
-    }
-    form = compile(Declaration(stacked, (), sign * substitute(f, pieces))).form()
+    # Bounds hold for x, and not for x / s.
+    free = {id(x): cp.Variable(x.shape, **x.attributes | {"bounds": None}) for x in inputs}
+    stacked, sign = cp.Variable(sum(x.size for x in inputs)), 1 if f.is_convex() else -1
+    link = stacked == _stacked(list(free.values()))
+    form = compile(Declaration(stacked, [link], sign * substitute(f, free))).form()
     u, (equalities, bounds) = cp.Variable(form.A.shape[1]), _linear_rows(form)
     A = form.A.sparse()
 
     def slack(rows: np.ndarray) -> cp.Expression:
         return cp.reshape(s * form.b[rows.ravel()] - A[rows.ravel()] @ u, rows.shape, order="C")
 
-    constraints = [u[form.at] == cp.hstack([cp.vec(x, order="F") for x in inputs])]
+    constraints = [u[form.at] == _stacked(inputs)]
     constraints += [slack(equalities) == 0] if len(equalities) else []
     constraints += [slack(bounds) >= 0] if len(bounds) else []
     for cone, rows in form.cones.curved_rows():
@@ -83,6 +85,10 @@ def support(node: Any, compile: Compile) -> Rewritten:
     for cone, rows in form.cones.curved_rows():
         needs += dual_membership(cone, cp.reshape(z[rows.ravel()], rows.shape, order="C"))
     return form.b[finite] @ kept, needs
+
+
+def _stacked(variables: list[cp.Variable]) -> cp.Expression:
+    return cp.hstack([cp.vec(x, order="F") for x in variables])
 
 
 def _linear_rows(form: ConicForm) -> tuple[np.ndarray, np.ndarray]:
