@@ -28,12 +28,13 @@ from ..sets import (
     substitute,
     using_cvxpy,
     variables_of,
+    walk,
 )
 from . import _matrix_functions as matrix
 from ._general_rules import Support, Transpose
 from ._rules import RULES, SMOOTH, Rule
 
-__all__ = ["Tape", "substitute", "value_of"]
+__all__ = ["Tape", "check_formulas", "substitute", "value_of"]
 
 _WITHOUT_FORMULA = {
     "indicator": "indicator",
@@ -58,6 +59,7 @@ class Tape:
     """
 
     def __init__(self, expression: cp.Expression, fed: Sequence[cp.Parameter] = ()) -> None:
+        check_formulas(expression)
         (variable,) = variables_of(expression)
         self._shape = variable.shape
         self._slots: list[Any] = [None] * (1 + len(fed))
@@ -129,6 +131,16 @@ class Tape:
         return adjoints[0].flatten() if 0 in adjoints else np.zeros(slots[0].size)
 
 
+def check_formulas(expression: cp.Expression) -> None:
+    """Refuse the atoms that only a solver could evaluate."""
+    for node in walk(expression, inner_sets=False):
+        if name := _WITHOUT_FORMULA.get(kind(node)):
+            raise InputError(
+                f"{name} has no formula to evaluate: {describe(node)}. Write it in the set, or in "
+                "a learner's regulariser."
+            )
+
+
 def value_of(node: Any) -> Array:
     """The value of a constant expression, dense."""
     if isinstance(node, cp.Parameter):
@@ -147,11 +159,6 @@ def value_of(node: Any) -> Array:
 def _mark(node: Any, live: dict[int, bool]) -> bool:
     """Whether the node needs a step, which is noted in `live` for all those below it too."""
     if id(node) not in live:
-        if kind(node) in _WITHOUT_FORMULA:
-            raise InputError(
-                f"{_WITHOUT_FORMULA[kind(node)]} has no formula to evaluate: {describe(node)}. "
-                "Write it in the set, or in a learner's regulariser."
-            )
         below = [_mark(part, live) for part in parts(node)]
         live[id(node)] = any(below) or kind(node) == "SuppFuncAtom"
     return live[id(node)]

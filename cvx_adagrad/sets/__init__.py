@@ -7,7 +7,7 @@ from ._exclusive import using_cvxpy
 from ._private_copy import like
 from ._projection import Projection
 from ._projector import Projector
-from ._tree import describe, kind, parameters_of, parts, substitute, variables_of
+from ._tree import describe, kind, parameters_of, parts, substitute, variables_of, walk
 
 __all__ = [
     "ConvexSet",
@@ -25,4 +25,5 @@ __all__ = [
     "substitute",
     "using_cvxpy",
     "variables_of",
+    "walk",
 ]
