@@ -115,6 +115,10 @@ ELEMENTWISE = {
     "kl_div": (lambda X: cp.kl_div(X, X[0]), lambda X: scipy.special.kl_div(X, X[0])),
     "rel_entr": (lambda X: cp.rel_entr(X[:, :1], X), lambda X: X[:, :1] * np.log(X[:, :1] / X)),
     "huber": (lambda X: cp.huber(X - 1, 0.7), lambda X: huber(X - 1, 0.7)),
+    "huber with a scale": (
+        lambda X: cp.huber(X[1:], 0.4, X[0, 0]),
+        lambda X: X[0, 0] * huber(X[1:] / X[0, 0], 0.4),
+    ),
     "square of a float": same(lambda X: (X - 1) ** 2.0),
     "fourth power of a concave": (
         lambda X: cp.minimum(X - 1, 0) ** 4,
@@ -279,11 +283,6 @@ TABLE["atoms of constants"] = (
         )
     ),
 )
-if hasattr(cp.atoms.elementwise.huber, "HuberPerspectiveAtom"):
-    TABLE["huber with a scale"] = (
-        lambda X: cp.huber(X[1:], 0.4, X[0, 0]),
-        lambda X: X[0, 0] * huber(X[1:] / X[0, 0], 0.4),
-    )
 
 # These have no formula that a loss could evaluate.
 SOLVED = {

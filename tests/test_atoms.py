@@ -137,9 +137,8 @@ CONSTRAINTS = {
         [9, 9, 9],
         [-0.3, -0.7, 1],
     ),
+    "RSOC": (lambda x: cp.RSOC(x[0], x[1], x[2:]), [1, 2, 2], [-2, -1, 2]),
 }
-if hasattr(cp, "RSOC"):
-    CONSTRAINTS["RSOC"] = (lambda x: cp.RSOC(x[0], x[1], x[2:]), [1, 2, 2], [-2, -1, 2])
 
 
 @pytest.mark.parametrize("name", CONSTRAINTS)
@@ -211,7 +210,7 @@ def test_the_tables_list_every_class_of_cvxpy():
             members = inspect.getmembers(importlib.import_module(found.name), inspect.isclass)
             classes |= {member for _, member in members if member.__module__ == found.name}
     names = {
-        kind(object.__new__(c))
+        c.__name__
         for c in classes
         if issubclass(c, cp.Expression | cp.Constraint) and not inspect.isabstract(c)
     }

@@ -15,7 +15,13 @@ from ._known_atoms import check_atoms
 from ._private_copy import value_of
 from ._tree import describe, variables_of, walk
 
-_REFUSED_ATTRIBUTES = ("integer", "boolean", "complex", "hermitian", "imag")
+_REFUSED = {
+    "integer": "integer",
+    "boolean": "boolean",
+    "complex": "complex",
+    "hermitian": "complex (hermitian)",
+    "imag": "complex (imag)",
+}
 
 
 class Declaration:
@@ -159,7 +165,7 @@ def _checked_leaves(label: str, part: Any) -> list[Any]:
     """The variables and parameters."""
     leaves = [node for node in walk(part) if isinstance(node, cp.Variable | cp.Parameter)]
     for variable in (leaf for leaf in leaves if isinstance(leaf, cp.Variable)):
-        if kinds := [kind for kind in _REFUSED_ATTRIBUTES if variable.attributes[kind]]:
+        if kinds := [words for name, words in _REFUSED.items() if variable.attributes[name]]:
             raise InputError(
                 f"The variable {variable.name()} in {label} is {kinds[0]}. Only real, continuous "
                 "variables are supported."

@@ -9,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.wraps import nsd_wrap, psd_wrap
 from cvxpy.atoms.elementwise.power import Power, PowerApprox
-from cvxpy.atoms.geo_mean import GeoMeanApprox
+from cvxpy.atoms.geo_mean import GeoMean, GeoMeanApprox
 from cvxpy.atoms.pnorm import PnormApprox
 from cvxpy.atoms.quad_form import QuadForm
 from cvxpy.constraints.exponential import RelEntrConeQuad
@@ -40,9 +40,7 @@ def without_fractions(node: Any) -> Any:
     if isinstance(node, PnormApprox):
         return cp.pnorm(node.args[0], node.original_p, node.axis, node.keepdims, approx=False)
     if isinstance(node, GeoMeanApprox):
-        weights = np.zeros(len(node._keep))
-        weights[node._keep] = node.p
-        return cp.geo_mean(node.args[0], weights, None, False, node.axis, node.keepdims)
+        return GeoMean(node.args[0], *node.get_data())
     return node
 
 

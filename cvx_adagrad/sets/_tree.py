@@ -12,11 +12,9 @@ import cvxpy as cp
 from cvxpy.atoms.elementwise.power import Power, PowerApprox
 from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.expressions.leaf import Leaf
-from cvxpy.transforms.indicator import indicator
 from cvxpy.transforms.partial_optimize import PartialProblem
 
 PRODUCTS = ("MulExpression", "multiply", "kron", "conv", "convolve")  # linear in each argument
-_OLD_NAMES = {"huber": "HuberAtom", "perspective": "PerspectiveAtom"}  # before CVXPY 1.10
 _HELD = {
     "HuberAtom": "M",
     "HuberPerspectiveAtom": "M",
@@ -30,8 +28,7 @@ _HELD = {
 
 def kind(node: Any) -> str:
     """The name of the node's class."""
-    name = type(node).__name__
-    return _OLD_NAMES.get(name, name)
+    return type(node).__name__
 
 
 def describe(node: Any) -> str:
@@ -59,10 +56,6 @@ def rebuilt(node: Any, new: list[Any]) -> Any:
         return type(node)(*new, *node.get_data()[len(new) - len(node.args) : -1])
     if isinstance(node, Power) and new[1] is not node.p:
         return _power(node, *new)
-    if isinstance(node, SuppFuncAtom):
-        return node._parent(*new)
-    if isinstance(node, indicator):
-        return indicator(new)
     if isinstance(node, PartialProblem):
         return node.copy([cp.Problem(type(node.args[0].objective)(new[0]), new[1:])])
     if kind(node) == "PerspectiveAtom":
