@@ -235,10 +235,10 @@ def test_an_atom_that_is_not_convex_may_hold_constants():
         ca.ConvexSet(x, [cp.cumprod(x) <= 1])
 
 
-def test_an_indicator_in_a_loss_is_refused():
-    X = cp.Variable((3, 3))
-    with pytest.raises(ca.InputError, match="indicator has no formula"):
-        observed(case("indicator", X)[0], X, POINT)
+@pytest.mark.parametrize("name", SOLVED)
+def test_a_loss_needs_a_formula(name):
+    with pytest.raises(ca.InputError, match=f"{name} has no formula"):
+        Expression(case(name, cp.Variable((3, 3)))[0], rounds=1)
 
 
 def test_any_relative_entropy_in_a_loss():

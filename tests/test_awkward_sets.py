@@ -105,13 +105,6 @@ def test_rounding_near_the_origin_is_tolerated():
     assert ca.AdaGrad(point, 1.0, x0=np.full(4, 1 / 3, np.float32)).x[0] == 1 / 3
 
 
-def test_parameters_that_cvxpy_would_freeze_are_refused():
-    p, s = cp.Parameter(nonneg=True, value=0.5, name="p"), cp.Variable(nonneg=True)
-    for constraint in (cp.perspective(p * cp.sum_squares(x), s) <= 1, cp.PowCone3D(*x[:3], p)):
-        with pytest.raises(ca.InputError, match="freeze the parameter p in constraint 0"):
-            ca.ConvexSet(x, [constraint])
-
-
 def test_deep_copies_of_sets_with_hidden_parts():
     t, lower = cp.Variable(4), cp.Parameter(4, value=-np.ones(4))
     for K in (

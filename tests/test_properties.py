@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cvx_adagrad as ca
-from cvx_adagrad.sets._exact_atoms import ExactAtoms
+from cvx_adagrad.sets import exact
 
 
 class Draw:
@@ -49,10 +49,10 @@ def test_the_projection_is_feasible(draw):
     x = draw.project(draw.point())
     draw.case.x.project_and_assign(x)
     assert abs(draw.case.x.value - x).max() <= 1e-10
-    exact = map(ExactAtoms(), draw.case.constraints)
+    constraints = map(exact, draw.case.constraints)
     with np.errstate(invalid="ignore"):  # CVXPY's, at the apex of a cone
         # CVXPY measures the violation of exponential and power cones by a rough solve.
-        violations = [np.max(c.violation()) for c in exact if len(c.args) < 3]
+        violations = [np.max(c.violation()) for c in constraints if len(c.args) < 3]
     assert max(violations, default=0) <= 1e-9
     assert draw.fresh_set().contains(x)
 

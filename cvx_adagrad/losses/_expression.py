@@ -4,6 +4,7 @@ import copy
 import math
 import operator
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, Self
 
 import cvxpy as cp
@@ -14,11 +15,19 @@ from .._arrays import Array, norm
 from .._inputs import as_count, shape_of
 from .._labels import Coordinates, Labels
 from ..errors import InputError, InputTypeError
-from ..sets import ConvexSet, check_convex_scalar, describe
+from ..sets import (
+    ConvexSet,
+    check_convex_scalar,
+    describe,
+    like,
+    parameters_of,
+    substitute,
+    variables_of,
+)
 from ._loss import Form, Gradient, Loss, finite, undefined
 from ._rows import Rows, as_rows, check_fit
-from ._tape import Tape, value_of
-from ._trees import pairings, parameters, replaced, settings
+from ._tape import Tape, check_formulas, value_of
+from ._trees import pairings
 
 
 class Expression(Loss):
@@ -66,12 +75,9 @@ class Expression(Loss):
             found = ", ".join(f"{name} gives {count}" for name, count in counts.items())
             raise InputError(f"There must be one number of rounds: {found or 'pass `rounds`'}.")
         self._count = max(counts.values())
-        self._loose = [p for p in parameters(expression) if id(p) not in map(id, self._fed)]
-        held = set(map(id, settings(expression)))
-        self._settings = [k for k, p in enumerate(self._loose) if id(p) in held]
+        self._loose = [p for p in parameters_of(expression) if id(p) not in map(id, self._fed)]
         # In a run, the values of the loose parameters in each round so far.
         self._seen: list[list[Array]] | None = None
-        self._laid_out: tuple[list[bytes], Tape] | None = None
 
     @property
     def index(self) -> Any:
@@ -79,11 +85,15 @@ class Expression(Loss):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy lays out a tape of its own."""
-        return vars(self) | {"_laid_out": None}
+        return {name: value for name, value in vars(self).items() if name != "_tape"}
+
+    @cached_property
+    def _tape(self) -> Tape:
+        return Tape(self._expression, self._fed + self._loose)
 
     @property
     def form(self) -> Form:
-        return "smooth" if self._tape(self._loose_values(0)).smooth else "kinked"
+        return "smooth" if self._tape.smooth else "kinked"
 
     def __len__(self) -> int:
         return self._count
@@ -97,8 +107,8 @@ class Expression(Loss):
 
     def on(self, K: ConvexSet) -> Self:
         # A copy of the set has a variable of its own, which stands in for ours.
-        (variable,) = self._expression.variables()
-        auxiliary = (v for c in K.constraints for v in c.variables() if v is not K.variable)
+        (variable,) = variables_of(self._expression)
+        auxiliary = (v for c in K.constraints for v in variables_of(c) if v is not K.variable)
         if variable.shape != K.shape or any(v is variable for v in auxiliary):
             raise InputError(
                 f"The `expression` is in {variable.name()} of shape {variable.shape}, but the "
@@ -127,7 +137,7 @@ class Expression(Loss):
 
     def observe(self, t: int, x: Array) -> tuple[float, Gradient]:
         loose = self._loose_values(t)
-        value, g = self._tape(loose).value_and_gradient(x, self._row(t) + loose)
+        value, g = self._tape.value_and_gradient(x, self._row(t) + loose)
         finite(t, value)
         if not math.isfinite(norm(g)):
             raise undefined(t, "no finite subgradient was found at the point played")
@@ -135,15 +145,15 @@ class Expression(Loss):
 
     def values(self, x: Array) -> Array:
         rounds = enumerate(map(self._loose_values, range(len(self))))
-        return np.array([self._tape(loose).value(x, self._row(t) + loose) for t, loose in rounds])
+        return np.array([self._tape.value(x, self._row(t) + loose) for t, loose in rounds])
 
     def expression(self, x: cp.Expression) -> cp.Expression:
         terms = []
         for t in range(len(self)):
             values = zip(self._fed + self._loose, self._row(t) + self._loose_values(t), strict=True)
-            leaves = {id(p): _constant(p, value) for p, value in values}
-            leaves[id(self._expression.variables()[0])] = x
-            terms.append(cp.vec(replaced(self._expression, leaves), order="C"))
+            leaves = {id(p): like(p, cp.Constant(value)) for p, value in values}
+            leaves[id(variables_of(self._expression)[0])] = x
+            terms.append(cp.vec(substitute(self._expression, leaves), order="C"))
         return cp.sum(cp.hstack(terms))
 
     def _row(self, t: int) -> list[Array]:
@@ -165,20 +175,9 @@ class Expression(Loss):
             seen.append(values)
         return values
 
-    def _tape(self, loose: list[Array]) -> Tape:
-        """It is fed all the parameters, save that a new threshold or exponent needs a new one."""
-        key = [loose[k].tobytes() for k in self._settings]
-        if (laid_out := self._laid_out) is None or laid_out[0] != key:
-            fixed = {
-                id(self._loose[k]): _constant(self._loose[k], loose[k]) for k in self._settings
-            }
-            tape = Tape(replaced(self._expression, fixed), self._fed + self._loose)
-            laid_out = self._laid_out = key, tape
-        return laid_out[1]
-
     def _columns(self) -> Labels | None:
         """The labels of the variable's entries, by preference from a table that meets them."""
-        (variable,) = self._expression.variables()
+        (variable,) = variables_of(self._expression)
         meets = set().union(*(g for g in pairings(self._expression) if id(variable) in g))
         tables = sorted(
             zip(self._fed, self._data, strict=True), key=lambda p: id(p[0]) not in meets
@@ -192,12 +191,6 @@ class Expression(Loss):
         return {"expression": describe(self._expression)} | super()._fields()
 
 
-def frozen(expression: cp.Expression, x: cp.Expression) -> cp.Expression:
-    """The expression at x, with constants for its parameters."""
-    leaves = {id(p): _constant(p, value_of(p)) for p in parameters(expression)}
-    return replaced(expression, leaves | {id(expression.variables()[0]): x})
-
-
 def _aligned(tables: list[Rows], fed: list[cp.Parameter], expression: cp.Expression) -> list[Rows]:
     """The rows in one order; and the columns too, of tables that describe the same entries.
 
@@ -208,7 +201,7 @@ def _aligned(tables: list[Rows], fed: list[cp.Parameter], expression: cp.Express
         next((rows.labels for rows in tables if rows.labels), None),
         pairings(expression),
     )
-    variable = id(expression.variables()[0])
+    variable = id(variables_of(expression)[0])
     groups.append(set().union(*(group for group in groups if variable in group)))
     done: list[Rows] = []
     for parameter, rows in zip(fed, tables, strict=True):
@@ -234,17 +227,11 @@ def _along(rows: Rows, wanted: Labels) -> Rows:
     return rows._replace(matrix=matrix.reshape(rows.matrix.shape), columns=None)
 
 
-def _constant(parameter: cp.Parameter, value: Array) -> cp.Expression:
-    """CVXPY would test a definite matrix again, and may fail on a singular one."""
-    if parameter.attributes["NSD"]:
-        return -cp.psd_wrap(cp.Constant(-value))
-    return cp.psd_wrap(cp.Constant(value)) if parameter.attributes["PSD"] else cp.Constant(value)
-
-
 def _check_expression(expression: Any) -> None:
     check_convex_scalar(expression, "expression")
-    if len(expression.variables()) != 1:
-        names = ", ".join(v.name() for v in expression.variables()) or "none"
+    check_formulas(expression)
+    if len(variables_of(expression)) != 1:
+        names = ", ".join(v.name() for v in variables_of(expression)) or "none"
         raise InputError(f"`expression` must hold the set's variable alone, but holds {names}.")
 
 
@@ -254,10 +241,8 @@ def _rows_for(parameter: Any, data: ArrayLike, expression: cp.Expression) -> Row
             f"The keys of `data` must be cvxpy.Parameters, not {type(parameter).__name__}."
         )
     name, standin = parameter.name(), cp.Parameter(parameter.shape, **parameter.attributes)
-    if not any(p is parameter for p in parameters(expression)):
+    if not any(p is parameter for p in parameters_of(expression)):
         raise InputError(f"The parameter {name} in `data` does not appear in `expression`.")
-    if any(p is parameter for p in settings(expression)):
-        raise InputError(f"The parameter {name} is an exponent or threshold, and cannot take rows.")
     check_fit(shape_of(data), parameter.shape, name, "the parameter")
     rows = as_rows(data, name)
     rows = rows._replace(shape=parameter.shape)

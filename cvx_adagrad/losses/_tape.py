@@ -25,7 +25,6 @@ from ..sets import (
     needs_nonnegative_base,
     parameters_of,
     parts,
-    substitute,
     using_cvxpy,
     variables_of,
     walk,
@@ -33,8 +32,6 @@ from ..sets import (
 from . import _matrix_functions as matrix
 from ._general_rules import Support, Transpose
 from ._rules import RULES, SMOOTH, Rule
-
-__all__ = ["Tape", "check_formulas", "substitute", "value_of"]
 
 _WITHOUT_FORMULA = {
     "indicator": "indicator",

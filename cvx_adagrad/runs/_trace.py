@@ -17,7 +17,7 @@ from ..learners import Learner
 from ..losses import Linear, Loss
 from ..losses._regularizer import Regularizer
 from ..losses._stream import Stream
-from ..sets import ConvexSet
+from ..sets import ConvexSet, parameters_of
 from . import plots
 from ._hindsight import Hindsight, best_fixed_point
 from ._recorder import Record, Rows
@@ -292,7 +292,7 @@ class Trace(Described):
                 "The regret cannot count a regulariser that holds auxiliary variables or an "
                 "indicator. Write it in the set's variable alone, with constraints in the set."
             )
-        if r is not None and r.parameters():
+        if r is not None and parameters_of(r):
             self._check_unchanged("regret")
 
     def _fields(self) -> dict[str, str]:

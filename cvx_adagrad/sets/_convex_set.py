@@ -16,10 +16,11 @@ from ..errors import InputError, InputTypeError, ProjectionError
 from ..metrics import HISTORIES, Metric, as_metric
 from ..projection import Geometry
 from ._compiled import Compiled
-from ._declaration import Declaration, describe
+from ._declaration import Declaration
 from ._named_solver import NamedSolver, as_solver
 from ._projection import Projection
 from ._projector import Projector
+from ._tree import describe
 
 _SHOWN = 12  # constraints in a repr
 

@@ -190,6 +190,15 @@ def test_hindsight_with_a_support_function_and_complex_numbers():
     np.testing.assert_allclose(best.x, rows.mean(axis=0), atol=1e-8)
 
 
+def test_rows_inside_a_support_function_and_parameters_that_share_a_number():
+    x, z, a = cp.Variable(2), cp.Variable(2), cp.Parameter(2)
+    weight = cp.Parameter(id=a.id, nonneg=True, value=2.0)
+    f = weight * cp.suppfunc(z, [cp.abs(z) <= 1])(x - a)
+    stream = Expression(f, {a: [[1.0, 0], [2, 5], [7, 1]]})
+    best = ca.run(ca.AdaGrad(ca.ConvexSet(x, [cp.abs(x) <= 9]), 1), stream).hindsight()
+    np.testing.assert_allclose([*best.x, best.loss], [2, 1, 22], atol=1e-7)
+
+
 def test_singular_matrices_as_rows():
     x, P = cp.Variable(3), cp.Parameter((3, 3), PSD=True)
     rows = np.einsum("it,jt->tij", M, M)
