@@ -12,7 +12,7 @@ from ._arrays import Array, norm
 from .errors import InputError, InputTypeError, SizeLimitError
 
 _FLOAT64 = np.dtype(np.float64)
-_LARGEST = 1e300
+LARGEST = 1e300
 _EXPANDED = 400_000_000  # 3 GiB, for the dense copy of an array that is stored more compactly
 
 
@@ -39,11 +39,11 @@ def as_array(value: Any, name: str) -> Array:
     return array
 
 
-def as_point(value: Any, shape: tuple[int, ...], name: str) -> Array:
+def as_point(value: Any, shape: tuple[int, ...], name: str, limit: float = LARGEST) -> Array:
     """A point of the given shape, flattened by rows. It may share memory with `value`."""
     if type(value) is np.ndarray and value.dtype is _FLOAT64 and value.shape == shape:
         flat = value.ravel()
-        if norm(flat) < _LARGEST:
+        if norm(flat) < limit:
             return flat
     if sp.issparse(value) or math.prod(shape_of(value)) > math.prod(shape):
         check_shape(value, shape, name)  # before anything is allocated
@@ -51,7 +51,7 @@ def as_point(value: Any, shape: tuple[int, ...], name: str) -> Array:
     if not sp.issparse(value):
         check_shape(array, shape, name)
     flat = array.ravel()
-    if not norm(flat) < _LARGEST:
+    if not norm(flat) < limit:
         raise InputError(f"`{name}` is too large for double precision to work with. Rescale it.")
     return flat
 

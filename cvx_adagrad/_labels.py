@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._arrays import Array, Indices
-from ._inputs import as_point
+from ._inputs import LARGEST, as_point
 from .errors import InputError
 
 _SHOWN = 5  # labels of each kind in an error
@@ -72,17 +72,17 @@ class Coordinates:
         self.labels = self.labels or given
         return self.labels
 
-    def point(self, value: Any, name: str) -> Array:
+    def point(self, value: Any, name: str, limit: float = LARGEST) -> Array:
         """`as_point`, in our order. It may share memory with `value`."""
         if type(value) is np.ndarray or (given := labels_of(value, f"`{name}`")) is None:
-            return as_point(value, self.shape, name)
+            return as_point(value, self.shape, name, limit)
         if self.labels is None:
-            point, self.labels = as_point(value, self.shape, name), given
+            point, self.labels = as_point(value, self.shape, name, limit), given
             return point
         order = self.labels.positions(given)
         # A Series may name each entry of a matrix.
         flat = value.ndim == 1 and value.size == math.prod(self.shape)
-        return reordered(as_point(value, value.shape if flat else self.shape, name), order)
+        return reordered(as_point(value, value.shape if flat else self.shape, name, limit), order)
 
 
 def is_labelled(value: Any) -> bool:

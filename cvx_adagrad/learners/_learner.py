@@ -79,10 +79,10 @@ class Learner(Described):
         was.
         """
         if type(g) is np.ndarray or not is_labelled(g):
-            self._x = self._next_point(as_point(g, self._shape, "g"))
+            self._x = self._next_point(as_point(g, self._shape, "g", math.inf))
         else:
             coordinates = copy.copy(self._coordinates)
-            self._x = self._next_point(coordinates.point(g, "g"))
+            self._x = self._next_point(coordinates.point(g, "g", math.inf))
             self._coordinates.labels = coordinates.labels
         self._t += 1
         return (self._x if len(self._shape) == 1 else self._x.reshape(self._shape)).copy()

@@ -105,7 +105,7 @@ def _is_pair(answer: Any, shape: tuple[int, ...]) -> bool:
 
 def _as_gradient(g: Any, coordinates: Coordinates) -> Gradient:
     if not sp.issparse(g):
-        return coordinates.point(g, "gradient").copy()
+        return coordinates.point(g, "gradient", np.inf).copy()
     check_shape(g, coordinates.shape, "gradient")
     entries = g.tocoo(copy=True)
     entries.sum_duplicates()
