@@ -18,10 +18,13 @@ _ROUNDING = 1e-10
 _FLOAT32_ROUNDING = 1e-6
 
 
-def as_metric(H: Any, shape: tuple[int, ...], labels: Labels | None = None) -> Metric:
+def as_metric(
+    H: Any, shape: tuple[int, ...], labels: Labels | None = None, any_multiple: bool = False
+) -> Metric:
     """None, weights shaped like a point, or a PSD matrix over the flattened point.
 
-    A labelled H is put in the order of the point's `labels`.
+    A labelled H is put in the order of the point's `labels`. With `any_multiple`, a matrix may
+    come back scaled, as it must if its eigenvalues overflow.
     """
     size = math.prod(shape)
     if H is None:
@@ -38,7 +41,7 @@ def as_metric(H: Any, shape: tuple[int, ...], labels: Labels | None = None) -> M
     if np.count_nonzero(array) == np.count_nonzero(array.diagonal()):
         return _from_weights(array.diagonal())
     single = np.all(getattr(H, "dtypes", getattr(H, "dtype", None)) == np.float32)
-    return _from_matrix(array, _FLOAT32_ROUNDING if single else _ROUNDING)
+    return _from_matrix(array, _FLOAT32_ROUNDING if single else _ROUNDING, any_multiple)
 
 
 def metric_array(H: Any, shape: tuple[int, ...], labels: Labels | None, name: str) -> Array:
@@ -81,20 +84,28 @@ def _from_weights(weights: Array) -> Diagonal:
     return Diagonal(weights.copy())
 
 
-def _from_matrix(matrix: Array, rounding: float) -> Spectral:
+def _from_matrix(matrix: Array, rounding: float, any_multiple: bool) -> Spectral:
     check_dense_size(len(matrix))
+    unit = 2.0 ** (math.frexp(abs(matrix).max())[1] - 1)
+    matrix, grain = matrix / unit, len(matrix) * math.ulp(0.0) / unit  # subnormals are coarse
+    rounding = max(rounding, grain)
     asymmetry = abs(matrix - matrix.T).max()
     if asymmetry > rounding * abs(matrix).max():
         raise InputError(
-            f"The metric `H` must be symmetric, but differs from its transpose by {asymmetry:.3g}."
+            "The metric `H` must be symmetric, but differs from its transpose by "
+            f"{float(asymmetry) * unit:.3g}."
         )
     matrix = np.ascontiguousarray(matrix / 2 + matrix.T / 2)
     values, vectors = np.linalg.eigh(matrix)
     if values[0] < -rounding * values[-1]:
         raise InputError(
             f"The metric `H` must be positive semidefinite, but is indefinite or negative: it has "
-            f"the eigenvalue {values[0]:.3g}."
+            f"the eigenvalue {values.item(0) * unit:.3g}."
         )
     # A negative eigenvalue shows how far the entries were rounded: its mirror image is noise too.
-    kept = values > max(4 * EPS * math.sqrt(len(matrix)) * values[-1], -4 * values[0])
+    kept = values > max(4 * EPS * math.sqrt(len(matrix)) * values[-1], -4 * values[0], grain)
+    if not any_multiple:
+        if values.item(-1) * unit == math.inf:
+            raise InputError("The eigenvalues of the metric `H` overflow. Divide it by a constant.")
+        matrix, values = matrix * unit, values * unit
     return Spectral(vectors.T[kept], values[kept], 0.0, matrix if kept.all() else None)

@@ -111,7 +111,7 @@ class ConvexSet(Described):
         ProjectionError
             If no route gives a point that can be verified.
         """
-        point, metric = self._arguments(y, H)
+        point, metric = self._arguments(y, H, any_multiple=True)
         projector = self._borrow()
         x = projector.project(point, metric).reshape(self._shape).copy()
         self._idle.append(projector)
@@ -188,9 +188,11 @@ class ConvexSet(Described):
             fields["routes"] = ", then ".join([*(r.name for r in self.geometry.methods), "newton"])
         return fields | ({"solver": self._solver} if self._solver else {})
 
-    def _arguments(self, y: ArrayLike, H: ArrayLike | None) -> tuple[Array, Metric]:
+    def _arguments(
+        self, y: ArrayLike, H: ArrayLike | None, any_multiple: bool = False
+    ) -> tuple[Array, Metric]:
         labels = None if type(y) is np.ndarray else labels_of(y, "`y`")
-        return as_point(y, self._shape, "y").copy(), as_metric(H, self._shape, labels)
+        return as_point(y, self._shape, "y").copy(), as_metric(H, self._shape, labels, any_multiple)
 
     def _borrow(self) -> Projector:
         """A projector serves one thread at a time, and comes back warm."""
