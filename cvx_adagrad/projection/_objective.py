@@ -64,6 +64,12 @@ class Objective:
     @classmethod
     def of(cls, form: ConicForm, y: Array, metric: Metric, penalty: float) -> "Objective":
         """That of a projection, for y and H over the user's entries."""
+        if (
+            not 1e-150 < (largest := metric.largest) < 1e150
+        ):  # products with H might leave the range
+            objective = cls.of(form, y, metric.normalised(), penalty / largest)
+            objective.unit *= largest
+            return objective
         if form.visible == len(y):
             return cls(y, metric, form.cost * (penalty / metric.largest) if penalty else NONE)
         objective = cls(*_merged(form, y, metric.normalised(), penalty / metric.largest))
