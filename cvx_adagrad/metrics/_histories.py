@@ -5,19 +5,27 @@ Neither kind squares a gradient, which would overflow at 1e154 and square the co
 """
 
 import math
+import sys
 from typing import TypeAlias
 
 import numpy as np
 
 from .. import _limits
 from .._arrays import EPS, Array, norm
-from .._native import Input, entry
-from ..errors import SizeLimitError
+from .._lapack import TRANSPOSED, dgemv
+from .._native import Input, InputTable, entry
+from ..errors import InputError, SizeLimitError
 from ._rank_one import append_row
 from ._values import Diagonal, Spectral
 
 _UPDATES_BETWEEN_REPAIRS = 128
 _RANGE = 2.0**600  # an exact factor that brings any float to where it can be squared
+_LEAST_NORMAL = sys.float_info.min  # below it, rounding is absolute
+_NEW_DIRECTION = 1e-7  # a larger share of a gradient outside the span is never taken for rounding
+_OVERFLOW = (
+    "The metric overflows: the root of the sum of the squared gradients is past the largest float. "
+    "Divide all gradients, and `eps`, by one constant, which leaves the iterates as they are."
+)
 
 
 class DiagonalHistory:
@@ -36,13 +44,16 @@ class DiagonalHistory:
 
     def including(self, g: Array) -> "DiagonalHistory":
         weights = np.empty(len(g))
-        return DiagonalHistory(self.eps, weights, _hypot(self.metric.weights, g, weights))
+        extremes = _hypot(self.metric.weights, g, weights)
+        if extremes[1] == math.inf:
+            raise InputError(_OVERFLOW)
+        return DiagonalHistory(self.eps, weights, extremes)
 
     @property
     def roots(self) -> Array:
         """The eigenvalues that H would have at eps = 0."""
         weights = self.metric.weights
-        return np.sqrt(weights - self.eps) * np.sqrt(weights + self.eps)
+        return np.sqrt(weights - self.eps) * np.hypot(np.sqrt(weights), math.sqrt(self.eps))
 
 
 @entry
@@ -66,8 +77,11 @@ class FullHistory:
 
     __slots__ = ("basis", "eps", "metric", "roots", "updates")
 
-    def __init__(self, eps: float, roots: Array, basis: Array, updates: int) -> None:
-        self.metric = Spectral(basis, np.hypot(roots, eps), eps)
+    def __init__(
+        self, eps: float, roots: Array, basis: Array, updates: int,
+        newest: tuple[Array, Array] | None = None,
+    ) -> None:  # fmt: skip
+        self.metric = Spectral(basis, np.hypot(roots, eps), eps, None, newest)
         self.eps, self.roots, self.basis, self.updates = eps, roots, self.metric.basis, updates
 
     @classmethod
@@ -75,25 +89,48 @@ class FullHistory:
         return cls(eps, np.empty(0), np.empty((0, size)), 0)
 
     def including(self, g: Array) -> "FullHistory":
-        roots, basis, row = self.roots, self.basis, self.basis.dot(g)
-        noise = 16 * EPS * math.sqrt(len(g))  # rounding, relative to the largest singular value
+        """Each gradient counts to the rounding of its own length, whatever that of the others."""
+        roots, basis, length = self.roots, self.basis, norm(g)
+        if not length:
+            return self
+        if length == math.inf:
+            raise InputError(_OVERFLOW)
+        noise = 16 * EPS * math.sqrt(len(g))
+        row, doubtful = np.empty(len(basis)), False
+        _coordinates(basis, g, length, noise, row)
         if len(basis) < len(g):
-            if not (length := norm(g)):
-                return self
-            outside = g - row.dot(basis)
+            outside = g / length
+            outside -= basis.dot(outside).dot(basis)
             outside -= basis.dot(outside).dot(basis)  # Gram-Schmidt twice is enough
-            if (height := norm(outside)) > noise * length:
+            if (share := norm(outside)) > noise * (1 + _LEAST_NORMAL / length):
                 _check_room(len(basis) + 1, len(g))
-                roots, row = np.append(0.0, roots), np.append(height, row)
-                basis = np.vstack([outside / height, basis])
-        roots, basis = append_row(roots, row, basis)
-        if roots.item(0) <= noise * roots.item(-1):
-            kept = roots > noise * roots[-1]
-            roots, basis = roots[kept], basis[kept]
+                roots, row = np.append(0.0, roots), np.append(share * length, row)
+                basis, doubtful = np.vstack([outside / share, basis]), share < _NEW_DIRECTION
+        roots, basis, row = append_row(roots, row, basis)
+        if not math.hypot(roots.item(-1), self.eps) < math.inf:
+            raise InputError(_OVERFLOW)
+        # Nearly parallel gradients magnify their rounding, which then looks like a new direction.
+        if roots.item(0) <= (noise * (roots.item(-1) + _LEAST_NORMAL) if doubtful else 0.0):
+            roots, basis, row = roots[1:], basis[1:], row[1:]
         if (self.updates + 1) % _UPDATES_BETWEEN_REPAIRS == 0:
             # One Newton-Schulz step squares the drift from orthonormality.
             basis = basis - (basis.dot(basis.T) - np.eye(len(basis))).dot(basis) / 2
-        return FullHistory(self.eps, roots, basis, self.updates + 1)
+        return FullHistory(self.eps, roots, basis, self.updates + 1, (g, row))
+
+
+@entry
+def _coordinates(basis: InputTable, g: Input, length: float, noise: float, row: Array) -> None:
+    """basis @ g, with 0 for what is only rounding, which might swamp a weak direction."""
+    rank, size = basis.shape
+    dgemv(TRANSPOSED, size, rank, 1.0, basis, size, g, 1, 0.0, row, 1)
+    for i in range(rank):
+        if abs(row[i]) <= noise * length:
+            # It is real if it comes from small entries of g, and not from noise or cancellation.
+            total, terms = 0.0, 0.0
+            for j in range(size):
+                term = basis[i, j] * g[j] if abs(basis[i, j]) > noise else 0.0
+                total, terms = total + term, terms + abs(term)
+            row[i] = row[i] if abs(total) > noise * terms else 0.0
 
 
 def _check_room(rank: int, size: int) -> None:

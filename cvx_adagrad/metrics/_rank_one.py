@@ -3,51 +3,97 @@
 import math
 
 import numpy as np
+from scipy.linalg.lapack import dgejsv
 
-from .._arrays import EPS, Array, norm
+from .._arrays import EPS, Array
 from .._lapack import PLAIN, dgemm
 from .._loops import dot, largest
 from .._native import Input, InputTable, Table, entry, jit, jit_sum
+from ..errors import InputError
 
 _FAINT = EPS * EPS  # beside the largest value, the secular equation cannot place anything smaller
+_TIED = 8 * EPS  # values that differ by a smaller share count as equal
 _STEPS = 60
+_SEPARATE = 64  # sizes that are so many powers of two apart do not feel each other
+_WIDEST = 970  # powers of two that one Jacobi SVD can span
 
 
-def append_row(values: Array, row: Array, basis: Array) -> tuple[Array, Array]:
-    """Ascending singular values and right vectors of ``[diag(values); row] @ basis``."""
-    k = len(values)
-    new_values, new_basis = np.empty(k), np.empty(basis.shape)
-    if _solve_secular(values, row, basis, new_values, new_basis, np.empty((k + 3, k))):
-        return new_values, new_basis
-    live = abs(row) > _FAINT * norm(row)
-    if live.all():  # repeated values are rare, and left to a plain SVD
-        _, values, rotation = np.linalg.svd(np.vstack([row, np.diag(values)[::-1]]), False)
-        return values[::-1].copy(), rotation[::-1].dot(basis)
+def append_row(values: Array, row: Array, basis: Array) -> tuple[Array, Array, Array]:
+    """The SVD of ``[diag(values); row] @ basis``.
+
+    Returns the singular values, ascending; the right vectors; and the last row's coordinates in
+    them. Each value and coordinate is accurate beside its own singular value, however small.
+    """
+    if solved := _by_secular_equation(values, row, basis):
+        return solved
     # Deflation: a direction that the row does not touch is a singular vector already.
-    values, basis = values.copy(), basis.copy()
+    values, row, basis = values.copy(), row.copy(), basis.copy()
+    touched = (abs(row) > EPS * values).nonzero()[0]
+    live, tied = np.zeros(len(row), bool), np.diff(values[touched]) <= _TIED * values[touched[1:]]
+    live[touched] = True
+    for i, j in zip(touched[:-1][tied], touched[1:][tied], strict=True):
+        # Of two directions with equal values, a rotation leaves the row in only one.
+        pair = row[[i, j]] / max(abs(row[i]), abs(row[j]))
+        sine, cosine = pair / math.hypot(*pair)
+        basis[[i, j]] = np.array([[cosine, -sine], [sine, cosine]]).dot(basis[[i, j]])
+        row[i], row[j], live[i] = 0.0, math.hypot(row[i], row[j]), False
     if live.any():
-        values[live], basis[live] = append_row(values[live], row[live], basis[live])
+        part = values[live], row[live], basis[live]
+        values[live], basis[live], row[live] = _by_secular_equation(*part) or _by_jacobi(*part)
     order = values.argsort(kind="stable")
-    return values[order], basis[order]
+    return values[order], basis[order], row[order]
+
+
+def _by_secular_equation(
+    values: Array, row: Array, basis: Array
+) -> tuple[Array, Array, Array] | None:
+    k = len(values)
+    new = np.empty(k), np.empty(basis.shape), np.empty(k)
+    return new if _solve_secular(values, row, basis, *new, np.empty((k + 3, k))) else None
+
+
+def _by_jacobi(values: Array, row: Array, basis: Array) -> tuple[Array, Array, Array]:
+    """In O(k^3), for sizes too far apart to be squared (Drmac and Veselic, 2008)."""
+    # Far below the row, a singular value is in proportion to the next of `values` above it. So the
+    # wide gaps there can be narrowed by powers of two, which brings all sizes within range.
+    exponents, (_, sizes) = np.frexp(values)[1], np.frexp(row)
+    least, spread = sizes.min(), np.ptp(sizes)
+    gaps = np.diff(np.minimum(exponents, least), append=least) * (values > 0)
+    lifts = np.maximum(gaps - _SEPARATE - spread, 0)[::-1].cumsum()[::-1]
+    top = max(sizes.max(), exponents[-1] if values[-1] else least)
+    matrix = np.vstack([np.ldexp(row, -top), np.diag(np.ldexp(values, lifts - top))])
+    if (exponents + lifts)[values > 0].min(initial=least) < top - _WIDEST:
+        raise InputError(
+            "The gradients have too many sizes, over more than 290 orders of magnitude, for one "
+            "full metric. Use the diagonal metric."
+        )
+    # Pivot on both rows and columns, and neither drop nor perturb tiny numbers.
+    scaled, left, right, factors, _, failed = dgejsv(matrix, joba=2, jobr=0, jobt=0, jobp=0)
+    if failed:
+        raise InputError("The SVD of the gradients did not converge. Use the diagonal metric.")
+    with np.errstate(over="ignore", invalid="ignore"):  # the caller checks for overflow
+        values = np.ldexp(scaled[::-1] * (factors[0] / factors[1]), top - np.append(lifts[1:], 0))
+        return values, right.T[::-1].dot(basis), values * left[0, ::-1]
 
 
 @entry
 def _solve_secular(
-    values: Input, row: Input, basis: InputTable, new_values: Array, new_basis: Table, work: Table
-) -> bool:
+    values: Input, row: Input, basis: InputTable, new_values: Array, new_basis: Table,
+    new_row: Array, work: Table,
+) -> bool:  # fmt: skip
     """The eigenvalues of diag(values)^2 + row row' in O(k^2), unless it needs deflation first.
 
     Each root is found relative to its nearest pole, and the row is then recomputed from the roots,
     as in Gu and Eisenstat (1994). So squaring loses nothing, and the vectors are orthogonal.
     """
     (k, size), poles, masses, exact, vectors = basis.shape, work[0], work[1], work[2], work[3:]
-    scale, height, total = max(largest(values), largest(row)), largest(row), 0.0
+    scale, total = max(largest(values), largest(row)), 0.0
     for i in range(k):
         poles[i], masses[i], exact[i] = (values[i] / scale) ** 2, (row[i] / scale) ** 2, 1.0
         total += masses[i]
-        if not (abs(row[i]) > _FAINT * height > _FAINT * _FAINT * scale):
+        if not masses[i] > _FAINT * _FAINT:
             return False
-        if i and not poles[i] > poles[i - 1] * (1 + 8 * EPS) + _FAINT * _FAINT:
+        if i and not poles[i] > poles[i - 1] * (1 + _TIED) + _FAINT * _FAINT:
             return False
     for i in range(k):
         gaps = vectors[i]  # from the root to each pole
@@ -67,6 +113,7 @@ def _solve_secular(
             return False
         for j in range(k):
             vector[j] *= length
+        new_row[i] = -length * scale  # by the secular equation, row @ vector was -1
     dgemm(PLAIN, PLAIN, size, k, k, 1.0, basis, size, vectors, k, 0.0, new_basis, size)
     return True
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _limits
 from .._arrays import Array
-from .._lapack import LOWER, PLAIN, TRANSPOSED, dgemv, dsyrk
+from .._lapack import LOWER, PLAIN, dgemv, dsyrk
 from .._loops import copy, largest
 from .._native import Input, InputTable, Table, entry
 from ..errors import SizeLimitError
@@ -35,7 +35,7 @@ class Diagonal:
 
     @property
     def trace(self) -> float:
-        return float(self.weights.sum())
+        return _sum(self.weights)
 
     def apply(self, v: Array) -> Array:
         return self.weights * v
@@ -80,14 +80,21 @@ class Spectral:
 
     The spectrum is positive, ascending and at least `floor`. With r rows the metric takes O(d r)
     memory until `array` is called.
+
+    `known` is a vector with its coordinates in B. Multiplying by B would round them all alike, and
+    dividing by a spectrum that spans many orders would then leave only noise.
     """
 
-    __slots__ = ("_matrix", "basis", "floor", "largest", "singular", "smallest", "spectrum", "thin")
+    __slots__ = (
+        "_known", "_matrix", "basis", "floor", "largest", "singular", "smallest", "spectrum",
+        "thin",
+    )  # fmt: skip
 
     def __init__(
-        self, basis: Array, spectrum: Array, floor: float, matrix: Array | None = None
-    ) -> None:
-        self.basis = np.ascontiguousarray(basis)
+        self, basis: Array, spectrum: Array, floor: float, matrix: Array | None = None,
+        known: tuple[Array, Array] | None = None,
+    ) -> None:  # fmt: skip
+        self.basis, self._known = np.ascontiguousarray(basis), known
         self.spectrum, self.floor, self._matrix = spectrum, floor, matrix
         self.thin: bool = len(basis) < basis.shape[1]
         self.singular: bool = self.thin and floor == 0
@@ -98,7 +105,7 @@ class Spectral:
     @property
     def trace(self) -> float:
         rank, size = self.basis.shape
-        return float(self.spectrum.sum()) + self.floor * (size - rank)
+        return _sum(self.spectrum) + self.floor * (size - rank)
 
     def apply(self, v: Array) -> Array:
         if self._matrix is not None:
@@ -114,16 +121,16 @@ class Spectral:
 
         What lies outside the span is rounding noise, which a small floor would amplify.
         """
-        return (self.basis.dot(v) / self.spectrum).dot(self.basis)
+        return (self._coordinates(v) / self.spectrum).dot(self.basis)
 
     def descend(self, x: Array, eta: float, g: Array) -> Array | None:
         """x - eta pinv(H) g, or None if that overflows."""
-        y = np.empty(len(x))
-        return (
-            y
-            if _descend_in_basis(x, eta, g, self.basis, self.spectrum, y, np.empty(len(self.basis)))
-            else None
-        )
+        y, along, work = np.empty(len(x)), self._coordinates(g), np.empty(len(self.basis))
+        return y if _descend_in_basis(x, eta, along, self.basis, self.spectrum, y, work) else None
+
+    def _coordinates(self, v: Array) -> Array:
+        known = self._known
+        return known[1] if known and known[0] is v else self.basis.dot(v)
 
     def solve_anywhere(self, v: Array) -> Array:
         """pinv(H) v, for any v."""
@@ -141,7 +148,7 @@ class Spectral:
         return Spectral(self.basis, self.spectrum / scale, self.floor / scale, matrix)
 
     def squared(self) -> "Spectral":
-        return Spectral(self.basis, self.spectrum**2, self.floor**2)
+        return Spectral(self.basis, self.spectrum**2, self.floor**2, None, self._known)
 
     def array(self) -> Array:
         """H as a dense matrix."""
@@ -156,14 +163,13 @@ class Spectral:
 
 @entry
 def _descend_in_basis(
-    x: Input, eta: float, g: Input, basis: InputTable, spectrum: Input, y: Array, along: Array
+    x: Input, eta: float, along: Input, basis: InputTable, spectrum: Input, y: Array, step: Array
 ) -> bool:
     rank, size = basis.shape
-    dgemv(TRANSPOSED, size, rank, 1.0, basis, size, g, 1, 0.0, along, 1)
     for i in range(rank):
-        along[i] /= spectrum[i]
+        step[i] = along[i] / spectrum[i]
     copy(x, y)
-    dgemv(PLAIN, size, rank, -eta, basis, size, along, 1, 1.0, y, 1)
+    dgemv(PLAIN, size, rank, -eta, basis, size, step, 1, 1.0, y, 1)
     return largest(y) < math.inf
 
 
@@ -179,6 +185,11 @@ def _compose(basis: InputTable, spectrum: Input, floor: float, matrix: Table, ro
         matrix[i, i] += floor
         for j in range(i):
             matrix[i, j] = matrix[j, i]
+
+
+@np.errstate(over="ignore")
+def _sum(values: Array) -> float:
+    return float(values.sum())
 
 
 Metric: TypeAlias = Diagonal | Spectral
