@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg.blas import ddot
 from scipy.special import expit
 
-from .._arrays import Array, peak
+from .._arrays import Array, Matrix, peak
 from .._inputs import as_array, shape_of
 from .._labels import Coordinates, positions, reordered, row_labels
 from ..errors import InputError
@@ -112,6 +112,16 @@ class _Model(Loss):
         if diagonal:
             return (factor * factor).sum(axis=0)
         return as_array(factor.T @ factor, "the Hessian")
+
+    @property
+    def matrix(self) -> Matrix:
+        """For the package's own use: the rows a_t, flat."""
+        return self._rows.matrix
+
+    def derivatives(self, x: Array, shift: Array | float = 0.0) -> tuple[Array, Array]:
+        """For the package's own use: each link's slope and root curvature at <a_t, x> + shift."""
+        z = self._rows.matrix @ x + shift
+        return np.full(len(self), self._link(z, self._targets)[1]), self._root_curvature(z)
 
     def _fields(self) -> dict[str, str]:
         kind = "sparse" if self._sparse else "dense"
