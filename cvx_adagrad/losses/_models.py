@@ -118,10 +118,13 @@ class _Model(Loss):
         """For the package's own use: the rows a_t, flat."""
         return self._rows.matrix
 
-    def derivatives(self, x: Array, shift: Array | float = 0.0) -> tuple[Array, Array]:
-        """For the package's own use: each link's slope and root curvature at <a_t, x> + shift."""
-        z = self._rows.matrix @ x + shift
-        return np.full(len(self), self._link(z, self._targets)[1]), self._root_curvature(z)
+    def slopes(self, x: Array) -> Array:
+        """For the package's own use: those of the links."""
+        return np.full(len(self), self._link(self._rows.matrix @ x, self._targets)[1])
+
+    def root_curvatures(self, x: Array, shift: Array | float = 0.0) -> Array:
+        """For the package's own use: those of the links, with the scores moved by `shift`."""
+        return self._root_curvature(self._rows.matrix @ x + shift)
 
     def _fields(self) -> dict[str, str]:
         kind = "sparse" if self._sparse else "dense"

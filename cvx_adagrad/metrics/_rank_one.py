@@ -48,8 +48,11 @@ def _by_secular_equation(
     values: Array, row: Array, basis: Array
 ) -> tuple[Array, Array, Array] | None:
     k = len(values)
-    new = np.empty(k), np.empty(basis.shape), np.empty(k)
-    return new if _solve_secular(values, row, basis, *new, np.empty((k + 3, k))) else None
+    new_values, new_basis, new_row = np.empty(k), np.empty(basis.shape), np.empty(k)
+    solved = _solve_secular(
+        values, row, basis, new_values, new_basis, new_row, np.empty((k + 3, k))
+    )
+    return (new_values, new_basis, new_row) if solved else None
 
 
 def _by_jacobi(values: Array, row: Array, basis: Array) -> tuple[Array, Array, Array]:

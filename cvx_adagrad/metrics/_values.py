@@ -7,8 +7,8 @@ import numpy as np
 
 from .. import _limits
 from .._arrays import Array
-from .._lapack import LOWER, PLAIN, dgemv, dsyrk
-from .._loops import copy, largest
+from .._lapack import LOWER, PLAIN, dsyrk
+from .._loops import axpy, fill, largest
 from .._native import Input, InputTable, Table, entry
 from ..errors import SizeLimitError
 
@@ -125,8 +125,8 @@ class Spectral:
 
     def descend(self, x: Array, eta: float, g: Array) -> Array | None:
         """x - eta pinv(H) g, or None if that overflows."""
-        y, along, work = np.empty(len(x)), self._coordinates(g), np.empty(len(self.basis))
-        return y if _descend_in_basis(x, eta, along, self.basis, self.spectrum, y, work) else None
+        y, along = np.empty(len(x)), self._coordinates(g)
+        return y if _descend_in_basis(x, eta, along, self.basis, self.spectrum, y) else None
 
     def _coordinates(self, v: Array) -> Array:
         known = self._known
@@ -163,13 +163,12 @@ class Spectral:
 
 @entry
 def _descend_in_basis(
-    x: Input, eta: float, along: Input, basis: InputTable, spectrum: Input, y: Array, step: Array
+    x: Input, eta: float, along: Input, basis: InputTable, spectrum: Input, y: Array
 ) -> bool:
-    rank, size = basis.shape
-    for i in range(rank):
-        step[i] = along[i] / spectrum[i]
-    copy(x, y)
-    dgemv(PLAIN, size, rank, -eta, basis, size, step, 1, 1.0, y, 1)
+    fill(y, 0.0)
+    for i in range(len(basis)):
+        axpy(-eta * (along[i] / spectrum[i]), basis[i], y)
+    axpy(1.0, x, y)
     return largest(y) < math.inf
 
 

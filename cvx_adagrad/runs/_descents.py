@@ -1,64 +1,71 @@
-"""Methods that minimise a `Total`. Each yields certified points until it gives up."""
+"""Methods that minimise a `Total`. Each yields its steps until it gives up.
+
+Nothing rests on their accuracy: `_certificates.py` judges the points.
+"""
 
 from collections.abc import Iterator
 
+import cvxpy as cp
 import numpy as np
 
-from .._arrays import Array, peak
-from ..errors import ProjectionError
+from .._arrays import Array, norm, peak
+from ..errors import EmptySetError, ProjectionError, UnboundedSetError
+from ..losses import Squared
 from ..metrics import Diagonal, Metric, Spectral
-from ._total import Certified, Total
+from ..sets import ConvexSet
+from ._curvature import WELL_CONDITIONED, Curvature, curvature_at
+from ._total import ROUNDING, Step, Total
 
 DENSE_SIZE = 600  # variables; past it, a dense Hessian costs more than it saves
 _PROXIMAL_STEPS, _NEWTON_STEPS, _GRADIENT_STEPS = 40, 300, 20_000
+_TRUST = 1.8  # f may curve this much more than its model; up to 2, a step still descends
+_FIRST_DAMPING, _EASING, _MOST_DAMPING = 1e-3, 30.0, 1e30
+_SHORT = 1e-6  # beside the losses, a step of this squared length leaves the Hessian as it is
+_LEAST_RIDGE = 1e-290
+_RUNAWAY = 1e40  # beside the start, a point this large is on its way to infinity
+# The set has a point, and the step a minimiser, so these only say that a step was too hard.
+_FAILURES = (EmptySetError, ProjectionError, UnboundedSetError)
 
 
-def descend(total: Total, x: Array) -> Iterator[Certified]:
-    form = "linear" if total.f is None else total.f.form
-    if form != "linear" and len(x) > DENSE_SIZE:
-        return _accelerated(total, x)
-    return _newton(total, x, form)
-
-
-def _newton(total: Total, x: Array, form: str) -> Iterator[Certified]:
-    """Proximal Newton with Levenberg-Marquardt damping.
+def newton(total: Total, x: Array, weights: Array, least_damping: float) -> Iterator[Step]:
+    """Proximal Newton with Levenberg-Marquardt damping, in proportion to the squared weights.
 
     A "smooth" f has its Hessian estimated by BFGS. For a "linear" f, this is the proximal point
     method.
     """
+    form = "linear" if total.f is None else total.f.form
     hessian = None if total.f is None or form == "linear" else total.f.hessian(x, diagonal=False)
-    damping, reach, first = 1e-3, 1e12 * total.size, True
+    damping, reach, first = _FIRST_DAMPING, _RUNAWAY * max(peak(x), total.size), True
     for _ in range(_PROXIMAL_STEPS if hessian is None else _NEWTON_STEPS):
-        g = total.gradient(x)
+        g, length = total.gradient(x), total.length(x, weights)
         # Undamped, this ridge alone would make a step as long as a typical point.
-        usual = total.scale / total.size or peak(g) or 1.0
-        ridge = damping * max(peak(g) or usual, 1e-150 * usual) / total.size
-        H, curvature = _metric(hessian, ridge, len(x))
+        usual = peak(total.gradient_terms(x) / weights) or total.scale(x) / length or 1.0
+        slope = max(peak(g / weights) or usual, ROUNDING * usual)
         try:
-            new = total.step(x, H, trust=1.8)
-        except ProjectionError:  # a shorter step is better conditioned
-            new = None
-        if new is None:
+            step = total.step(x, _metric(hessian, damping * slope / length * weights**2), _TRUST)
+        except _FAILURES:  # a shorter step is better conditioned
+            step = None
+        if step is None or (not first and total.rises(x, step.x)):  # the start may be outside K
             damping *= 8
-            if damping > 1e15:
+            if damping > _MOST_DAMPING:
                 return
             continue
-        yield total.certify(x, H, new, curvature if form == "curved" else 0.0)
-        if peak(new) > reach:
+        yield step
+        if peak(new := step.x) > reach:
             return
         if total.f is not None and form == "curved":
-            hessian = total.f.hessian(new, diagonal=False)
+            if step.decrement > _SHORT * total.scale(new) and not isinstance(total.f, Squared):
+                hessian = total.f.hessian(new, diagonal=False)
         elif hessian is not None:
             hessian = _secant_update(hessian, new - x, total.gradient(new) - g, rescale=first)
-        x, damping, first = new, max(damping / 30, 1e-6), False
+        x, damping, first = new, max(damping / _EASING, least_damping), False
 
 
-def _metric(hessian: Array | None, ridge: float, size: int) -> tuple[Metric, float]:
-    """hessian + ridge I, and the Hessian's largest eigenvalue."""
+def _metric(hessian: Array | None, ridge: Array) -> Metric:
     if hessian is None:
-        return Diagonal(np.full(size, ridge)), 0.0
-    values, vectors = np.linalg.eigh(hessian)
-    return Spectral(vectors.T, np.maximum(values, 1e-15 * abs(values[-1])) + ridge, 0.0), values[-1]
+        return Diagonal(ridge)
+    values, vectors = np.linalg.eigh(hessian + np.diag(ridge))
+    return Spectral(vectors.T, np.maximum(values, max(1e-15 * values[-1], ridge.min())), 0.0)
 
 
 def _secant_update(B: Array, move: Array, change: Array, rescale: bool) -> Array:
@@ -73,22 +80,92 @@ def _secant_update(B: Array, move: Array, change: Array, rescale: bool) -> Array
     return rest * (seen / assumed if rescale else 1.0) + np.outer(change / seen, change)
 
 
-def _accelerated(total: Total, x: Array) -> Iterator[Certified]:
+def invariant_newton(total: Total, x: Array) -> Iterator[tuple[Step, Curvature]]:
+    """Proximal Newton for any units and ill-conditioned features, with the curvature at each point.
+
+    Each step ends with a short one in a diagonal metric, whose subgradient is accurate entry by
+    entry.
+    """
+    curvature, reach = curvature_at(total, x), _RUNAWAY * max(peak(x), total.size)
+    damping, growth, first = _FIRST_DAMPING, 8.0, True
+    for _ in range(_NEWTON_STEPS):
+        roots, weights = curvature.roots, curvature.weights
+        length = total.length(x, weights)
+        slope = peak(total.gradient(x) / weights) or total.scale(x) / length or 1.0
+        # The damping starts below the weakest curvature, unless there is next to none.
+        weakest = roots[roots > 0].min() ** 2 if roots.any() else 0.0
+        ridge = damping * (weakest + slope / length * (1e-6 if weakest else 1.0))
+        if not ridge > _LEAST_RIDGE:  # the loss has underflowed
+            return
+        damped = curvature._replace(roots=np.sqrt(roots**2 + ridge))
+        try:
+            step = _polished_step(total, x, damped, max(peak(damped.roots) ** 2, slope / length))
+        except _FAILURES:
+            step = None
+        if step is None or (not first and total.rises(x, step.x)):
+            damping, growth = damping * growth, 2 * growth
+            if damping > _MOST_DAMPING:
+                return
+            continue
+        x, damping, growth, first = step.x, max(damping / _EASING, 1 / _MOST_DAMPING), 8.0, False
+        curvature = curvature_at(total, x, curvature)
+        yield step, curvature
+        if peak(x) > reach:
+            return
+
+
+def _polished_step(total: Total, x: Array, H: Curvature, stiffness: float) -> Step | None:
+    new = _model_minimiser(total, x, H)
+    decrement = H.squared_length(new - x)
+    if not total.bends_within(x, new, _TRUST * decrement):
+        return None
+    step = total.step(new, Diagonal(stiffness * H.weights**2), _TRUST)
+    return step and step._replace(decrement=decrement + step.decrement)
+
+
+def _model_minimiser(total: Total, x: Array, H: Curvature) -> Array:
+    """The proximal step in a definite metric, up to rounding that may leave it outside K."""
+    K, weights, slope = total.K, H.weights, H.coordinates(total.gradient(x))
+    # A slope that is only rounding would carry x far along a flat direction.
+    slope[abs(slope) <= ROUNDING * norm(total.gradient_terms(x) / weights)] = 0.0
+    y = x - H.move(slope / H.roots**2)
+    if not total.penalty:
+        nearest = total.project(y, Diagonal(weights**2))
+        if peak(weights * (nearest - y)) <= ROUNDING * peak(weights * nearest):
+            return nearest
+    R = H.roots[:, None] * H.basis * weights
+    _, roots, basis = np.linalg.svd(R)
+    if roots[-1] * WELL_CONDITIONED**0.5 > roots[0]:
+        return total.project(y, Spectral(basis[::-1], roots[::-1] ** 2, 0.0))
+    # A projection loses cond(H) roundings, and in the coordinates u = R (x' - x) the metric is I.
+    u, R = cp.Variable(len(x)), R / roots[0]
+    image = ConvexSet(u, [*K.constraints, u == R @ cp.vec(K.variable, order="C") - R @ x])
+    metric = Diagonal(np.full(len(x), roots[0] ** 2))
+    end = image.projector(total.r).project(-slope / H.roots / roots[0], metric, total.penalty)
+    return x + H.move(end * roots[0] / H.roots)
+
+
+def accelerated(total: Total, x: Array) -> Iterator[Step]:
     """Accelerated proximal gradient in a diagonal metric, restarted when it turns uphill."""
     assert total.f is not None
-    weights = total.f.hessian(x, diagonal=True)
-    weights = np.maximum(weights, 1e-6 * peak(weights)) if weights.any() else np.ones(len(x))
+    squares = total.weights**2
+    shares = total.f.hessian(x, diagonal=True) / squares
+    weights = squares * (np.maximum(shares, 1e-6 * peak(shares)) if shares.any() else 1.0)
+    if total.f.form != "curved" or not shares.any():  # known only up to a factor
+        slope = peak(total.gradient_terms(x) / np.sqrt(weights)) or 1.0
+        weights *= slope / total.length(x, np.sqrt(weights))
     ahead, streak, stiffness = x, 0, 1.0
     for k in range(_GRADIENT_STEPS):
         H = Diagonal(stiffness * weights)
-        new = total.step(ahead, H, trust=1.0)
-        if new is None:
+        step = total.step(ahead, H, trust=1.0)
+        if step is None:
             stiffness *= 2
             if stiffness > 1e12:  # a kink
                 return
             continue
         if k % 10 == 0:
-            yield total.certify(ahead, H, new, 0.0)
+            yield step
+        new = step.x
         streak = 0 if H.apply(ahead - new) @ (new - x) > 0 else streak + 1
         x, ahead = new, new + streak / (streak + 3) * (new - x)
         if not total.admits(ahead):

@@ -1,45 +1,60 @@
-"""The total loss of a run as a function of one fixed point, and a certificate for its minimum.
+"""The total loss of a run as a function of one fixed point.
 
 The total is f + r: a smooth part f, and a CVXPY expression r that holds the regulariser and any
 loss with kinks. The methods that minimise it take exact proximal steps onto K, in some metric H::
 
-    new = argmin over K of <grad f(x), u> + |u - x|_H^2 / 2 + r(u)
+    new = argmin over K of |u - y|_H^2 / 2 + r(u),  with y = x - inv(H) grad f(x)
 
-So s = -grad f(x) - H (new - x) is a subgradient of r on K, and v = grad f(new) + s is one of the
-total. By convexity, no point of K is better than `new` by more than <v, new> + support(-v).
+So H (y - new) is a subgradient of r on K at `new`.
 """
 
 import contextlib
 import math
 from collections.abc import Callable
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cached_property, lru_cache
+from typing import NamedTuple, TypeVar
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 
-from .._arrays import EPS, Array, norm, peak
-from ..errors import InputError, ProjectionError
+from .._arrays import EPS, Array, Matrix, peak
+from ..errors import InputError
 from ..losses import Loss
+from ..losses._models import _Model
 from ..losses._regularizer import Regularizer
 from ..losses._tape import Tape
-from ..metrics import Metric
+from ..metrics import Diagonal, Metric
 from ..sets import ConvexSet
 
+ROUNDING = 16 * EPS  # of a sum, beside its terms
+SLACK = 300  # so many such roundings may come from a projection
+_DRIFT = 100.0  # the gradient's terms are measured again when the losses change by this factor
+_CHUNK = 2**15  # entries of a temporary array that stays in the cache
 
-class Certified(NamedTuple):
-    """A point of K, and how much better another could be."""
+T = TypeVar("T")
+
+
+class Step(NamedTuple):
+    """The end of a proximal step."""
 
     x: Array
-    gap: float
-    rounding: float  # how large the gap may be by rounding alone
+    subgradient: Array  # of r on K
+    metric: Metric
+    decrement: float  # the squared length of the step, in its metric
 
 
 class Total:
-    """f + r on K.
+    """f + r on K. Given `conic`, an expression nowhere above the loss, r holds it and f is 0.
 
-    With `conic`, an expression that is nowhere above the loss, r holds that and f is 0.
-    `size` is that of a typical point, and `scale` the sum of the losses' magnitudes.
+    Attributes
+    ----------
+    weights : ndarray
+        Positive, and inverse to the units of the coordinates as far as the loss shows them.
+    unit : float
+        The size of the total at the start.
+    size : float
+        The size of a typical point, for use where a point is too near 0 to show it.
     """
 
     def __init__(
@@ -51,23 +66,66 @@ class Total:
         start: Array,
         size: float,
     ) -> None:
-        self._K, self._regularizer, self._conic = K, regularizer, conic
+        self.K, self.loss, self.regularizer, self._conic = K, loss, regularizer, conic
         self.f = loss if conic is None else None
         self._values, self._gradient = _remembering(loss.values), _remembering(loss.gradient)
+        self._sums = _remembering(self._add_up)
         terms = [] if conic is None else [conic / len(loss)]
         terms += [] if regularizer is None else [regularizer.expression(K.variable)]
-        self._projector = K.projector(sum(terms) if terms else None)
-        self._penalty = float(len(loss)) if terms else 0.0
-        self.size, self.scale = size, 0.0
-        self._measure(start)
+        self.r = sum(terms) if terms else None  # of one round, so it counts `penalty` times
+        self.penalty = float(len(loss)) if terms else 0.0
+        self._projector, self.size = K.projector(self.r), size
+        self.unit = self.scale(start) or 1.0
+        self._terms, self._measured_at = np.zeros(len(start)), math.nan
+        self.weights = positive(
+            column_norms(loss.matrix) if isinstance(loss, _Model) else self.gradient_terms(start)
+        )
 
     def values(self, x: Array) -> Array:
         """Each round's loss, with the regulariser."""
-        return self._values(x) + (0.0 if self._regularizer is None else self._regularizer(x))
+        return self._values(x) + (0.0 if self.regularizer is None else self.regularizer(x))
+
+    def value(self, x: Array) -> float:
+        """The total, which is not finite outside its domain."""
+        return self._sums(x)[0]
 
     def gradient(self, x: Array) -> Array:
         """That of f."""
         return np.zeros(len(x)) if self.f is None else self._gradient(x)
+
+    def scale(self, x: Array) -> float:
+        """The sum of the losses' magnitudes."""
+        return self._sums(x)[1]
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _add_up(self, x: Array) -> tuple[float, float]:
+        values = self.values(x)
+        value = float(values.sum())
+        return value, float(
+            abs(values if math.isfinite(value) else values[np.isfinite(values)]).sum()
+        )
+
+    def gradient_terms(self, x: Array) -> Array:
+        """Roughly, the sum of the magnitudes of the losses' gradients."""
+        scale, loss = self.scale(x), self.loss
+        if not self._measured_at / _DRIFT <= scale <= self._measured_at * _DRIFT:
+            self._measured_at = scale
+            if isinstance(loss, _Model):
+                with np.errstate(all="ignore"):
+                    terms = _absolute_product(loss.slopes(x), loss.matrix)
+                self._terms = np.where(np.isfinite(terms), terms, 0.0)
+            else:
+                with contextlib.suppress(InputError):  # outside the domain
+                    self._terms = np.sqrt(len(loss) * loss.hessian(x, diagonal=True))
+        return self._terms
+
+    def rounding(self, x: Array) -> float:
+        """How much the total may change by the rounding of x and of the arithmetic."""
+        return ROUNDING * (self.scale(x) + float(self.gradient_terms(x) @ abs(x)))
+
+    def length(self, x: Array, weights: Array) -> float:
+        """That of a typical point such as x, when it is multiplied by the weights."""
+        return max(peak(weights * x), float(weights.min()) * self.size)
 
     def admits(self, x: Array) -> bool:
         """Whether f has a value and a gradient at x."""
@@ -76,48 +134,77 @@ class Total:
             return bool(defined and np.isfinite(self.gradient(x)).all())
         return False
 
-    def step(self, x: Array, H: Metric, trust: float) -> Array | None:
+    def step(self, x: Array, H: Metric, trust: float) -> Step | None:
         """The proximal step; or None if f curves more on the way than `trust` times H does."""
         g = self.gradient(x)
-        new = self._projector.project(x - H.solve(g), H, self._penalty)
-        if self.f is None:
-            return new
-        move, before, after = new - x, self._values(x), self._values(new)
-        if not np.isfinite(after).all():
+        y = x - H.solve(g)
+        new = self.project(y, H)
+        decrement = float((new - x) @ H.apply(new - x))
+        if not self.bends_within(x, new, trust * decrement):
             return None
-        rounding = 16 * EPS * (abs(before).sum() + abs(g) @ abs(x))
-        rise = g @ move + trust * (move @ H.apply(move)) / 2 + rounding
-        return new if (after - before).sum() <= rise and self.admits(new) else None
+        # With weights, the first form is exactly 0 in an entry that nothing holds.
+        subgradient = H.apply(y - new) if isinstance(H, Diagonal) else -g - H.apply(new - x)
+        return Step(new, subgradient, H, decrement)
 
-    def certify(self, x: Array, H: Metric, new: Array, curvature: float) -> Certified:
-        """For a step from x to `new`. `curvature` is the largest of f."""
-        self._measure(new)
-        slope, bounded = self.gradient(new), self._K.is_bounded()
-        rounding = 4 * EPS * (curvature * peak(new) + peak(slope)) * self.size * len(x)
-        # Without r, the gradient alone gives a certificate, which does not rest on the projection.
-        if self._penalty or not bounded:
-            slope = slope - self.gradient(x) - H.apply(new - x)
-        gap = math.inf
-        if bounded:
-            with contextlib.suppress(ProjectionError):
-                gap = max(float(slope @ new) + self._K.geometry.support(-slope), 0.0)
-        elif peak(new - x) <= 1e-6 * self.size:  # on separable data, steps stay long as slopes fade
-            gap = norm(slope) * max(norm(new), self.size)
-        return Certified(new, gap, rounding)
+    def project(self, y: Array, H: Metric) -> Array:
+        """The minimiser over K of |u - y|_H^2 / 2 + r(u)."""
+        return self._projector.project(y, H, self.penalty)
+
+    def bends_within(self, x: Array, new: Array, curvature: float) -> bool:
+        """Whether f is defined at `new`, and at most curvature / 2 above its tangent at x."""
+        if self.f is None:
+            return True
+        before, after = self._values(x), self._values(new)
+        if not np.isfinite(after).all():
+            return False
+        rise = self.gradient(x) @ (new - x) + curvature / 2 + self.rounding(x)
+        return bool((after - before).sum() <= rise) and self.admits(new)
+
+    def rises(self, x: Array, new: Array) -> bool:
+        """Whether the total is plainly higher at `new`, as it is not after an exact step."""
+        return self.value(new) - self.value(x) > SLACK * self.rounding(x)
 
     def understatement(self, x: Array) -> float:
-        """How far f + r is below the total at x, which adds to the gap. NaN if undefined."""
+        """How far f + r is below the total at x, which adds to the gap. Infinite if undefined."""
+        if not math.isfinite(self.value(x)):
+            return math.inf
         if self._conic is None:
-            return 0.0 if np.isfinite(self.values(x)).all() else math.nan
-        return abs(math.fsum(self._values(x)) - Tape(self._conic).value(x))
+            return 0.0
+        return abs(float(self._values(x).sum()) - self._conic_tape.value(x))
 
-    def _measure(self, x: Array) -> None:
-        magnitudes = abs(self.values(x))
-        self.size = max(self.size, peak(x))
-        self.scale = max(self.scale, float(magnitudes[np.isfinite(magnitudes)].sum()))
+    def r_value(self, x: Array) -> float:
+        """r(x), over all the rounds."""
+        conic = 0.0 if self._conic is None else self._conic_tape.value(x)
+        return conic + (0.0 if self.regularizer is None else self.penalty * self.regularizer(x))
+
+    @cached_property
+    def _conic_tape(self) -> Tape:
+        assert self._conic is not None
+        return Tape(self._conic)
 
 
-def _remembering(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+def column_norms(matrix: Matrix) -> Array:
+    if sp.issparse(matrix):
+        return np.sqrt((matrix * matrix).sum(axis=0))
+    return np.sqrt(np.einsum("tj,tj->j", matrix, matrix))
+
+
+def _absolute_product(v: Array, matrix: Matrix) -> Array:
+    """|v| @ |matrix|."""
+    if sp.issparse(matrix):
+        return abs(v) @ abs(matrix)
+    rows = _CHUNK // matrix.shape[1] + 1
+    parts = (abs(v[t : t + rows]) @ abs(matrix[t : t + rows]) for t in range(0, len(v), rows))
+    return sum(parts, np.zeros(matrix.shape[1]))
+
+
+def positive(weights: Array) -> Array:
+    """The weights, with the least of the others in the place of each 0."""
+    known = weights > 0
+    return np.where(known, weights, weights[known].min() if known.any() else 1.0)
+
+
+def _remembering(function: Callable[[Array], T]) -> Callable[[Array], T]:
     """A call is a pass over all the rounds, and a step looks at each of its ends several times."""
     cached = lru_cache(maxsize=3)(lambda data: function(np.frombuffer(data)))
     return lambda x: cached(x.tobytes())

@@ -1,0 +1,143 @@
+"""Bounds on how much better than a given point another can be, and proofs that none is best.
+
+At the end x of a proximal step, v = grad f(x) + (the step's subgradient) is a subgradient of the
+total on K. A bound that cannot be had is infinite.
+"""
+
+import contextlib
+import math
+from functools import lru_cache
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import lsmr
+
+from .._arrays import Array, norm, peak
+from ..errors import EmptySetError, ProjectionError
+from ..losses import Hinge, Logistic, LogWealth, Squared
+from ..losses._models import _Model
+from ..sets import ConvexSet
+from ._curvature import Curvature
+from ._total import ROUNDING, Step, Total, column_norms, positive
+
+_FLAT = 1e-13  # a slope below this share of its terms is their rounding
+_SOLVER_STEPS = 2000
+
+
+class Certificates:
+    """For one total. Its gaps are those of f + r, and leave out rounding."""
+
+    def __init__(self, total: Total) -> None:
+        self._total = total
+        self._least = lru_cache(maxsize=1)(lambda data: self._least_value(np.frombuffer(data)))
+
+    def by_sign(self, x: Array) -> float:
+        """Some losses are never negative."""
+        total = self._total
+        if total.regularizer is None and isinstance(total.loss, Squared | Logistic | Hinge):
+            return total.scale(x)
+        return math.inf
+
+    def by_tangent(self, x: Array) -> float:
+        """f is nowhere below its tangent at x. This does not rest on the step that led to x."""
+        total = self._total
+        g = total.gradient(x)
+        value = float(g @ x)
+        if total.r is not None:
+            value += total.r_value(x)
+        # A least value above that at x is itself in error by so much.
+        gap = abs(value - self._least(g.tobytes()))
+        return math.inf if math.isnan(gap) else gap
+
+    def by_subgradient(self, step: Step) -> float:
+        """No point is better by more than <v, x> + support(-v)."""
+        v = self._total.gradient(step.x) + step.subgradient
+        return abs(float(v @ step.x) + _support(self._total.K, -v))
+
+    def by_curvature(self, step: Step, curvature: Curvature | None) -> float:
+        """Twice Newton's decrement v' pinv(Hessian) v, which no loose limit enters.
+
+        It holds if v has only rounding along flat directions, and f keeps half of its curvature
+        out to twice Newton's step. Without a dense `curvature`, it is found iteratively.
+        """
+        total, x = self._total, step.x
+        f, v = total.f, total.gradient(x) + step.subgradient
+        if curvature is None:
+            weights, probe = total.weights, 0.0
+            decrement, flat, changes = _iteratively(total, x, v)
+        else:
+            weights, probe, curved = curvature.weights, curvature.probe, curvature.roots > 0
+            slopes, roots = curvature.coordinates(v), np.where(curved, curvature.roots, np.inf)
+            decrement, flat = norm(slopes / roots) ** 2, norm(slopes[~curved])
+            move = curvature.move(slopes / roots**2)
+            changes = f.matrix @ move if isinstance(f, _Model) else move
+        terms = _FLAT * (total.gradient_terms(x) + abs(step.subgradient))
+        if not flat <= norm((terms + ROUNDING * step.metric.apply(abs(x))) / weights):
+            return math.inf
+        if isinstance(f, _Model):
+            with np.errstate(all="ignore"):
+                least = np.minimum(f.root_curvatures(x), f.root_curvatures(x, -2 * changes))
+            assumed = f.root_curvatures(curvature.at if curvature else x)
+            if not (math.sqrt(2) * least >= assumed).all():
+                return math.inf
+        # Differences show nothing of the shape of f within their own length.
+        unseen = math.sqrt(decrement) * math.sqrt(probe * len(x))
+        return 2 * decrement + unseen + flat * norm(weights * x)
+
+    def has_falling_ray(self, x: Array) -> bool:
+        """Whether the total falls for ever along some ray of K. x is in its domain and in K."""
+        total = self._total
+        K, loss = total.K, total.loss
+        if not isinstance(loss, Logistic | LogWealth):
+            if total.f is None:
+                # The minorant of a hinge may fall where the hinge does not.
+                may_fall = (
+                    total.r is not None and not isinstance(loss, Hinge) and not total.r.is_nonneg()
+                )
+            else:
+                may_fall = loss.form == "linear"
+            return may_fall and self._least(total.gradient(x).tobytes()) == -math.inf
+        # Each loss falls as its margin grows. Look for a ray on which some grow and none shrinks.
+        signs = -np.sign(loss.slopes(x * isinstance(loss, LogWealth)))
+        margins = loss.matrix * (signs / positive(column_norms(loss.matrix.T)))[:, None]
+        room = abs(margins) @ abs(x) + abs(margins) @ (
+            total.length(x, total.weights) / total.weights
+        )
+        kept = [margins @ cp.vec(K.variable, order="C") >= margins @ x - room]
+        if total.r is not None and total.regularizer is not None:
+            kept.append(total.r <= total.regularizer(x) + total.scale(x) / total.penalty)
+        with contextlib.suppress(EmptySetError):
+            rising = ConvexSet(K.variable, [*K.constraints, *kept])
+            return _support(rising, margins.sum(axis=0), math.nan) == math.inf
+        return False
+
+    def _least_value(self, g: Array) -> float:
+        """The least of <g, u> + r(u) over K, or NaN if it cannot be verified."""
+        total, K = self._total, self._total.K
+        if total.r is None:
+            return -_support(K, -g, math.nan)
+        level = cp.Variable()
+        tangent = g @ cp.vec(K.variable, order="C") + total.penalty * total.r
+        with contextlib.suppress(EmptySetError):
+            epigraph = ConvexSet(level, [*K.constraints, tangent / total.unit <= level])
+            return -total.unit * _support(epigraph, -np.ones(1), math.nan)
+        return math.nan
+
+
+def _support(K: ConvexSet, direction: Array, unknown: float = math.inf) -> float:
+    with contextlib.suppress(EmptySetError, ProjectionError):
+        return K.geometry.support(direction)
+    return unknown
+
+
+def _iteratively(total: Total, x: Array, v: Array) -> tuple[float, float, Array]:
+    """The decrement, the length of the rest of v, and how Newton's step changes the scores."""
+    f, weights = total.f, total.weights
+    if not isinstance(f, _Model):
+        return 0.0, norm(v / weights), v
+    roots, unit = f.root_curvatures(x), peak(v / weights) or 1.0
+    factor = (f.matrix * roots[:, None]) @ sp.diags_array(1 / weights)
+    # With the Hessian F'F, the shortest w with F'w = v is F times Newton's step.
+    w = unit * lsmr(factor.T, v / weights / unit, 0, 1e-14, 1e-14, 0, _SOLVER_STEPS)[0]
+    return norm(w) ** 2, norm(v / weights - w @ factor), w / np.where(roots > 0, roots, np.inf)
