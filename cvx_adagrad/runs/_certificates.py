@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import lsmr
 
-from .._arrays import Array, norm, peak
+from .._arrays import EPS, Array, norm, peak
 from ..errors import EmptySetError, ProjectionError
 from ..losses import Hinge, Logistic, LogWealth, Squared
 from ..losses._models import _Model
@@ -22,6 +22,7 @@ from ._curvature import Curvature
 from ._total import ROUNDING, Step, Total, column_norms, positive
 
 _FLAT = 1e-13  # a slope below this share of its terms is their rounding
+_RESOLUTION = 1e-12  # the share of the slopes that a step has to notice
 _SOLVER_STEPS = 2000
 
 
@@ -49,6 +50,13 @@ class Certificates:
         # A least value above that at x is itself in error by so much.
         gap = abs(value - self._least(g.tobytes()))
         return math.inf if math.isnan(gap) else gap
+
+    def resolves(self, step: Step) -> bool:
+        """Whether the metric was soft enough for a small slope to move x by more than rounding."""
+        total, x, weights = self._total, step.x, self._total.weights
+        slopes = peak((total.gradient_terms(x) + abs(step.subgradient)) / weights)
+        usual = max(slopes, total.scale(x) / total.length(x, weights))
+        return EPS * peak(step.metric.apply(abs(x)) / weights) <= _RESOLUTION * usual
 
     def by_subgradient(self, step: Step) -> float:
         """No point is better by more than <v, x> + support(-v)."""
@@ -84,6 +92,17 @@ class Certificates:
         # Differences show nothing of the shape of f within their own length.
         unseen = math.sqrt(decrement) * math.sqrt(probe * len(x))
         return 2 * decrement + unseen + flat * norm(weights * x)
+
+    def by_estimate(self, step: Step, curvature: Curvature | None) -> float:
+        """`by_curvature` with Newton's own normal s, whose rounding the Hessian does not magnify.
+
+        Any s will do without r, at the price of support(s) - <s, x>.
+        """
+        if step.estimate is None:
+            return math.inf
+        s = np.where(step.subgradient != 0, step.estimate, 0.0)  # keeps loose limits out
+        price = abs(_support(self._total.K, s) - float(s @ step.x))
+        return price + self.by_curvature(step._replace(subgradient=s), curvature)
 
     def has_falling_ray(self, x: Array) -> bool:
         """Whether the total falls for ever along some ray of K. x is in its domain and in K."""

@@ -5,6 +5,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import qr
 
 from .._arrays import Array, Matrix, densified, norm, peak
 from ..errors import InputError
@@ -31,6 +32,11 @@ class Curvature(NamedTuple):
     weights: Array
     at: Array
     probe: float = 0.0
+
+    @property
+    def weakest(self) -> float:
+        """The least squared root that is not 0, or 0 if there is none."""
+        return float(self.roots[self.roots > 0].min()) ** 2 if self.roots.any() else 0.0
 
     def coordinates(self, slope: Array) -> Array:
         return self.basis @ (slope / self.weights)
@@ -66,7 +72,7 @@ def _decomposed(factor: Matrix, weights: Array) -> tuple[Array, Array]:
     triangle = np.zeros((len(weights), len(weights)))
     for first in range(0, factor.shape[0], _CHUNK):
         rows = densified(factor[first : first + _CHUNK]) / weights
-        triangle = np.linalg.qr(np.vstack([rows, triangle]), mode="r")
+        triangle = qr(np.vstack([rows, triangle]), mode="r")[0][: len(weights)]
     _, roots, basis = np.linalg.svd(triangle)
     roots[roots <= ROUNDING * math.sqrt(len(roots)) * roots[0]] = 0.0
     return roots, basis

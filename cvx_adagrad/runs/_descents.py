@@ -35,6 +35,8 @@ def newton(total: Total, x: Array, weights: Array, least_damping: float) -> Iter
     """
     form = "linear" if total.f is None else total.f.form
     hessian = None if total.f is None or form == "linear" else total.f.hessian(x, diagonal=False)
+    if hessian is not None and form == "smooth":
+        hessian *= _guess_factor(total, x)
     damping, reach, first = _FIRST_DAMPING, _RUNAWAY * max(peak(x), total.size), True
     for _ in range(_PROXIMAL_STEPS if hessian is None else _NEWTON_STEPS):
         g, length = total.gradient(x), total.length(x, weights)
@@ -59,6 +61,12 @@ def newton(total: Total, x: Array, weights: Array, least_damping: float) -> Iter
         elif hessian is not None:
             hessian = _secant_update(hessian, new - x, total.gradient(new) - g, rescale=first)
         x, damping, first = new, max(damping / _EASING, least_damping), False
+
+
+def _guess_factor(total: Total, x: Array) -> float:
+    """What turns a sum of g g' into a Hessian: for a squared loss, about one over its value."""
+    least = ROUNDING * float(total.gradient_terms(x) @ (abs(x) + total.size))
+    return len(total.loss) / (max(total.scale(x), least) or 1.0)
 
 
 def _metric(hessian: Array | None, ridge: Array) -> Metric:
@@ -93,13 +101,12 @@ def invariant_newton(total: Total, x: Array) -> Iterator[tuple[Step, Curvature]]
         length = total.length(x, weights)
         slope = peak(total.gradient(x) / weights) or total.scale(x) / length or 1.0
         # The damping starts below the weakest curvature, unless there is next to none.
-        weakest = roots[roots > 0].min() ** 2 if roots.any() else 0.0
+        weakest = curvature.weakest
         ridge = damping * (weakest + slope / length * (1e-6 if weakest else 1.0))
         if not ridge > _LEAST_RIDGE:  # the loss has underflowed
             return
-        damped = curvature._replace(roots=np.sqrt(roots**2 + ridge))
         try:
-            step = _polished_step(total, x, damped, max(peak(damped.roots) ** 2, slope / length))
+            step = _polished_step(total, x, curvature, ridge, max(peak(roots) ** 2, slope / length))
         except _FAILURES:
             step = None
         if step is None or (not first and total.rises(x, step.x)):
@@ -114,20 +121,27 @@ def invariant_newton(total: Total, x: Array) -> Iterator[tuple[Step, Curvature]]
             return
 
 
-def _polished_step(total: Total, x: Array, H: Curvature, stiffness: float) -> Step | None:
-    new = _model_minimiser(total, x, H)
+def _polished_step(
+    total: Total, x: Array, curvature: Curvature, ridge: float, stiffness: float
+) -> Step | None:
+    H, weights = curvature._replace(roots=np.sqrt(curvature.roots**2 + ridge)), curvature.weights
+    slope = H.coordinates(total.gradient(x))
+    # A slope that is only rounding would carry x far along a flat direction.
+    slope[abs(slope) <= ROUNDING * norm(total.gradient_terms(x) / weights)] = 0.0
+    new = _model_minimiser(total, x, slope, H)
     decrement = H.squared_length(new - x)
     if not total.bends_within(x, new, _TRUST * decrement):
         return None
-    step = total.step(new, Diagonal(stiffness * H.weights**2), _TRUST)
-    return step and step._replace(decrement=decrement + step.decrement)
+    if not (step := total.step(new, Diagonal(stiffness * weights**2), _TRUST)):
+        return None
+    force = slope + H.roots**2 * (H.basis @ (weights * (new - x)))
+    estimate = -weights * (force @ H.basis)
+    return step._replace(decrement=decrement + step.decrement, estimate=estimate)
 
 
-def _model_minimiser(total: Total, x: Array, H: Curvature) -> Array:
+def _model_minimiser(total: Total, x: Array, slope: Array, H: Curvature) -> Array:
     """The proximal step in a definite metric, up to rounding that may leave it outside K."""
-    K, weights, slope = total.K, H.weights, H.coordinates(total.gradient(x))
-    # A slope that is only rounding would carry x far along a flat direction.
-    slope[abs(slope) <= ROUNDING * norm(total.gradient_terms(x) / weights)] = 0.0
+    weights = H.weights
     y = x - H.move(slope / H.roots**2)
     if not total.penalty:
         nearest = total.project(y, Diagonal(weights**2))
@@ -138,11 +152,19 @@ def _model_minimiser(total: Total, x: Array, H: Curvature) -> Array:
     if roots[-1] * WELL_CONDITIONED**0.5 > roots[0]:
         return total.project(y, Spectral(basis[::-1], roots[::-1] ** 2, 0.0))
     # A projection loses cond(H) roundings, and in the coordinates u = R (x' - x) the metric is I.
-    u, R = cp.Variable(len(x)), R / roots[0]
-    image = ConvexSet(u, [*K.constraints, u == R @ cp.vec(K.variable, order="C") - R @ x])
-    metric = Diagonal(np.full(len(x), roots[0] ** 2))
-    end = image.projector(total.r).project(-slope / H.roots / roots[0], metric, total.penalty)
-    return x + H.move(end * roots[0] / H.roots)
+    R, target = R / roots[0], -slope / H.roots / roots[0]
+    try:
+        move = _project_image(total, R, R @ x, target, roots[0] ** 2)
+    except _FAILURES:  # a move too short beside x to be told from rounding
+        move = _project_image(total, R, np.zeros(len(x)), R @ x + target, roots[0] ** 2) - R @ x
+    return x + H.move(move * roots[0] / H.roots)
+
+
+def _project_image(total: Total, R: Array, offset: Array, y: Array, weight: float) -> Array:
+    """The proximal step on R K - offset, in a multiple of the Euclidean metric."""
+    u, K = cp.Variable(len(y)), total.K
+    image = ConvexSet(u, [*K.constraints, u == R @ cp.vec(K.variable, order="C") - offset])
+    return image.projector(total.r).project(y, Diagonal(np.full(len(y), weight)), total.penalty)
 
 
 def accelerated(total: Total, x: Array) -> Iterator[Step]:
@@ -152,8 +174,7 @@ def accelerated(total: Total, x: Array) -> Iterator[Step]:
     shares = total.f.hessian(x, diagonal=True) / squares
     weights = squares * (np.maximum(shares, 1e-6 * peak(shares)) if shares.any() else 1.0)
     if total.f.form != "curved" or not shares.any():  # known only up to a factor
-        slope = peak(total.gradient_terms(x) / np.sqrt(weights)) or 1.0
-        weights *= slope / total.length(x, np.sqrt(weights))
+        weights *= _guess_factor(total, x)
     ahead, streak, stiffness = x, 0, 1.0
     for k in range(_GRADIENT_STEPS):
         H = Diagonal(stiffness * weights)

@@ -47,26 +47,33 @@ def best_fixed_point(
     K: ConvexSet, loss: Loss, regularizer: Regularizer | None, start: Array, size: float
 ) -> Hindsight:
     """Minimise the total over K from a flat `start`. `size` is that of a typical point."""
-    size, origin = min(size, K.geometry.least_length), K.geometry.nearest_origin
+    size, origin = min(size, K.geometry.least_length), start
+    with contextlib.suppress(ProjectionError):
+        origin = K.geometry.nearest_origin
     magnitude = partial(_magnitude, loss, regularizer)
     far = peak(start) > _FAR_WORSE * peak(origin)
     if far and 0 < _FAR_WORSE * magnitude(origin) < magnitude(start) < math.inf:
         start = origin
-    searches = []
+    searches: list[_Search] = []
     for total, near in _totals(K, loss, regularizer, start, size):
         if total.admits(near):
-            searches.append(search := _Search(total, near))
+            searches.append(search := _Search(total, searches[-1].x if searches else near))
             search.run()
             if search.gap <= search.tolerance:
                 return search.result()
     for search in sorted(searches, key=lambda search: search.gap):
-        # Beside a least total of 0, no gap is small.
-        terms = search.total.gradient_terms(start)
-        least_change = min(
-            terms[terms > 0].min(initial=math.inf) * size, magnitude(origin) or math.inf
-        )
-        floor = _NEGLIGIBLE * (least_change if least_change < math.inf else search.total.unit)
-        if search.gap <= search.tolerance + SLACK * search.total.rounding(search.x) + floor:
+        total, x = search.total, search.x
+        if search.gap <= search.tolerance + SLACK * total.rounding(x):
+            return search.result()
+        # Beside a least total of 0, no gap is small. Both must then be negligible.
+        usual = magnitude(origin) or total.unit
+        changes = total.gradient_terms(start) * np.maximum(abs(start), size)
+        least_change = changes[changes > 0].min(initial=usual)
+        if (
+            search.gap + total.scale(x)
+            < max(_NEGLIGIBLE * least_change, _SETTLED * usual)
+            < math.inf
+        ):
             return search.result()
     raise _undecided(K, loss, min((search.gap for search in searches), default=math.inf))
 
@@ -165,7 +172,7 @@ class _Search:
         total, idle, shortest = self.total, 0, math.inf
         for step, curvature in descent:
             x, scale, rounding = step.x, total.scale(step.x), total.rounding(step.x)
-            stalled = shortest <= step.decrement <= _AIM * scale + rounding
+            stalled = shortest <= step.decrement <= _AIM * scale + rounding + _SETTLED * total.unit
             settled = stalled or step.decrement <= _SETTLED * scale
             idle, shortest = idle + settled, min(shortest, step.decrement)
             gap = self._cheap_gap(step)
@@ -196,8 +203,8 @@ class _Search:
             self.gap = min(gap, inherited + total.rounding(self.x)) if inherited < gap else gap
             self.x, self._value = x, value
             self.tolerance = _ACCEPT * total.scale(x) + 3 * rounding
-        elif gap >= -fall:
-            self.gap = min(self.gap, gap)
+        elif gap + SLACK * rounding >= -fall:
+            self.gap = min(self.gap, max(gap, -fall))
 
     def _cheap_gap(self, step: Step) -> float:
         total, certificates = self.total, self._certificates
@@ -206,16 +213,19 @@ class _Search:
             useful = self._bounded or self._linear
             return min(gap, certificates.by_tangent(step.x)) if useful else gap
         # Where slopes are uneven, the least may have been lost in the rounding of a long step.
-        if self._bounded and (_is_even(total) or not self._linear):
+        if self._bounded and (_is_even(total) or not self._linear) and certificates.resolves(step):
             return min(gap, certificates.by_subgradient(step))
         return gap
 
     def _costly_gap(self, step: Step, curvature: Curvature | None) -> float:
         total, certificates = self.total, self._certificates
         gap = math.inf if self._linear else certificates.by_curvature(step, curvature)
-        if total.penalty and gap > _AIM * total.scale(step.x) + total.rounding(step.x):
+        aim = _AIM * total.scale(step.x) + total.rounding(step.x)
+        if gap > aim and not total.penalty:
+            gap = min(gap, certificates.by_estimate(step, curvature))
+        if total.penalty and gap > aim:
             gap = min(gap, certificates.by_tangent(step.x))
-            if gap == math.inf and self._linear and _is_even(total):
+            if gap == math.inf and self._linear and _is_even(total) and certificates.resolves(step):
                 return certificates.by_curvature(step, None)  # which is 0: the slope must vanish
         return gap
 

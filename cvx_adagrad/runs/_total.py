@@ -12,7 +12,7 @@ import contextlib
 import math
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import cvxpy as cp
 import numpy as np
@@ -42,6 +42,7 @@ class Step(NamedTuple):
     subgradient: Array  # of r on K
     metric: Metric
     decrement: float  # the squared length of the step, in its metric
+    estimate: Array | None = None  # of the subgradient, by a Newton step that this one polished
 
 
 class Total:
@@ -70,9 +71,10 @@ class Total:
         self.f = loss if conic is None else None
         self._values, self._gradient = _remembering(loss.values), _remembering(loss.gradient)
         self._sums = _remembering(self._add_up)
-        terms = [] if conic is None else [conic / len(loss)]
+        terms: list[Any] = [] if conic is None else [conic / len(loss)]
         terms += [] if regularizer is None else [regularizer.expression(K.variable)]
-        self.r = sum(terms) if terms else None  # of one round, so it counts `penalty` times
+        # That of one round, so it counts `penalty` times.
+        self.r: cp.Expression | None = sum(terms[1:], terms[0]) if terms else None
         self.penalty = float(len(loss)) if terms else 0.0
         self._projector, self.size = K.projector(self.r), size
         self.unit = self.scale(start) or 1.0
@@ -80,6 +82,11 @@ class Total:
         self.weights = positive(
             column_norms(loss.matrix) if isinstance(loss, _Model) else self.gradient_terms(start)
         )
+        if loss.form != "linear" and self.scale(start):
+            # A loose limit may have let the run stray much farther than the losses call for.
+            slopes = self.gradient_terms(start)
+            if slopes.any():
+                self.size = min(size, self.scale(start) / slopes[slopes > 0].min())
 
     def values(self, x: Array) -> Array:
         """Each round's loss, with the regulariser."""

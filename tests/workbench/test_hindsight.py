@@ -135,6 +135,19 @@ def test_ill_conditioned_least_squares(degree, limit, eta):
     np.testing.assert_allclose(best.x, x, rtol=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_ill_conditioned_least_squares_against_a_bound(seed):
+    """A bound that cuts off the free minimiser binds, and leaves least squares in the rest."""
+    rng, x = np.random.default_rng(seed), cp.Variable(4)
+    A, b = np.vander(rng.integers(100, 140, 12).astype(float), 4), rng.integers(-99, 99, 12) / 8
+    bound = float(np.ceil(least_squares(A, b)[0][seed] + 1))
+    K = ca.ConvexSet(x, [x[seed] >= bound, x <= 1e20, x >= -1e20])
+    best = hindsight(K, Squared(A, b))
+    rest, least = least_squares(np.delete(A, seed, 1), b - bound * A[:, seed])
+    assert abs(best.loss - least) <= best.gap <= 1e-7 * least
+    np.testing.assert_allclose(best.x, np.insert(rest, seed, bound), rtol=1e-6)
+
+
 @pytest.mark.parametrize("limit", [np.inf, 1e20])
 @pytest.mark.parametrize("noise", [0, 1])
 def test_repeated_and_unused_features(noise, limit):
