@@ -122,3 +122,10 @@ def test_a_projection_does_not_depend_on_the_scale_of_the_metric(name, rank, sca
 def test_multipliers_are_refused_under_a_matrix_whose_eigenvalues_overflow():
     with pytest.raises(ca.InputError, match="overflow"):
         declare("box").explain(np.ones(4), 1e308 * (np.eye(4) / 2 + 0.5))
+
+
+@METRICS
+def test_a_run_whose_regret_bound_overflows(metric):
+    K, G = declare("simplex"), np.random.default_rng(0).standard_normal((60, 4))
+    huge, plain = (ca.run(ca.AdaGrad(K, 0.3, metric), G * scale) for scale in (1e307, 1))
+    np.testing.assert_allclose(huge.iterates, plain.iterates, atol=1e-8, rtol=0)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from .._arrays import Array, clip, peak
 from .._inputs import as_choice, as_number_or_auto
 from ..errors import CheckpointError, InputError
-from ..metrics import HISTORIES, DiagonalHistory, History, Metric
+from ..metrics import HISTORIES, DiagonalHistory, History, Metric, sum_of
 from ..sets import ConvexSet, Projection, as_set, describe
 from . import _checkpoint
 from ._learner import Learner, descended, diameter
@@ -145,7 +145,7 @@ class AdaGrad(Learner):
         history = self._history
         if history is None:
             return 0.0, 0.0
-        return history.metric.trace / (2 * self._eta), self._eta * float(history.roots.sum())
+        return history.metric.trace / (2 * self._eta), self._eta * sum_of(history.roots)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint to exactly this path. An earlier one stays whole until replaced."""

@@ -2,7 +2,7 @@
 
 from ._histories import HISTORIES, DiagonalHistory, FullHistory, History
 from ._parse import as_metric, metric_array
-from ._values import Diagonal, Metric, Spectral, check_dense_size
+from ._values import Diagonal, Metric, Spectral, check_dense_size, sum_of
 
 __all__ = [
     "HISTORIES",
@@ -15,4 +15,5 @@ __all__ = [
     "as_metric",
     "check_dense_size",
     "metric_array",
+    "sum_of",
 ]

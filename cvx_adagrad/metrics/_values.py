@@ -35,7 +35,7 @@ class Diagonal:
 
     @property
     def trace(self) -> float:
-        return _sum(self.weights)
+        return sum_of(self.weights)
 
     def apply(self, v: Array) -> Array:
         return self.weights * v
@@ -105,7 +105,7 @@ class Spectral:
     @property
     def trace(self) -> float:
         rank, size = self.basis.shape
-        return _sum(self.spectrum) + self.floor * (size - rank)
+        return sum_of(self.spectrum) + self.floor * (size - rank)
 
     def apply(self, v: Array) -> Array:
         if self._matrix is not None:
@@ -187,7 +187,8 @@ def _compose(basis: InputTable, spectrum: Input, floor: float, matrix: Table, ro
 
 
 @np.errstate(over="ignore")
-def _sum(values: Array) -> float:
+def sum_of(values: Array) -> float:
+    """Infinite, with no warning, if it overflows."""
     return float(values.sum())
 
 
