@@ -23,7 +23,7 @@ _AIM, _ACCEPT = 1e-11, 1e-8  # for the gap
 _SETTLED = 1e-20  # for the squared length of a step
 _AIM_OF_GAIN = 1e-9  # of the gain on the start, as the magnitudes may be mostly a constant
 _PATIENCE, _MOST_PATIENCE = 3, 16  # steps that go nowhere, with an acceptable gap and without
-_NEGLIGIBLE = 1e-13  # beside the losses' least change over a typical length, a gap counts as 0
+_NEGLIGIBLE = 1e-13  # beside the losses' change over a typical length, a gap counts as 0
 _EVEN = 1e3  # weights within this ratio can do with one unit for all coordinates
 _FAR_WORSE = 1e3  # than the point nearest the origin, for a start that loose limits let run off
 _SATURATED = 1e-9  # a logistic loss this small may belong to separable data
@@ -68,12 +68,11 @@ def best_fixed_point(
         # Beside a least total of 0, no gap is small. Both must then be negligible.
         usual = magnitude(origin) or total.unit
         changes = total.gradient_terms(start) * np.maximum(abs(start), size)
-        least_change = changes[changes > 0].min(initial=usual)
-        if (
-            search.gap + total.scale(x)
-            < max(_NEGLIGIBLE * least_change, _SETTLED * usual)
-            < math.inf
-        ):
+        # A total that is not exactly 0 may be made of the faintest coordinates alone.
+        change = (
+            changes[changes > 0].min(initial=usual) if total.scale(x) else peak(changes) or usual
+        )
+        if search.gap + total.scale(x) < max(_NEGLIGIBLE * change, _SETTLED * usual) < math.inf:
             return search.result()
     raise _undecided(K, loss, min((search.gap for search in searches), default=math.inf))
 
