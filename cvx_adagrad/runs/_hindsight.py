@@ -197,9 +197,9 @@ class _Search:
             return
         fall = self._value - value
         if fall >= -rounding:
-            inherited = max(self.gap - fall, rounding) if fall <= self.gap < math.inf else math.inf
-            # Far above the minimum, a bound is mostly rounding.
-            self.gap = min(gap, inherited + total.rounding(self.x)) if inherited < gap else gap
+            if fall <= self.gap < gap + fall:  # the last bound stands, with both roundings
+                gap = min(gap, self.gap - fall + rounding + total.rounding(self.x))
+            self.gap = gap
             self.x, self._value = x, value
             self.tolerance = _ACCEPT * total.scale(x) + 3 * rounding
         elif gap + SLACK * rounding >= -fall:
