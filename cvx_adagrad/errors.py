@@ -1,8 +1,11 @@
 """The exceptions that cvx_adagrad raises."""
 
+import math
+
 _EMPTY = (
     "The set is empty: no point meets all constraints (and is in the domain of any regulariser)."
 )
+_ROUNDING = 1e-5
 
 
 class CvxAdaGradError(Exception):
@@ -20,8 +23,24 @@ class InputTypeError(CvxAdaGradError, TypeError):
 class EmptySetError(InputError):
     """No point satisfies the constraints."""
 
+    miss = math.nan
+    """If it is known, the share of their constants by which the constraints conflict."""
+
     def __init__(self, message: str = _EMPTY) -> None:
         super().__init__(message)
+
+    @classmethod
+    def by(cls, miss: float) -> "EmptySetError":
+        """For constraints that conflict by this share of their constants."""
+        message = f"{_EMPTY} They miss by a relative {miss:.1e} or more."
+        if miss < _ROUNDING:
+            message += (
+                " Rounded data, such as float32, would explain that. Make totals agree in float64, "
+                "or loosen a limit by a little more."
+            )
+        error = cls(message)
+        error.miss = miss
+        return error
 
 
 class UnboundedSetError(InputError):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg.lapack import dgejsv
 
 from .. import _limits
 from .._arrays import EPS, Array
@@ -16,6 +17,7 @@ from ._values import Diagonal, Metric, Spectral, check_dense_size
 # Asymmetry and negative eigenvalues up to this share of the largest entry count as rounding.
 _ROUNDING = 1e-10
 _FLOAT32_ROUNDING = 1e-6
+_UNEVEN = 1e3  # a ratio between the roots of a matrix's diagonal entries
 
 
 def as_metric(
@@ -96,6 +98,16 @@ def _from_matrix(matrix: Array, rounding: float, any_multiple: bool) -> Spectral
             f"{float(asymmetry) * unit:.3g}."
         )
     matrix = np.ascontiguousarray(matrix / 2 + matrix.T / 2)
+    values, vectors = _graded_eigh(matrix, rounding) or _clear_eigh(matrix, rounding, grain, unit)
+    if not any_multiple:
+        if values.item(-1) * unit == math.inf:
+            raise InputError("The eigenvalues of the metric `H` overflow. Divide it by a constant.")
+        matrix, values = matrix * unit, values * unit
+    return Spectral(vectors, values, 0.0, matrix if len(values) == len(matrix) else None)
+
+
+def _clear_eigh(matrix: Array, rounding: float, grain: float, unit: float) -> tuple[Array, Array]:
+    """The eigenvalues that are more than rounding, and their vectors as rows."""
     values, vectors = np.linalg.eigh(matrix)
     if values[0] < -rounding * values[-1]:
         raise InputError(
@@ -104,8 +116,20 @@ def _from_matrix(matrix: Array, rounding: float, any_multiple: bool) -> Spectral
         )
     # A negative eigenvalue shows how far the entries were rounded: its mirror image is noise too.
     kept = values > max(4 * EPS * math.sqrt(len(matrix)) * values[-1], -4 * values[0], grain)
-    if not any_multiple:
-        if values.item(-1) * unit == math.inf:
-            raise InputError("The eigenvalues of the metric `H` overflow. Divide it by a constant.")
-        matrix, values = matrix * unit, values * unit
-    return Spectral(vectors.T[kept], values[kept], 0.0, matrix if kept.all() else None)
+    return values[kept], vectors.T[kept]
+
+
+def _graded_eigh(matrix: Array, rounding: float) -> tuple[Array, Array] | None:
+    """The same for a matrix that is clearly definite once its uneven diagonal is scaled to 1.
+
+    Its small eigenvalues are real, and Jacobi's method finds them (Demmel and Veselic, 1992).
+    """
+    roots = np.sqrt(matrix.diagonal().clip(0))
+    if not 0 < _UNEVEN * roots.min() < roots.max():
+        return None
+    values, vectors = np.linalg.eigh(matrix / roots / roots[:, None])
+    if not values[0] > rounding * values[-1]:
+        return None
+    root = (vectors * np.sqrt(values)).T * roots
+    singular, _, vectors, scales, *_ = dgejsv(root, joba=0, jobu=3, jobr=0)
+    return (singular[::-1] * (scales[0] / scales[1])) ** 2, vectors.T[::-1]

@@ -37,8 +37,10 @@ def bounds_of(form: ConicForm) -> tuple[Bounds, Indices]:
         row[best.column], scale[best.column] = best.row, 1 / best.value
         fields |= {side: bound, f"{side}_row": index(row), f"{side}_scale": scale}
     lower, upper = fields["lower"], fields["upper"]
-    if np.count_nonzero(lower - upper > 8 * EPS * abs(lower)):
-        raise EmptySetError
+    if np.count_nonzero(crossed := lower - upper > 8 * EPS * abs(lower)):
+        raise EmptySetError.by(
+            ((lower - upper)[crossed] / (abs(lower) + abs(upper))[crossed]).max()
+        )
     np.maximum(lower, upper, out=upper)
     return Bounds(**fields), rest.nonzero()[0]
 

@@ -1,18 +1,22 @@
 """Choose a method, call it, verify its answer, and recover if it fails."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import EPS, Array, peak
-from ..errors import ProjectionError
+from .._arrays import EPS, Array, clip, peak
+from ..errors import EmptySetError, ProjectionError
 from . import _tolerances as tol
+from ._causes import failure
+from ._faces import Face, loosened, touched_face
 from ._form import ConicForm
+from ._implied import implied_bounds
 from ._method import Method
 from ._objective import Answer, Objective
 from ._verifier import Residuals, Verdict, Verifier
-from .solver import Effort, Solver
+from .solver import Effort, Solver, check_empty, cold_start
 
 _new = tuple.__new__  # makes a named tuple in half the time of its own constructor
 
@@ -33,7 +37,7 @@ class Solution(NamedTuple):
         (u, z), visible = self.answer[:2], form.visible
         size = max(peak(u[:visible]), peak(self.objective.y)) or 1.0
         sizes = np.where(np.arange(len(u)) < visible, 1.0, peak(u[visible:]) / size or 1.0)
-        work = form.cones.block_peaks(z * form.A._replace(value=abs(form.A.value)).dot(sizes))
+        work = form.cones.block_peaks(z * form.A.magnitudes().dot(sizes))
         share = max(tol.FACE, max(self.residuals) / tol.FLOOR)
         return z * (work > share * peak(work) + tol.ROUNDING * size)
 
@@ -41,10 +45,16 @@ class Solution(NamedTuple):
 class Dispatcher:
     """One caller's workspace for forms of one pattern. Each solve starts from the last."""
 
-    def __init__(self, form: ConicForm, verbose: bool = False) -> None:
+    def __init__(
+        self, form: ConicForm, verbose: bool = False, reductions: int = tol.REDUCTIONS
+    ) -> None:
         self.verifier, self.verbose = Verifier(form), verbose
         self.last: Answer | None = None
         self._scratch = np.empty(0)
+        self._reductions = reductions  # how many times over it may pass to a face
+        self._examined: ConicForm | None = None  # the form whose room is known, and any face of it
+        self._room = math.nan
+        self._face: tuple[Face, Dispatcher] | None = None
         self._solvers: dict[bool, Solver] = {}
 
     def accept(
@@ -80,6 +90,8 @@ class Dispatcher:
             y = last.u
         if len(objective.cost) or len(y) < len(form.cost):
             return None
+        if self.verifier.measured is None:
+            self.verifier.find_units(form)
         member = Answer(y, np.zeros(len(form.b)), "member", moved=False)
         solution = self.accept(form, objective, member)
         allowed = tol.RESIDUAL if last and y is last.u else 4 * EPS
@@ -94,19 +106,64 @@ class Dispatcher:
         ------
         ProjectionError, EmptySetError, UnboundedSetError
         """
+        if self._face and (self._examined is form or self._examine(form, objective, effort)):
+            return self._on_face(objective, effort)
         solver = self.solver(form, not len(objective.weights))
-        verdict = ""
         for answer in solver.answers(form, objective, self.last, effort):
-            if solution := self.accept(form, objective, answer):
+            solution = None if answer is None else self.accept(form, objective, answer)
+            if solution and solution.verdict[4] <= tol.RESIDUAL:
                 return solution
-            verdict = " The verifier rejected what they found."
-        goal = "a support point" if objective.metric is None else "the projection"
-        tried = ", ".join(dict.fromkeys(["Newton", *solver.tried]))
-        raise ProjectionError(
-            f"Could not verify {goal}. Tried: {tried}.{verdict} "
-            "The usual cause is that constraints only touch, as two tangent balls do, or only just "
-            "fail to: write such a part as an equality, or give it some room."
-        )
+            # Huge multipliers, or none, are the signs of a set without interior.
+            if (solution or answer is None) and self._examine(form, objective, Effort.QUICK):
+                return self._on_face(objective, effort)
+            if solution:
+                return solution
+        if effort is not Effort.QUICK and self._examine(form, objective, Effort.FULL):
+            return self._on_face(objective, effort)
+        raise ProjectionError(failure(form, objective, solver.tried, self._room))
+
+    @property
+    def face(self) -> Face | None:
+        """What the last form was reduced to, if it was found to have no interior."""
+        return self._face and (self._face[1].face or self._face[0])
+
+    def _examine(self, form: ConicForm, objective: Objective, effort: Effort) -> bool:
+        """Whether the set only touches its curved cones. If so, keep the face that holds it."""
+        if not (form.cones.curved and self._reductions) or self._examined is form:
+            return False
+        centre = self.last or cold_start(form, clip(objective.y, *implied_bounds(form)))
+        work, linear = self.solver(form, False).work, form.cones.linear
+        scaled, units, rows = work.normalized(form, centre, one_unit=False)
+        wider, self._face, self._room = loosened(scaled), None, math.nan
+        least = Objective((centre.u / units)[: form.visible], None, wider.cost)
+        try:
+            u, z = Dispatcher(wider, self.verbose, 0).by_solver(wider, least, effort).answer[:2]
+        except ProjectionError:
+            return False
+        (u, t), z, self._examined = (u[:-1], u[-1]), np.delete(z, linear), form
+        terms = abs(z) @ (abs(scaled.b) + scaled.A.magnitudes().dot(abs(u)))
+        self._room = -t / max(terms, 1.0)
+        if self._room < 0:
+            check_empty(scaled, u, z, scaled.cones.block_peaks(z))
+        if abs(self._room) <= tol.CONVERGED:
+            face = touched_face(
+                form, scaled, rows, scaled.cones.project(scaled.b - scaled.A.dot(u)), z
+            )
+            self._face = face, Dispatcher(face.form, self.verbose, self._reductions - 1)
+        return self._face is not None
+
+    def _on_face(self, objective: Objective, effort: Effort) -> Solution:
+        """The verdict is on the face's rows, and the multipliers are those of their combinations."""
+        assert self._face
+        (form, rows), dispatcher = self._face
+        try:
+            solution = dispatcher.by_solver(form, objective, effort)
+        except EmptySetError as error:
+            if error.miss > tol.BLUR:
+                raise
+            raise ProjectionError(failure(form, objective, [], 0.0)) from error
+        self.last = solution.answer._replace(z=solution.answer.z @ rows)
+        return solution._replace(answer=self.last)
 
     def solver(self, form: ConicForm, dense_metric: bool) -> Solver:
         if dense_metric not in self._solvers:

@@ -15,9 +15,11 @@ from ..errors import ProjectionError, UnboundedSetError
 from ..metrics import Diagonal
 from . import _tolerances as tol
 from ._dispatch import Dispatcher
+from ._duality import least_bound
 from ._form import ConicForm, add_up
 from ._implied import implied_bounds
 from ._objective import Objective
+from ._units import natural_units
 
 
 class Extents:
@@ -27,9 +29,9 @@ class Extents:
     """
 
     def __init__(self, form: ConicForm, verbose: bool) -> None:
-        units, self._size = _natural_units(form), form.visible
-        self._form = form._replace(A=form.A._replace(value=form.A.value * units[form.A.column]))
-        self._units, self._implied = units[: self._size], implied_bounds(form)
+        units, self._size = natural_units(form), form.visible
+        self._units = np.ones(self._size) if units is None else units
+        self._form, self._implied = form.in_units(self._units), implied_bounds(form)
         self._dispatcher, self._lock = Dispatcher(self._form, verbose), threading.RLock()
 
     def support(self, direction: Array) -> float:
@@ -72,19 +74,11 @@ class Extents:
 
     @cached_property
     def bounded(self) -> bool:
-        if np.isfinite(self._implied).all():
-            return True
         # A generic direction or its opposite gains along any ray in the set.
-        for direction in (sign * generic_direction(self._size) for sign in (1, -1)):
-            try:
-                self._farthest(direction)
-            except UnboundedSetError:
-                return False
-            except ProjectionError:
-                if self._limit(direction) == math.inf:
-                    return False
-                raise
-        return True
+        directions = (sign * generic_direction(self._size) for sign in (1, -1))
+        return bool(np.isfinite(self._implied).all()) or all(
+            self._support(direction) < math.inf for direction in directions
+        )
 
     def _support(self, direction: Array) -> float:
         if not direction.any():
@@ -93,10 +87,12 @@ class Extents:
             return float(direction @ self._farthest(direction))
         except UnboundedSetError:
             return math.inf
-        except ProjectionError:
-            if self.bounded or (limit := self._limit(direction)) is None:
-                raise
-            return limit
+        except ProjectionError as error:
+            if self._form.cones.curved:
+                with contextlib.suppress(ProjectionError, UnboundedSetError):
+                    face, scale = self._dispatcher.face, peak(direction)
+                    return scale * least_bound(face.form if face else self._form, direction / scale)
+            raise error from None
 
     def _farthest(self, direction: Array) -> Array:
         """A point of the set with the greatest direction @ x."""
@@ -115,44 +111,11 @@ class Extents:
             objective = Objective(y, Diagonal(np.ones(self._size)))
             return self._dispatcher.by_solver(self._form, objective).answer.u[: self._size]
 
-    def _limit(self, direction: Array) -> float | None:
-        """An estimate of a supremum that no point or ray shows, as across a parabola.
-
-        The projections of ever farther points approach it. Their gains either die out or keep up.
-        """
-        start, values, form = self._anchor, [], self._form
-        slopes = form.cones.block_peaks(form.A.row_peaks())
-        unit = max(peak(start), peak(form.b[slopes > 0] / slopes[slopes > 0])) or 1.0
-        for reach in unit * np.logspace(2, 10, 9) / peak(direction):
-            try:
-                values.append(direction @ self._nearest(start + reach * direction))
-            except ProjectionError:
-                break
-        gains, negligible = np.diff(values), tol.UNATTAINED * unit * peak(direction)
-        if len(gains) < 3:
-            return None
-        if gains[-1] > max(0.9 * gains[-2], negligible):
-            return math.inf
-        ratios = np.clip(gains[-2:] / np.maximum(gains[-3:-1], 1e-9 * negligible), 0, 0.9)
-        rest = gains[-1] * ratios / (1 - ratios)  # of a geometric series
-        return float(values[-1] + rest[1]) if abs(rest[1] - rest[0]) <= negligible else None
-
-
-def _natural_units(form: ConicForm) -> Array:
-    """Powers of two that bring the columns of x to the same size, if they differ greatly."""
-    A, cones = form.A, form.cones
-    A = A.where((A.column < form.visible) & ((A.row_counts() > 1)[A.row] | (A.row >= cones.linear)))
-    peaks, units = np.zeros(A.shape[1]), np.ones(A.shape[1])
-    np.maximum.at(peaks, A.column, abs(A.value) / cones.block_peaks(A.row_peaks())[A.row])
-    faint = (peaks > 0) & (peaks < 1 / tol.DRIFT)
-    units[faint] = np.exp2(-np.round(np.log2(peaks[faint])))
-    return units
-
 
 def _parts(form: ConicForm) -> Indices:
     """A label for each visible column, which it shares with those that constraints tie it to."""
     A, (m, n) = form.A, form.A.shape
-    block = form.cones.block_peaks(np.arange(m, dtype=float)).astype(np.intp)
+    block = form.cones.blocks()
     graph = sp.coo_array((np.ones(len(A.row)), (A.column, n + block[A.row])), (n + m, n + m))
     labels = connected_components(graph, directed=False)[1][: form.visible]
     return np.unique(labels, return_inverse=True)[1]

@@ -31,7 +31,7 @@ class Entries(NamedTuple):
         row = np.arange(rows.shape[0]).repeat(np.diff(rows.indptr))
         return cls(row, rows.indices.astype(np.intp), rows.data, rows.shape).where(rows.data != 0)
 
-    def where(self, kept: Mask) -> "Entries":
+    def where(self, kept: Mask | Indices) -> "Entries":
         return Entries(self.row[kept], self.column[kept], self.value[kept], self.shape)
 
     def take_rows(self, rows: Indices) -> "Entries":
@@ -54,6 +54,15 @@ class Entries(NamedTuple):
         peaks = np.zeros(self.shape[0])
         np.maximum.at(peaks, self.row, abs(self.value))
         return peaks
+
+    def row_norms(self) -> Array:
+        return np.sqrt(add_up(self.row, self.value**2, self.shape[0]))
+
+    def column_peaks(self) -> Array:
+        return Entries(self.column, self.row, self.value, self.shape[::-1]).row_peaks()
+
+    def magnitudes(self) -> "Entries":
+        return self._replace(value=abs(self.value))
 
     def dot(self, v: Array) -> Array:
         return add_up(self.row, self.value * v[self.column], self.shape[0])
@@ -115,6 +124,11 @@ class ConicForm(NamedTuple):
     def lifted(self) -> bool:
         """Whether there are auxiliary variables."""
         return self.A.shape[1] > self.visible
+
+    def in_units(self, units: Array) -> "ConicForm":
+        """The same set, with the visible columns in these units."""
+        units = np.append(units, np.ones(len(self.cost) - self.visible))
+        return self._replace(A=self.A._replace(value=self.A.value * units[self.A.column]))
 
     def least_length(self) -> float:
         """The smallest length that the constraints state; infinite for a cone."""

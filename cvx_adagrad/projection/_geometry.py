@@ -16,6 +16,9 @@ from ._form import ConicForm, Varying
 from ._method import Method
 from ._objective import Objective
 from ._presolve import Presolve
+from ._sizes import local_length, sizes_in_units
+from ._tolerances import CONVERGED, UNMOVED
+from ._units import natural_units
 from .kernels import Ball, Box, Kernel, recognise
 from .ties import nearest_minimiser
 
@@ -131,16 +134,29 @@ class Geometry:
         return self.form.least_length()
 
     def contains(self, point: Array, tol: float) -> bool:
-        euclidean = Diagonal(np.ones(len(point)))
-        gap = peak(self.project(point, euclidean) - point)
-        size = max(peak(point), self.least_length if self.least_length < np.inf else 0)
-        if gap <= 1e-14 * size or gap > tol * size:
-            return gap <= 1e-14 * size
-        # The set may be small and far from the origin. See how wide it is around p.
-        probe = size * generic_direction(len(point))
-        ends = [self.project(point + sign * probe, euclidean) for sign in (1, -1)]
-        width = peak(ends[0] - ends[1])
-        return gap <= tol * width or width <= 1e-12 * size
+        """In natural units: whether the distance is within `tol` of the point's and the set's size."""
+        y = point[firsts := np.unique(self.form.at, return_index=True)[1]]
+        shape = sizes_in_units(y, y, self._units)
+        even, shape = self.form.in_units(shape), shape[self.form.at]
+        stated = even.least_length()
+        metric = Diagonal((shape.min() / shape) ** 2)
+        nearest = self.project(point, metric)
+        gap = peak((nearest - point) / shape)
+        # A stated length may be loose, so it excuses no more than a length of 1 would.
+        size = max(peak(point / shape), min(stated, 1.0) if stated < np.inf else 0)
+        if gap <= CONVERGED * size or gap > tol * size:
+            return gap <= CONVERGED * size
+        # The set may be small and far from the origin. See how wide it is around the point.
+        if gap > tol * (local_length(even, (nearest / shape)[firsts]) or size):
+            return False
+        probe = size * shape * generic_direction(len(point))
+        ends = [self.project(point + sign * probe, metric) for sign in (1, -1)]
+        width = peak((ends[0] - ends[1]) / shape)
+        return gap <= tol * width or width <= UNMOVED * size
+
+    @cached_property
+    def _units(self) -> Array | None:
+        return natural_units(self.form)
 
     def support(self, direction: Array) -> float:
         """The supremum of direction @ x."""

@@ -6,7 +6,8 @@ import numpy as np
 
 from .._arrays import Array
 from ..metrics import Diagonal, Metric
-from ._form import ConicForm, add_up
+from . import _tolerances as tol
+from ._form import ConicForm, Entries, add_up
 
 NONE = np.empty(0)  # in the place of a vector that an objective does not have
 
@@ -28,6 +29,7 @@ class _Dense(NamedTuple):
     smallest: float
     largest: float
     singular: bool
+    thin: bool = False
 
     def apply(self, v: Array) -> Array:
         return self.matrix.dot(v)
@@ -40,11 +42,13 @@ class Objective:
     """(x - y)' H (x - y) / (2 scale) + cost @ u, where x is the visible part of u.
 
     `scale` is H's largest eigenvalue, so that multipliers cannot overflow; times `unit`, they are
-    those of the user's objective. Without a metric it is linear, and y only hints at x's size.
+    those of the user's objective. `softness` is one over cond(H), and `evenness` the same once H
+    is scaled to a unit `diagonal`, which for a full H is given only if it is uneven. Without a metric it is linear, and y only hints at x's size.
     """
 
     __slots__ = (
-        "cost", "least_cost", "metric", "scale", "singular", "softness", "unit", "weights", "y",
+        "cost", "diagonal", "evenness", "least_cost", "metric", "scale", "singular", "softness",
+        "unit", "weights", "y",
     )  # fmt: skip
 
     def __init__(self, y: Array, metric: Metric | _Dense | None, cost: Array = NONE) -> None:
@@ -56,7 +60,29 @@ class Objective:
             self.weights = metric.weights if type(metric) is Diagonal else NONE
             self.scale, self.singular = metric.largest, metric.singular
             self.softness, self.least_cost = metric.smallest / self.scale, 0.0
-        self.unit = self.scale
+        self.unit, self.diagonal, self.evenness = self.scale, self.weights, 1.0
+        if self.weights is NONE:
+            self.evenness = self.softness
+            if self.softness < tol.NEAR and metric and not (self.singular or metric.thin):
+                self._even_out(metric.array())
+
+    def _even_out(self, matrix: Array) -> None:
+        """A full metric may be ill-conditioned only because its entries have different units."""
+        diagonal = matrix.diagonal()
+        if diagonal.max() > tol.UNEVEN * diagonal.min() > 0:
+            roots = np.sqrt(diagonal)
+            values = np.linalg.eigvalsh(matrix / roots / roots[:, None])
+            self.diagonal, self.evenness = (
+                diagonal.copy(),
+                max(values[0] / values[-1], self.softness),
+            )
+
+    def hessian(self, size: int) -> Entries:
+        """H / scale, padded with zeros."""
+        if self.weights is NONE and self.metric:
+            return Entries.of(self.metric.array() / self.scale)._replace(shape=(size, size))
+        each = np.arange(len(self.y))
+        return Entries(each, each, self.weights / self.scale, (size, size))
 
     def with_cost(self, cost: Array) -> "Objective":
         return Objective(self.y, self.metric, cost)
@@ -64,9 +90,10 @@ class Objective:
     @classmethod
     def of(cls, form: ConicForm, y: Array, metric: Metric, penalty: float) -> "Objective":
         """That of a projection, for y and H over the user's entries."""
-        if (
-            not 1e-150 < (largest := metric.largest) < 1e150
-        ):  # products with H might leave the range
+        largest = metric.largest
+        if metric.smallest < tol.LEAST_SOFTNESS * largest and type(metric) is Diagonal:
+            metric = _narrowed(metric)
+        if not tol.SAFE < largest < 1 / tol.SAFE:
             objective = cls.of(form, y, metric.normalised(), penalty / largest)
             objective.unit *= largest
             return objective
@@ -75,6 +102,16 @@ class Objective:
         objective = cls(*_merged(form, y, metric.normalised(), penalty / metric.largest))
         objective.unit *= metric.largest
         return objective
+
+
+def _narrowed(metric: Diagonal) -> Diagonal:
+    """With the widest gaps between weights narrowed. No float can tell 1e-60 from less."""
+    fractions, exponents = np.frexp(metric.weights)
+    exponents[fractions == 0] = exponents[metric.weights.argmax()]
+    levels, level = np.unique(exponents, return_inverse=True)
+    excess = np.maximum(np.diff(levels) - tol.WIDEST_GAP, 0)
+    lifts = np.append(excess[::-1].cumsum()[::-1], 0)
+    return Diagonal(np.ldexp(fractions, exponents + lifts[level]))
 
 
 def _merged(

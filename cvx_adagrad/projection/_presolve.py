@@ -6,6 +6,7 @@ import numpy as np
 
 from .._arrays import EPS, Array, Indices, Mask
 from ..errors import EmptySetError
+from ._centring import centred
 from ._form import ConicForm, Entries, Varying, add_up
 from ._opposites import opposites
 from .cones import Cone, Product, Rotated, SecondOrder
@@ -76,6 +77,7 @@ class Presolve:
         # The varying values that are left: their places in the original A, and in the smaller one.
         changing = changing._replace(value=varying.values.nonzero()[0].astype(np.float64))
         changing = changing.take_rows(self._rows).take_columns(kept)
+        A, self._multiples = centred(A, equalities, changing.row_counts() == 0)
         keys = [each.row * A.shape[1] + each.column for each in (A, changing)]
         self._changing, self.places = changing.value.astype(np.intp), keys[0].searchsorted(keys[1])
         cones = Product(equalities, inequalities, cones.curved)
@@ -93,19 +95,22 @@ class Presolve:
         if len(self._vacuous):
             shortfall = -b[self._vacuous]
             shortfall[: self._vacuous_equalities] = abs(shortfall[: self._vacuous_equalities])
-            if np.count_nonzero(shortfall > 8 * EPS * terms[self._vacuous]):
-                raise EmptySetError
+            if np.count_nonzero(broken := shortfall > 8 * EPS * terms[self._vacuous]):
+                raise EmptySetError.by((shortfall[broken] / terms[self._vacuous[broken]]).max())
         scales = _balance_constant_factors(b, self._factors) if len(self._factors) else b[:0]
         A = form.A
         if len(self.places):
             A = A._replace(value=A.value.copy())
             A.value[self.places] = values[self._changing]
-        return ConicForm(A, b[self._rows], *form[2:]), scales
+        b = b[self._rows]
+        if len(self._multiples.row):
+            b -= self._multiples.dot(b)
+        return ConicForm(A, b, *form[2:]), scales
 
     def multipliers(self, reduced: Array, scales: Array) -> Array:
         """Those of the original rows."""
         z = np.zeros(len(self._order))
-        z[self._rows] = reduced
+        z[self._rows] = reduced - self._multiples.transpose_dot(reduced)
         kept, dropped, ratio = self._opposites
         z[kept], z[dropped] = np.maximum(z[kept], 0.0), np.maximum(-z[kept], 0.0) / ratio
         # A bound such as sum_squares(x) <= 0 has no finite multiplier.
@@ -169,10 +174,7 @@ def _limited_columns(
 
     Returns the columns, the row of the tightest bound of each, and its coefficient there.
     """
-    size, loosening = A.shape[1], np.zeros(cones.size)
-    loosening[cones.equalities : cones.linear] = 1
-    for cone, rows in cones.curved_rows():
-        loosening[rows] = cone.loosening()
+    size, loosening = A.shape[1], cones.loosening()
     is_bound = A.row_counts() == 1
     is_bound[: cones.equalities] = is_bound[cones.linear :] = False
     A = A.where(fixable[A.column])

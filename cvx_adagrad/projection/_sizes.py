@@ -25,18 +25,30 @@ class Sizes(NamedTuple):
 
 
 def natural_sizes(
-    form: ConicForm, objective: Objective, centre: Array, batches: list[Batch], magnitudes: Array
-) -> Sizes:
+    form: ConicForm, objective: Objective, centre: Array, units: Array | None,
+    batches: list[Batch], magnitudes: Array,
+) -> Sizes:  # fmt: skip
     """`magnitudes` is the vector that the batches balance, and they keep their cones' shifts."""
+    y, x, shape = objective.y, centre[: form.visible], np.ones(len(centre))
+    visible = np.minimum(_sizes_in_metric(objective, x), sizes_in_units(x, y, units))
+    shape[: len(y)], even = visible, form.in_units(visible) if visible.min() < 1 else form
+    sizes = _even_sizes(even, y / visible, centre / shape, batches, magnitudes)
+    return sizes._replace(variables=sizes.variables * shape)
+
+
+def _even_sizes(
+    form: ConicForm, y: Array, centre: Array, batches: list[Batch], magnitudes: Array
+) -> Sizes:
+    """Where all entries of x have one size."""
     A, cones, visible, (m, n) = form.A, form.cones, form.visible, form.A.shape
     slack = form.b - A.dot(centre)
-    floor = _least_reach(form, objective.y)
+    floor = _least_reach(form, y)
     # The 1 in |w|^2 <= 1 * t passes for a length, but x may be far smaller.
     if centre[:visible].any() and not cones.homogeneous:
         floor /= tol.ZOOM
     length = _typical_length(form, centre[:visible], slack, floor)
     sizes, root, linear = np.zeros(n), np.zeros(n, np.intp), cones.linear
-    sizes[:visible], root[:visible] = _relative_sizes(objective, centre[:visible]), range(visible)
+    sizes[:visible], root[:visible] = 1.0, range(visible)
     # What a row needs of a new variable: to cover the others' variation, and any violation.
     needed = abs(slack) / length
     needed[cones.equalities : linear] *= slack[cones.equalities : linear] < 0
@@ -81,30 +93,39 @@ def _least_reach(form: ConicForm, y: Array) -> float:
 
 
 def _typical_length(form: ConicForm, x: Array, slack: Array, floor: float) -> float:
-    length, small = norm(x) / np.sqrt(len(x)), peak(x) <= floor / tol.DRIFT
-    if not small and form.cones.homogeneous:
-        return length
+    if peak(x) > floor / tol.DRIFT:
+        return local_length(form, x) or norm(x) / np.sqrt(len(x))
+    slopes = form.cones.block_peaks(form.A.where(form.A.column < form.visible).row_norms())
+    violation = form.cones.project(slack) - slack
+    broken = (slopes > 0) & (abs(violation) > tol.ROUNDING * form.cones.block_peaks(slack))
+    return peak(violation[broken] / slopes[broken]) or floor or 1.0
+
+
+def local_length(form: ConicForm, x: Array) -> float:
+    """The size of the set near x, if that is far below x's own, as the rows' terms cancel; or 0."""
     shown = form.A.where(form.A.column < form.visible)
-    slopes = np.sqrt(add_up(shown.row, shown.value**2, len(slack)))
-    if small:
-        slopes, violation = form.cones.block_peaks(slopes), form.cones.project(slack) - slack
-        broken = (slopes > 0) & (abs(violation) > tol.ROUNDING * form.cones.block_peaks(slack))
-        return peak(violation[broken] / slopes[broken]) or floor or 1.0
-    # The size of t in |x - c|^2 <= t goes by that of x - c, which is less on a set far away.
-    arguments = np.zeros(len(slack), dtype=bool)
-    for cone, rows in form.cones.curved_rows():
-        arguments[rows] = (slopes[rows] > 0) & (not cone.homogeneous)
-    if not arguments.any():  # x reaches those cones through auxiliary variables
-        arguments = (form.A.row_counts() > shown.row_counts()) & (slopes > 0)
-    offsets = (form.b - shown.dot(x))[arguments] / slopes[arguments]
-    local = norm(offsets) / np.sqrt(len(offsets) or 1)
-    return local if tol.ROUNDING * length < local < length / tol.DRIFT else length
+    terms, rest = abs(form.b) + shown.magnitudes().dot(abs(x)), abs(form.b - shown.dot(x))
+    cancels = (tol.RESIDUAL * terms < rest) & (rest * tol.DRIFT < terms)
+    if np.count_nonzero(cancels) < 2:
+        return 0.0
+    local = float(np.median(rest[cancels] / shown.row_norms()[cancels]))
+    # The size of t in |x - c|^2 <= t goes by that of x - c, so there even a short way counts.
+    share = tol.NEAR if form.cones.homogeneous else 1 / tol.DRIFT
+    return local if local < share * norm(x) / np.sqrt(len(x)) else 0.0
 
 
-def _relative_sizes(objective: Objective, x: Array) -> Array | float:
+def sizes_in_units(x: Array, y: Array, units: Array | None) -> Array:
+    """1, or less for entries whose natural units are small beside x."""
+    if units is None or not x.any():
+        return np.ones(len(x)) if units is None else units / units.max()
+    extent = max(peak(x / units), min(peak(y / units), 1.0))
+    return np.minimum(units * (extent / peak(x)), 1.0)
+
+
+def _sizes_in_metric(objective: Objective, x: Array) -> Array | float:
     """1, or less for entries in such small units that their weights make up for it."""
-    if not len(objective.weights) or not objective.weights.any() or not x.any():
+    if not objective.diagonal.any() or not x.any():
         return 1.0
-    roots = np.sqrt(objective.weights / objective.scale)
+    roots = np.sqrt(objective.diagonal / objective.scale)
     weighted = norm(roots * x) / norm(x)
     return np.minimum(tol.DRIFT * weighted / (roots + tol.TINY), 1.0) if weighted else 1.0

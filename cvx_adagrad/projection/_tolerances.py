@@ -4,6 +4,7 @@ docs/solver.md derives the quantities that they bound.
 """
 
 TINY = 1e-300  # added to a divisor that may be zero
+SAFE = 1e-150  # between this and its inverse, a product of two numbers stays in range
 
 # The verifier.
 RESIDUAL = 1e-11
@@ -77,6 +78,11 @@ LOOSE = 30.0
 """A row with more slack than this is scaled down, or its rounding would swamp the others."""
 DRIFT = 30.0
 """The problem is scaled anew if the size of x has changed by this factor."""
+UNEVEN = 1e3
+"""Entries of x whose natural units differ by less than this share one."""
+LEAST_SOFTNESS = 1e-100
+WIDEST_GAP = 200
+"""Below that ratio of weights, those that are more binary digits apart are brought this close."""
 
 # Limits on work, which also keep every compiled loop finite.
 NEWTON_STEPS = 150
@@ -90,15 +96,35 @@ TIE_PASSES = 30
 BACKTRACKS = 20
 ROOT_STEPS = 300
 KRYLOV_STEPS = 300
+PATH_STEPS = 400
+PATH_BACKTRACKS = 6
+REDUCTIONS = 3
 
 # Recovery.
 CLARABEL = 1e-10
 CLARABEL_CERTIFICATE = 1e-12
-CERTIFICATE = 1e8
-"""A proof that a set is empty, or unbounded, must hold out to this multiple of the data."""
+CERTIFICATE = 1e-12
+"""The backward error that a proof may have, that a set is empty or unbounded."""
+RAY_SHARES = (1e-3, 1e-7, 1e-12)
+"""Entries of a ray below one of these shares of the largest may be zeros."""
 
-UNATTAINED = 1e-5
-"""How well a supremum is estimated that no point attains."""
+# The interior-point method.
+FIRST_ROOM, FIRST_PUSH = 1e3, 1e2
+"""The start allows for u and z this much larger than expected. Too small a start is very slow."""
+DEPTH = 3.0
+"""The start's slacks are this multiple of their rows' terms."""
+UNIT_MU = 1e-14
+"""Blocks are scaled to have this mu, at which the cones solve their own equations to rounding."""
+NEIGHBOURHOOD = 0.4
+"""An iterate's s and z are within this factor of a centred pair."""
+LAG = 1.5
+"""The factor by which mu^2 may fall behind the residuals in one step."""
+ODDS_FACTOR = 4.0
+"""The odds of a step, the share of the residuals that it removes over the rest, grow this fast."""
+LONGEST_ODDS = 300.0
+"""The most by which one step divides the residuals."""
+PATH_REGULARIZATION = 1e-15
+"""The proximal terms, which change no row or column by more than its rounding."""
 
 # Ties.
 NULL_WEIGHT = 3e-5

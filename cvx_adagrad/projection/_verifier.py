@@ -16,6 +16,7 @@ from . import _tolerances as tol
 from ._form import ConicForm, run_ends, starts_of
 from ._objective import NONE, Answer, Objective
 from ._sizes import Sizes, natural_sizes
+from ._units import natural_units
 from .cones import Batch, join
 
 _SHARED = 4 * EPS / tol.RESIDUAL  # the share of its root's terms that makes up for their rounding
@@ -51,6 +52,8 @@ class _Workspace(Struct):
     root: Index  # an auxiliary variable's natural size is `ratio` times that of this entry of x
     ratio: Array
     least_reach: float
+    uneven: int  # whether the entries of x have these natural units
+    units: Array
     size: Array  # per column: its magnitude, the Lagrangian's gradient, and that gradient's terms
     force: Array
     force_terms: Array
@@ -59,6 +62,7 @@ class _Workspace(Struct):
     magnitude: Array  # per curved row, with what its batch splits
     v: Array
     s: Array
+    dual: Array
     primal: float
     complementarity: float
     gap: float
@@ -70,6 +74,7 @@ class Verifier:
     def __init__(self, form: ConicForm) -> None:
         (m, n), cones = form.A.shape, form.cones
         magnitude, v, s, z = np.zeros((4, m - cones.linear))
+        self.measured: ConicForm | None = None  # the form whose units it knows
         self._work = _Workspace(
             starts=index(starts := starts_of(form.A.row_counts())),
             run_ends=run_ends(starts, form.A.column),
@@ -80,6 +85,7 @@ class Verifier:
             batches=cones.batches(v, s, z),
             root=np.zeros(n, np.uint32),
             ratio=np.zeros(n),
+            units=np.empty(form.visible),
             size=np.empty(n),
             force=np.empty(n),
             force_terms=np.empty(n),
@@ -88,7 +94,15 @@ class Verifier:
             magnitude=magnitude,
             v=v,
             s=s,
+            dual=z,
         )
+
+    def find_units(self, form: ConicForm) -> Array | None:
+        """The natural units of x, if they are uneven. They hold until the next call."""
+        if form is not self.measured:
+            self.measured, units = form, natural_units(form)
+            self._work.units[:], self._work.uneven = (0, False) if units is None else (units, True)
+        return self._work.units if self._work.uneven else None
 
     def relate_sizes(self, sizes: Sizes) -> None:
         """Allow for rounding in auxiliary variables near zero. Until then, they must be exact."""
@@ -104,9 +118,9 @@ class Verifier:
             assert objective.metric is not None
             pull = objective.metric.apply(u[: len(y)] - y)
         if foreign:
-            self.relate_sizes(natural_sizes(form, objective, u, work.batches, work.s))
+            self.relate_sizes(natural_sizes(form, objective, u, None, work.batches, work.s))
         return _judge(
-            work, form.A.value, form.b, u, answer.z, y, objective.weights, pull, objective.cost,
+            work, form.A.value, form.b, u, answer.z, y, objective.diagonal, pull, objective.cost,
             objective.scale, objective.softness, objective.least_cost,
             -1.0 if foreign else answer.step,
         )  # fmt: skip
@@ -117,7 +131,7 @@ def _judge(
     work: _Workspace, values: Input, b: Input, u: Input, z: Input, y: Input, weights: Input,
     pull: Input, cost: Input, scale: float, softness: float, least_cost: float, step: float,
 ) -> Verdict:  # fmt: skip
-    """H is `weights` if it is diagonal. Otherwise `pull` is H (x - y). A foreign `step` is -1."""
+    """For a full H, `pull` is H (x - y) and `weights` any uneven diagonal. Foreign steps are -1."""
     floor = 1.0 if step < 0 else tol.FLOOR
     size, force, terms, visible = work.size, work.force, work.force_terms, len(y)
     length, reach = max(largest(u[:visible]), work.least_reach), largest(y)
@@ -125,6 +139,7 @@ def _judge(
     unit = 1 / spread  # of lengths in the gap, which might overflow
 
     # Each variable's floor, and the objective's gradient with its terms.
+    squares = 1.0
     if len(weights):
         for j in range(visible):
             terms[j] = weights[j] / scale
@@ -134,14 +149,20 @@ def _judge(
         fill(size[:visible], floor * length)
         for j in range(visible if squares < 1 else 0):
             size[j] = floor * min(length, spread * math.sqrt(squares / terms[j]))
+    else:
+        fill(size[:visible], floor * length)
+    if work.uneven:
+        _limit_floors(work, u, y, floor)
+    if len(pull):
+        for j in range(visible):
+            share = math.sqrt(terms[j]) * math.sqrt(squares) / tol.DRIFT if len(weights) else 1.0
+            force[j], terms[j] = pull[j] / scale, share * spread
+    else:
         for j in range(visible):
             force[j] = terms[j] * (u[j] - y[j])
         for j in range(visible):
             rounding = max(terms[j], softness) * size[j] + floor * least_cost
             terms[j] = terms[j] * (abs(u[j]) + abs(y[j])) + rounding
-    else:
-        for j in range(visible):
-            size[j], force[j], terms[j] = floor * length, pull[j] / scale, spread
     # A ratio rests on a guess, so it may not lift a floor above what the answer shows.
     root, ratio, most = work.root, work.ratio, floor * max(largest(u[visible:]), length)
     for j in range(visible, len(u)):
@@ -162,7 +183,7 @@ def _judge(
 
     doubts = _judge_rows(work, values, b, u, z, unit)
     if len(work.batches):
-        _judge_cones(work, values, z, unit)
+        _judge_cones(work, values, z, unit, least_cost > 0)
     # A multiplier that should be zero matters as much as its share of any entry of the gradient.
     for k in range(doubts):
         i, share = work.doubtful[k], 0.0
@@ -176,9 +197,20 @@ def _judge(
     dual, allowed, allowed_gap = largest(force), tol.NAMED_SOLVER, tol.NAMED_SOLVER
     if not step < 0:
         allowed, allowed_gap = tol.RESIDUAL if step <= tol.SETTLED else tol.ROUNDING, tol.GAP
+        allowed_gap = tol.CONFIRMED if least_cost else allowed_gap
     # NaN anywhere reaches the gap.
     passed = gap <= allowed_gap and max(work.primal, dual, work.complementarity) <= allowed
     return passed, work.primal, dual, work.complementarity, gap
+
+
+@jit
+def _limit_floors(work: _Workspace, u: Input, y: Input, floor: float) -> None:
+    """To the size of x in its natural units, in which the lengths that rows state are about 1."""
+    extent, units = 0.0, work.units
+    for j in range(len(y)):
+        extent = max(extent, abs(u[j]) / units[j], min(abs(y[j]) / units[j], 1.0))
+    for j in range(len(y) if extent else 0):
+        work.size[j] = min(work.size[j], floor * extent * units[j])
 
 
 @jit_sum
@@ -218,7 +250,7 @@ def _judge_rows(work: _Workspace, values: Input, b: Input, u: Input, z: Input, u
         violation, rounding = abs(s) if i < equalities else -s, EPS * magnitude
         if violation > primal * magnitude:
             primal = violation / magnitude
-        gap += abs(multiplier) * ((abs(s) + rounding) * unit)
+        gap += abs(multiplier) * ((abs(s) + rounding * (starts[i + 1] - start > 1)) * unit)
         if (i >= equalities) & ((multiplier < 0) | ((multiplier > 0) & (s > rounding))):
             work.doubtful[doubts], slack[i] = i, s / magnitude if multiplier > 0 else 1.0
             doubts += 1
@@ -242,7 +274,7 @@ def _dense_row(work: _Workspace, row: Input, u: Input, first: int, z: float) -> 
 
 
 @jit
-def _judge_cones(work: _Workspace, values: Input, z: Input, unit: float) -> None:
+def _judge_cones(work: _Workspace, values: Input, z: Input, unit: float, alone: bool) -> None:
     """With rows divided by their terms: s is in the cone, and is the projection of s - z."""
     starts, columns, terms, blocks = work.starts, work.columns, work.force_terms, work.blocks
     linear, v, projected, magnitude = work.linear, work.v, work.s, work.magnitude
@@ -261,6 +293,17 @@ def _judge_cones(work: _Workspace, values: Input, z: Input, unit: float) -> None
             rounding = tol.FLOOR * push / magnitude[i - linear]
             for p in range(starts[i], starts[i + 1]):
                 terms[columns[p]] += rounding * abs(values[p])
+    # With no curvature to hold u, a z outside its cone costs in proportion to the rows' terms.
+    if alone:
+        most = tol.TINY
+        for i in range(len(v)):
+            projected[i], work.dual[i] = 0.0, z[linear + i] * (magnitude[i] * unit)
+            most = max(most, abs(work.dual[i]))
+        for i in range(len(v)):
+            work.dual[i] /= most
+        join(work.batches, projected, work.dual, v)
+        _split(work)
+        work.gap += most * largest(projected)
     # z is measured by its largest share of any entry of the gradient.
     for j in range(len(terms)):
         work.size[j] = 1 / terms[j] if terms[j] > tol.TINY else 0.0
@@ -284,9 +327,14 @@ def _judge_cones(work: _Workspace, values: Input, z: Input, unit: float) -> None
 
 
 @jit
-def _distance_to_projection(work: _Workspace) -> float:
-    """From the curved rows' slack to the projection of v."""
+def _split(work: _Workspace) -> None:
     for k in range(len(work.batches)):
         invoke(work.batches[k].split, work.batches[k], tol.SMOOTHING_FLOOR)
+
+
+@jit
+def _distance_to_projection(work: _Workspace) -> float:
+    """From the curved rows' slack to the projection of v."""
+    _split(work)
     axpy(-1.0, work.slack[work.linear :], work.s)
     return largest(work.s)

@@ -2,13 +2,17 @@
 
 import copy
 import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import matmul
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy.sparse as sp
 
-from ..._arrays import Array, Indices, Mask
+from ..._arrays import EPS, Array, Indices, Mask, Matrix
 from ..._loops import fill, largest
-from ..._native import Callback, Index, Struct, Table, jit
+from ..._native import Callback, Index, Struct, Table, entry, invoke, jit
 from .. import _tolerances as tol
 
 
@@ -49,6 +53,14 @@ class Orthant(NamedTuple):
     dim: int
 
 
+class Eigenbasis(NamedTuple):
+    """A block's M, as weights on the rows of an orthogonal matrix."""
+
+    weights: Array
+    rotate: Callable[[Matrix], Array]  # multiplies dense or sparse columns by that matrix
+    rotate_back: Callable[[Matrix], Array]
+
+
 class Cone:
     """`count` copies of a cone of dimension `dim` that is not a polyhedron."""
 
@@ -81,6 +93,21 @@ class Cone:
         """For each entry of one block's directions, in order: its direction and its coordinate."""
         return np.arange(self.dim), np.arange(self.dim)
 
+    @property
+    def eigenbasis_work(self) -> float:
+        return 10.0 * self.dim**3
+
+    def eigenbases(self, batch: Batch, mu: float) -> Iterator[Eigenbasis]:
+        """For each block of a matrix-free kind, after `split`. M is 1 / Jacobian - 1."""
+        jacobians = np.empty((self.count, self.dim, self.dim))
+        for i in range(self.dim):
+            batch.vector[:] = np.arange(self.dim) == i
+            call(batch.multiply, batch, mu)
+            jacobians[:, i] = batch.vector
+        for values, vectors in zip(*np.linalg.eigh(np.nan_to_num(jacobians)), strict=True):
+            weights = 1 / values.clip(EPS, 1 - EPS) - 1
+            yield Eigenbasis(weights, partial(matmul, vectors.T), partial(matmul, vectors))
+
     def loosening(self) -> Array:
         """Per coordinate of a block: 1 if raising it never leaves the cone, -1 if lowering does."""
         return np.eye(1, self.dim)[0]
@@ -89,20 +116,53 @@ class Cone:
         """Per coordinate of a block, whether it is never negative."""
         return self.loosening() > 0
 
-    def for_clarabel(self, parameters: Array) -> tuple[list[Any], Array | None]:
-        """Clarabel's cones, and per block the matrix that takes its first two rows to theirs."""
+    def envelope(self) -> tuple[Indices, Indices, Array]:
+        """Coordinates whose size is at most a product of powers of others; these; the exponents."""
+        exponents = self.parameters if self.parameters.shape[1] > 1 else np.ones((self.count, 1))
+        heads = np.arange(exponents.shape[1])
+        tails = np.arange(len(heads), self.dim)
+        return tails, np.tile(heads, (len(tails), 1)), exponents
+
+    def interior(self) -> Array:
+        """A point well inside the cone and its dual."""
+        return self.loosening()
+
+    def dual(self) -> tuple["Cone", Matrix]:
+        """A cone, and the matrix that takes the blocks of this one's dual to it."""
+        return self, sp.eye_array(self.size)
+
+    def mixing(self, parameters: Array) -> Array | None:
+        """Per block, the matrix that takes its first two rows to those of the standard cone."""
+        return None
+
+    def for_clarabel(self) -> list[Any]:
+        """The standard cone of each block."""
         raise NotImplementedError
 
+    @np.errstate(all="ignore")
     def face(self, s: Array, z: Array, noise: float) -> tuple[Array, "Cone | Orthant"]:
         """The face of one block that the multiplier z exposes, given a point s of it.
 
         Returns orthonormal rows that span the face, and the cone that it is in those coordinates.
         """
-        length = np.linalg.norm(s)
-        return (s[None] / length, Orthant(1)) if length > noise else self.apex()
+        if not np.linalg.norm(s) > noise:
+            s = self.opposite(z)
+            if not abs(s @ z) <= tol.FACE * np.linalg.norm(s) * np.linalg.norm(z) < np.inf:
+                return self.apex()
+        return s[None] / np.linalg.norm(s), Orthant(1)
+
+    def opposite(self, z: Array) -> Array:
+        """The point of the boundary that is orthogonal to z, if z is on the dual's boundary."""
+        raise NotImplementedError
 
     def apex(self) -> tuple[Array, Orthant]:
         return np.empty((0, self.dim)), Orthant(0)
+
+
+@entry
+def call(function: int, batch: Batch, mu: float) -> None:
+    """Call one of a batch's functions from Python."""
+    invoke(function, batch, mu)
 
 
 @jit

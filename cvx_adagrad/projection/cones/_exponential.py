@@ -5,8 +5,9 @@ from typing import Any
 
 import clarabel
 import numpy as np
+import scipy.sparse as sp
 
-from ..._arrays import EPS, Array, Indices, Mask
+from ..._arrays import EPS, Array, Indices, Mask, Matrix
 from ..._native import Callback
 from .. import _tolerances as tol
 from ._cone import Batch, Cone, Orthant
@@ -123,11 +124,27 @@ class Exponential(Cone):
     def nonnegative(self) -> Mask:
         return np.array([False, True, True])
 
-    def for_clarabel(self, parameters: Array) -> tuple[list[Any], Array | None]:
-        shears = np.eye(2) + parameters[:, :, None] * np.eye(2, k=1)
-        return [clarabel.ExponentialConeT()] * self.count, shears
+    def envelope(self) -> tuple[Indices, Indices, Array]:
+        return np.array([0]), np.array([[1]]), np.ones((self.count, 1))  # but for a logarithm
+
+    def interior(self) -> Array:
+        return np.array([-1.0, 1.0, 1.0])
+
+    def dual(self) -> tuple[Cone, Matrix]:
+        return self, sp.kron(sp.eye_array(self.count), [[1.0, -1, 0], [-1, 0, 0], [0, 0, 1]])
+
+    def mixing(self, parameters: Array) -> Array:
+        return np.eye(2) + parameters[:, :, None] * np.eye(2, k=1)
+
+    def for_clarabel(self) -> list[Any]:
+        return [clarabel.ExponentialConeT()] * self.count
 
     def face(self, s: Array, z: Array, noise: float) -> tuple[Array, Cone | Orthant]:
         if max(-z[0], z[2]) <= noise:
             return np.array([[-1.0, 0.0, 0.0], [0.0, 0.0, 1.0]]), Orthant(2)
+        if -z[0] <= noise and not s.any():
+            return np.array([[-1.0, 0.0, 0.0]]), Orthant(1)
         return super().face(s, z, noise)
+
+    def opposite(self, z: Array) -> Array:
+        return np.array([1 - z[1] / z[0], 1.0, np.exp(1 - z[1] / z[0])])

@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from ..._arrays import EPS, Array
+from ..._arrays import EPS, Array, Matrix
 from ..._lapack import PLAIN, THIN, TRANSPOSED, dgesdd, matmul
 from ..._loops import axpy, fill
 from ..._native import Callback, jit
@@ -127,5 +127,9 @@ class MatrixNorm(Cone):
         self.side, self.variant = m, int(nuclear)
         self.state_size, self.work_size = m * (m + n + 5) + 2, 3 * m * n + 5 * m * m + 80 * (m + n)
 
+    def dual(self) -> tuple[Cone, Matrix]:
+        shape = (self.side, (self.dim - 1) // self.side)
+        return MatrixNorm(self.count, shape, not self.variant), super().dual()[1]
+
     def face(self, s: Array, z: Array, noise: float) -> tuple[Array, Cone | Orthant]:
-        return np.eye(self.dim), self.select(np.arange(self.count) == 0)
+        return np.eye(self.dim), self

@@ -5,8 +5,9 @@ from typing import Any
 
 import clarabel
 import numpy as np
+import scipy.sparse as sp
 
-from ..._arrays import EPS, Array, Indices
+from ..._arrays import EPS, Array, Indices, Matrix
 from ..._loops import largest
 from ..._native import Callback, jit
 from .. import _tolerances as tol
@@ -123,15 +124,22 @@ class Power(Cone):
     def loosening(self) -> Array:
         return np.append(np.ones(self.dim - 1), 0.0)
 
-    def for_clarabel(self, parameters: Array) -> tuple[list[Any], Array | None]:
+    def dual(self) -> tuple[Cone, Matrix]:
+        return self, sp.diags_array(np.c_[1 / self.parameters, np.ones(self.count)].ravel())
+
+    def for_clarabel(self) -> list[Any]:
         if self.dim == 3:
-            return [clarabel.PowerConeT(first) for first in parameters[:, 0]], None
+            return [clarabel.PowerConeT(first) for first in self.parameters[:, 0]]
         # Clarabel adds the exponents from the left, and wants 1 to within a few roundings.
-        exponents = ([*row[:-1], 1 - row[:-1].cumsum()[-1]] for row in parameters)
-        return [clarabel.GenPowerConeT(alpha, 1) for alpha in exponents], None
+        exponents = ([*row[:-1], 1 - row[:-1].cumsum()[-1]] for row in self.parameters)
+        return [clarabel.GenPowerConeT(alpha, 1) for alpha in exponents]
 
     def face(self, s: Array, z: Array, noise: float) -> tuple[Array, Cone | Orthant]:
         if abs(z[-1]) <= noise:
             free = np.flatnonzero(z[:-1] <= noise)
             return np.eye(self.dim)[free], Orthant(len(free))
         return super().face(s, z, noise)
+
+    def opposite(self, z: Array) -> Array:
+        (alpha,) = self.parameters
+        return np.append(alpha / z[:-1], -np.sign(z[-1]) * np.prod((alpha / z[:-1]) ** alpha))

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..._arrays import Array, Indices, Mask
-from ..._native import entry, invoke
 from .. import _tolerances as tol
-from ._cone import Batch, Cone
+from ._cone import Batch, Cone, call
 
 
 class Product:
@@ -30,9 +29,28 @@ class Product:
         curved = (np.tile(cone.nonnegative(), cone.count) for cone in self.curved)
         return np.concatenate([np.ones(self.linear, dtype=bool), *curved])
 
+    def loosening(self) -> Array:
+        """Per row: 1 if raising its slack never leaves the cones, -1 if lowering it never does."""
+        curved = (np.tile(cone.loosening(), cone.count) for cone in self.curved)
+        return np.concatenate([np.arange(self.linear) >= self.equalities, *curved], dtype=float)
+
+    def interior(self) -> Array:
+        """A point inside the curved cones and their duals, with zeros for the linear rows."""
+        curved = (np.tile(cone.interior(), cone.count) for cone in self.curved)
+        return np.concatenate([np.zeros(self.linear), *curved])
+
     def block_starts(self) -> Indices:
         """The first row of each curved block, and then the end of the last."""
         return np.concatenate([*(rows[:, 0] for _, rows in self.curved_rows()), [self.size]])
+
+    def blocks(self) -> Indices:
+        """For each row, the last row of its block."""
+        return self.block_peaks(np.arange(self.size, dtype=float)).astype(np.intp)
+
+    def extra_heads(self) -> Indices:
+        """The first row of each block that has an extra variable."""
+        heads = (rows[:, 0] for cone, rows in self.curved_rows() if cone.has_extra_variable)
+        return np.concatenate([np.empty(0, np.intp), *heads])
 
     def block_peaks(self, v: Array) -> Array:
         """For each row, the largest magnitude in its block."""
@@ -80,9 +98,3 @@ def batch_of(cone: Cone, v: Array, s: Array, z: Array, **newton: Array) -> Batch
         variant=cone.variant,
         sheared=cone.sheared,
     )
-
-
-@entry
-def call(function: int, batch: Batch, mu: float) -> None:
-    """Call one of a batch's functions from Python."""
-    invoke(function, batch, mu)

@@ -9,7 +9,7 @@ import numpy as np
 from ..._arrays import Array, Indices
 from ..._native import Callback
 from .. import _tolerances as tol
-from ._cone import Batch, Cone, Orthant, balance_by_exponents, balance_evenly
+from ._cone import Batch, Cone, balance_by_exponents, balance_evenly
 from ._smoothing import smooth_parts
 
 _HALF = math.sqrt(0.5)
@@ -83,13 +83,11 @@ class SecondOrder(Cone):
         directions = np.concatenate([each.repeat(2), [dim], np.full(dim, dim + 1)])
         return directions, np.concatenate([pairs, [dim], each])
 
-    def for_clarabel(self, parameters: Array) -> tuple[list[Any], Array | None]:
-        return [clarabel.SecondOrderConeT(self.dim)] * self.count, None
+    def for_clarabel(self) -> list[Any]:
+        return [clarabel.SecondOrderConeT(self.dim)] * self.count
 
-    def face(self, s: Array, z: Array, noise: float) -> tuple[Array, Cone | Orthant]:
-        if s[0] <= noise and z[0] - np.linalg.norm(z[1:]) <= tol.FACE * z[0]:
-            s = np.append(z[0], -z[1:])  # z is on the boundary, so it exposes the opposite ray
-        return super().face(s, z, noise)
+    def opposite(self, z: Array) -> Array:
+        return np.append(z[0], -z[1:])
 
 
 class Rotated(SecondOrder):
@@ -108,5 +106,8 @@ class Rotated(SecondOrder):
     def loosening(self) -> Array:
         return (np.arange(self.dim) < 2).astype(float)
 
-    def for_clarabel(self, parameters: Array) -> tuple[list[Any], Array | None]:
-        return super().for_clarabel(parameters)[0], np.tile(_ROTATION, (self.count, 1, 1))
+    def opposite(self, z: Array) -> Array:
+        return np.append(z[1::-1], -z[2:])
+
+    def mixing(self, parameters: Array) -> Array:
+        return np.tile(_ROTATION, (self.count, 1, 1))

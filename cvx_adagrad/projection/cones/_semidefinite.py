@@ -4,6 +4,8 @@ A block's state is its eigenvectors, as rows, and then the eigenvalues of s and 
 """
 
 import math
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import clarabel
@@ -15,7 +17,7 @@ from ..._lapack import PLAIN, TRANSPOSED, UPPER, VECTORS, dsyevd, matmul
 from ..._loops import fill, largest
 from ..._native import Callback, jit
 from .. import _tolerances as tol
-from ._cone import Batch, Cone, Orthant
+from ._cone import Batch, Cone, Eigenbasis, Orthant
 from ._smoothing import smooth_parts
 
 _ROOT_TWO = math.sqrt(2)
@@ -156,11 +158,44 @@ class Semidefinite(Cone):
         places = np.concatenate([i * self.side + j, j * self.side + i]), each
         return sp.csr_array((self._weight[each] / 2, places))
 
+    @property
+    def eigenbasis_work(self) -> float:
+        return 0.0  # `split` has found it
+
+    def eigenbases(self, batch: Batch, mu: float) -> Iterator[Eigenbasis]:
+        n, i, j = self.side, self._i, self._j
+        for state in batch.state.copy():
+            vectors, (s, z) = state[: n * n].reshape(n, n), state[n * n :].reshape(2, n)
+            vectors[abs(vectors) < tol.SMOOTHING_FLOOR] = 0  # or products are slow subnormals
+            rotations = (partial(self._congruence, each) for each in (vectors, vectors.T))
+            yield Eigenbasis((z[i] + z[j]) / (s[i] + s[j]), *rotations)
+
+    def _congruence(self, Q: Array, columns: Matrix) -> Array:
+        """Q S Q', for the S that each column stands for."""
+        columns, n = sp.csc_array(columns), self.side
+        images, triangle = np.empty(columns.shape[::-1]), np.zeros((n, n))
+        upper, lower = self._i * n + self._j, self._j * n + self._i
+        for image, start, end in zip(images, columns.indptr, columns.indptr[1:], strict=False):
+            at = columns.indices[start:end]
+            i, j, values = self._i[at], self._j[at], columns.data[start:end] * self._weight[at] / 2
+            if len(at) < 2 * n:
+                half = (Q[:, i] * values) @ Q[:, j].T
+            else:
+                triangle[:], triangle[i, j] = 0, values
+                half = Q @ triangle @ Q.T
+            image[:] = (half.take(upper) + half.take(lower)) * self._weight
+        return images.T
+
     def loosening(self) -> Array:
         return (self._i == self._j).astype(float)
 
-    def for_clarabel(self, parameters: Array) -> tuple[list[Any], Array | None]:
-        return [clarabel.PSDTriangleConeT(self.side)] * self.count, None
+    def envelope(self) -> tuple[Indices, Indices, Array]:
+        diagonal, apart = (self._i == self._j).nonzero()[0], (self._i != self._j).nonzero()[0]
+        heads = diagonal[np.column_stack([self._i, self._j])[apart]]
+        return apart, heads, np.full((self.count, 2), 0.5)
+
+    def for_clarabel(self) -> list[Any]:
+        return [clarabel.PSDTriangleConeT(self.side)] * self.count
 
     def face(self, s: Array, z: Array, noise: float) -> tuple[Array, Cone | Orthant]:
         matrix = np.zeros((self.side, self.side))

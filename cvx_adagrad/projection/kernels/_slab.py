@@ -41,7 +41,7 @@ class Slab(Kernel):
         for sign, bound in ((-1, self.most), (1, -self.least)):
             terms = sign * self.row * box_corner(sign * self.row, lower, upper)
             if math.isfinite(bound) and terms.sum() + bound < -8 * EPS * abs(terms).sum():
-                raise EmptySetError
+                raise EmptySetError.by(-(terms.sum() + bound) / (abs(terms).sum() + abs(bound)))
         # On {x >= lower, sum(x) = total}, caps that the total implies do not count.
         total = self.most if self.most < math.inf else self.least
         simplex = np.isfinite(lower).all() and (self.row == 1).all()
@@ -65,7 +65,7 @@ class Slab(Kernel):
         i, k = lows.argmax(), highs.argmin()
         # The ends are sums that the user computed, whose rounding can be far above their own size.
         if lows[i] - highs[k] > tol.RESIDUAL * abs(lows[i]):
-            raise EmptySetError
+            raise EmptySetError.by((lows[i] - highs[k]) / (abs(lows[i]) + abs(highs[k])))
         least = {"least": lows[i], "least_row": rows[i], "least_scale": scales[i]}
         most = {"most": max(lows[i], highs[k]), "most_row": rows[k], "most_scale": scales[k]}
         return cls(_Data(bounds=bounds, row=row, **least, **most))

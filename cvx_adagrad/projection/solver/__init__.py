@@ -1,5 +1,6 @@
-"""The general method: smoothing Newton, for every cone and metric."""
+"""The general method: smoothing Newton, for every cone and metric, and its recoveries."""
 
-from ._solver import Effort, Solver
+from ._certificates import check_empty
+from ._solver import Effort, Solver, cold_start, has_last_resort
 
-__all__ = ["Effort", "Solver"]
+__all__ = ["Effort", "Solver", "check_empty", "cold_start", "has_last_resort"]

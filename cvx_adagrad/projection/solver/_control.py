@@ -36,6 +36,8 @@ def assess(state: Newton) -> int:
         return CONVERGED
     if state.error < reach < state.least_reach or reach > state.most_reach:
         return DRIFTED
+    if state.graded and state.push > tol.UNEVEN * size:
+        return DRIFTED
     if state.stalls > tol.PATIENCE or state.steps >= tol.NEWTON_STEPS:
         return STALLED
     return _adapt(state, size, last_error, last_push)
@@ -77,7 +79,12 @@ def _adapt(state: Newton, size: float, last_error: float, last_push: float) -> i
                 return FAINT
             if error > tol.ROUNDING and state.zoom < state.most_zoom and not state.follows_path:
                 _magnify(state, min(tol.FAST / push, 1 / small, state.most_zoom / state.zoom))
-    if 2 * error > last_error and push > tol.DRIFT**2 * size and state.zoom > 1 / tol.ZOOM**2:
+    if (
+        not state.graded
+        and 2 * error > last_error
+        and push > tol.DRIFT**2 * size
+        and state.zoom > 1 / tol.ZOOM**2
+    ):
         _magnify(state, tol.DRIFT * size / push)
     if state.stalls % tol.RESMOOTHING == tol.RESMOOTHING - 1 or state.length < small:
         state.mu = max(state.mu, tol.FIRST_SMOOTHING * state.residual)

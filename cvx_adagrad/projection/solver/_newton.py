@@ -14,18 +14,22 @@ from .. import _tolerances as tol
 from ..cones import join
 from . import _system
 from ._control import RUNNING, assess
-from ._state import Newton, evaluate, find_residuals
+from ._state import Newton, evaluate, find_residuals, linearize, weigh
 
 
 @entry
 def iterate(state: Newton, count: int) -> int:
     """At most `count` more steps. Returns RUNNING, or why it stopped."""
-    if state.steps == 0:
+    if state.steps == 0 and not state.waiting:
         _start(state)
     for _ in range(count):
-        aim = _next_smoothing(state)
-        _find_direction(state, 1 - aim / state.mu)
-        _search_line(state, aim)
+        if not state.waiting:
+            _set_up_system(state)
+        state.waiting = state.direct and not state.waiting
+        if state.waiting:
+            return RUNNING
+        _find_direction(state)
+        _search_line(state, state.aim)
         status = assess(state)
         if status != RUNNING:
             return status
@@ -80,30 +84,35 @@ def _regularization(state: Newton) -> tuple[float, float]:
 
 
 @jit
-def _find_direction(state: Newton, fall: float) -> None:
-    """Newton's step in u and v, while mu falls by this share.
+def _set_up_system(state: Newton) -> None:
+    """For Newton's step in u and v, while mu falls by some share.
 
     Linearising s z = mu^2 gives dz = -(z / s) (ds + 2 fall s), and likewise for each cone.
     """
-    system, s, z, residual = state.system, state.s, state.z, state.residual
-    dual_regularization, primal_regularization = _regularization(state)
-    if not state.reuse:
-        fill(system.weights, 1.0)
-        for i in range(system.linear):
-            system.weights[i] = z[i] / s[i] if i >= state.equalities else math.inf
-        for k in range(len(state.batches)):
-            if state.batches[k].linearize:
-                invoke(state.batches[k].linearize, state.batches[k], state.mu)
-        _system.factor(system, dual_regularization, primal_regularization)
-    axpy(-2 * fall, s, system.gap)
-    axpy(-2 * fall, system.extra, system.gap[len(s) :])
-    if len(state.krylov):
+    system, state.aim = state.system, _next_smoothing(state)
+    state.dual_regularization, state.primal_regularization = _regularization(state)
+    fall = 1 - state.aim / state.mu
+    if not state.reuse or state.direct:
+        linearize(state, state.mu)
+    axpy(-2 * fall, state.s, system.gap)
+    axpy(-2 * fall, system.extra, system.gap[len(state.s) :])
+    weigh(state, True)
+
+
+@jit
+def _find_direction(state: Newton) -> None:
+    system, s, residual, fall = state.system, state.s, state.residual, 1 - state.aim / state.mu
+    dual_regularization = state.dual_regularization
+    if not (state.reuse or state.direct):
+        _system.factor(system, dual_regularization, state.primal_regularization)
+    if len(state.krylov) and not state.direct:
         krylov = state.krylov[0]
         krylov.fall, krylov.regularization = fall, dual_regularization
         krylov.tolerance = min(max(residual, tol.NOISE / residual), tol.FORCING)
         invoke(krylov.solve, krylov, state.mu)
-    else:
+    elif not state.direct:
         _system.solve(system)
+    weigh(state, False)
     ds = system.moved
     for i in range(len(ds)):
         ds[i] = dual_regularization * system.dz[i] - ds[i] - 2 * fall * s[i]

@@ -10,8 +10,9 @@ from ._state import Newton, evaluate
 
 
 class Scaling(Struct):
-    """u = length * columns * scaled u; a scaled slack is rows * slack / length."""
+    """u = origin + length * columns * scaled u; a scaled slack is rows * slack / length."""
 
+    origin: Array
     length: float
     sizes: Array  # of the variables over `length`, and the entry of x that each one's size follows
     root: Index
@@ -29,7 +30,7 @@ class Scaling(Struct):
 @entry
 def scale(
     state: Newton, scaling: Scaling, values: Input, b: Input, y: Input, weights: Input,
-    hessian: InputTable, cost: Input, largest_weight: float, softness: float, singular: int,
+    hessian: InputTable, cost: Input, largest_weight: float, softness: float, evenness: float, singular: int,
     u: Input, z: Input,
 ) -> None:  # fmt: skip
     """Load the problem, with the start (u, z). H is `weights` or `hessian`."""
@@ -60,9 +61,7 @@ def scale(
     # If y is far away, scale the objective down, so that the multipliers have size 1 too.
     steepness = math.hypot(norm(offset), norm(state.cost)) / math.sqrt(visible)
     state.strongest = energy / max(energy, steepness) if count else 1.0
-    state.weakest = state.strongest * (
-        softness if len(hessian) or not scaling.follows_metric else 1.0
-    )
+    state.weakest = state.strongest * (evenness if scaling.follows_metric else softness)
     if state.strongest < tol.NOISE:  # y is so far away that the objective is linear
         system.regularized, state.weakest, state.strongest = 0, 1.0, 1.0
     state.most_zoom = 1.0 if singular else min(tol.ZOOM / softness, tol.ZOOM**2)
@@ -114,7 +113,7 @@ def scale(
         state.s[i] = state.v[i] * rows[i] if i >= state.equalities else 0.0
         state.z[i] = z[i] / (length * energy * rows[i])
         state.v[i] = state.s[i] - state.z[i]
-    state.steps = 0
+    state.steps = state.waiting = 0
     state.least_mu = tol.LEAST_SMOOTHING * (tol.NEEDLESS_SMOOTHING if state.thorough else 1.0)
 
 
@@ -122,7 +121,7 @@ def scale(
 def unscale(
     state: Newton, scaling: Scaling, values: Input, b: Input, y: Input, u: Array, z: Array
 ) -> tuple[bool, float, float, float]:
-    """The iterate in the original units, with whether x has moved from y, and its largest entry.
+    """The iterate in the original units, with whether x has moved from y, and how large it is.
 
     Near a solution, what is only rounding is made exact. The state's last step and error are
     returned too.
@@ -135,7 +134,9 @@ def unscale(
     zero = tol.NOISE if state.thorough else tol.CONVERGED
     unmoved = finished and largest(state.cost) == 0
     for j in range(len(u)):
-        u[j] = 0.0 if abs(state.u[j]) <= zero else state.u[j] * scaling.columns[j] * length
+        unit = scaling.columns[j] * length
+        u[j] = scaling.origin[j] + state.u[j] * unit
+        u[j] = 0.0 if abs(u[j]) <= zero * unit else u[j]
     for j in range(visible):
         moved = abs(state.offset[j]) * max(scaling.columns[j] / scaling.sizes[j], 1.0)
         unmoved = unmoved and moved <= (0.0 if state.thorough else tol.UNMOVED) + tol.NOISE * size
@@ -155,4 +156,7 @@ def unscale(
         held = i < state.equalities or (i < system.linear and z[i] > 0)
         if a and (held or a * u[j] > b[i]):
             u[j] = b[i] / a + 0.0
-    return not unmoved, largest(u[:visible]), state.step, state.error
+    reach = 0.0
+    for j in range(visible):
+        reach = max(reach, abs(u[j] - scaling.origin[j]) / scaling.sizes[j])
+    return not unmoved, reach, state.step, state.error

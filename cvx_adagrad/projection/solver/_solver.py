@@ -14,13 +14,14 @@ from .._implied import implied_bounds
 from .._objective import Answer, Objective
 from .._verifier import Verifier
 from ..cones import MatrixNorm, Semidefinite
-from ._control import FAINT
+from ._control import DRIFTED, FAINT
+from ._direct import direct_work
 from ._workspace import Style, Workspace
 
 
 class Effort(Enum):
-    QUICK = "without Clarabel"
-    FULL = "with Clarabel in reserve"
+    QUICK = "by Newton's method alone"
+    FULL = "with Clarabel and the interior-point method in reserve"
     CENTRAL = "from Clarabel's answer, which lies deep inside the set of all minimisers"
 
 
@@ -32,16 +33,21 @@ class _Attempt(NamedTuple):
 
 
 _USUAL, _PLAIN = Style(), Style(follows_metric=False, thorough=True)
-_ATTEMPTS = (
+_GRADED = Style(follows_metric=False, graded=True)
+_FIRST = (
     _Attempt(Style(stops_if_faint=True), "last"),
     _Attempt(_PLAIN, "iterate"),
+    _Attempt(_GRADED, "iterate"),
+)
+_AFRESH = (
     _Attempt(Style(stops_if_faint=True), "box"),
+    _Attempt(_GRADED, "box"),
     _Attempt(_PLAIN._replace(bold=True), "box"),
     _Attempt(Style(follows_path=True, thorough=True), "box"),
+)
+_FROM_CLARABEL = (
     _Attempt(_PLAIN, "clarabel"),
     _Attempt(Style(thorough=True), "iterate"),
-    _Attempt(Style(thorough=True, bold=True), "clarabel"),
-    _Attempt(_PLAIN._replace(bold=True), "iterate"),
 )
 
 
@@ -53,53 +59,76 @@ class Solver:
     ) -> None:
         self.work = Workspace(form, dense_metric, verifier, verbose)
         self.tried: list[str] = []  # for the last objective
+        self._answer: Answer  # the latest, however poor
 
     def answers(
         self, form: ConicForm, objective: Objective, last: Answer | None, effort: Effort
-    ) -> Iterator[Answer]:
+    ) -> Iterator[Answer | None]:
         """Candidates, each from more effort than the last. `last` may be for another objective.
+
+        None says that the quick attempts are spent.
 
         Raises
         ------
         EmptySetError, UnboundedSetError
         """
-        work, self.tried, route = self.work, [], "newton"
+        work, self.tried = self.work, []
         if last is None:
             work.forget_sizes()
-        answer = last or _cold_start(form, objective.y)
-        for style, start in (
-            _ATTEMPTS
-            if effort is not Effort.CENTRAL
-            else (_Attempt(_PLAIN, "clarabel"), *_ATTEMPTS)
-        ):
+        self._answer = last or cold_start(form, objective.y)
+        if effort is Effort.CENTRAL:
+            yield from self._by_newton(form, objective, _FROM_CLARABEL[:1])
+        yield from self._by_newton(form, objective, _FIRST)
+        if effort is Effort.QUICK:
+            yield from self._by_newton(form, objective, _AFRESH)
+        else:
+            yield None
+            # With large blocks, the surest method is also the quickest.
+            if not (work.is_slow and has_last_resort(form)):
+                yield from self._by_newton(form, objective, _AFRESH + _FROM_CLARABEL)
+        if effort is not Effort.QUICK and has_last_resort(form):
+            self.tried.append("an interior-point method")
+            yield from work.follow_path(form, objective, cold_start(form, objective.y).u)
+        work.forget_sizes()
+
+    def _by_newton(
+        self, form: ConicForm, objective: Objective, attempts: tuple[_Attempt, ...]
+    ) -> Iterator[Answer]:
+        work, route = self.work, "newton"
+        for style, start in attempts:
             if start != "last":
-                near = work.error < tol.NEAR
-                if start == "iterate" and not near:
+                if start == "iterate" and not work.error < tol.NEAR:
                     continue
-                if start == "clarabel" and (effort is Effort.QUICK or not _suits_clarabel(form)):
-                    continue
+                if start == "clarabel" and not _suits_clarabel(form):
+                    return
                 if start == "box" or not work.error < tol.FLOOR:
-                    answer = _cold_start(form, clip(objective.y, *implied_bounds(form)))
+                    self._answer = cold_start(form, clip(objective.y, *implied_bounds(form)))
                 work.forget_sizes()
-            # The size of x may turn out to have been misjudged.
+            # The size of x may turn out to have been misjudged, and so may those of z.
             for _ in range(tol.RESCALINGS):
-                work.load(form, objective, answer, style)
+                work.load(form, objective, self._answer, style)
                 if start == "clarabel":
                     start, route = "iterate", "clarabel+newton"
-                    self.tried.append(f"Clarabel ({work.restart_by_clarabel(form)})")
+                    self.tried.append(f"Clarabel ({work.restart_by_clarabel(form, objective)})")
                     if not work.error < np.inf:
                         break
-                answer = work.run(form, objective, route)
+                self._answer = work.run(form, objective, route)
                 if work.status == FAINT:
-                    answer = self._from_outside(form, objective, answer)
-                if work.is_well_scaled():
-                    if work.error <= tol.NEARLY_CONVERGED:
-                        yield answer
-                    break
-                if not work.is_worth_rescaling():
+                    self._answer = self._from_outside(form, objective, self._answer)
+                settled = (
+                    work.status != DRIFTED
+                    if style.graded
+                    else work.is_well_scaled(form, self._answer)
+                )
+                if settled and work.error <= tol.NEARLY_CONVERGED:
+                    yield self._answer
+                if not (
+                    work.is_worth_regrading()
+                    if style.graded
+                    else not settled and work.is_worth_rescaling()
+                ):
                     break
                 work.forget_sizes()
-        work.forget_sizes()
 
     def _from_outside(self, form: ConicForm, objective: Objective, answer: Answer) -> Answer:
         """For a y on the boundary, or nearly, whose multipliers are too faint to steer u.
@@ -128,9 +157,14 @@ class Solver:
         return work.answer(form, objective, answer.route)
 
 
-def _cold_start(form: ConicForm, x: Array) -> Answer:
+def cold_start(form: ConicForm, x: Array) -> Answer:
     u = np.append(x, np.zeros(len(form.cost) - form.visible))
     return Answer(u, np.zeros(len(form.b)), "")
+
+
+def has_last_resort(form: ConicForm) -> bool:
+    """Whether the interior-point method can afford the set's matrix-free blocks."""
+    return direct_work(form) <= _limits.DIRECT_WORK
 
 
 def _suits_clarabel(form: ConicForm) -> bool:

@@ -2,11 +2,11 @@
 
 import math
 
-from ..._arrays import Array, peak
+from ..._arrays import Array
 from ..._loops import axpy, copy, dot, fill
 from ..._native import Struct, entry, invoke, jit
 from .. import _tolerances as tol
-from ..cones import Batch, join, smooth_parts
+from ..cones import Batch, Product, call, join, smooth_parts
 from ._krylov import Krylov
 from ._system import System
 
@@ -50,20 +50,44 @@ class Newton(Struct):
     follows_path: int
     stops_if_faint: int
     thorough: int
+    graded: int  # whether the system is scaled by these roots of energies
+    column_roots: Array
+    row_roots: Array
+    direct: int  # whether Python solves the linear systems, and whether one is waiting for it
+    waiting: int
+    aim: float  # the mu of that step, and its regularisations
+    dual_regularization: float
+    primal_regularization: float
     least_mu: float
     steps: int
 
-    def dual_part(self, z: Array) -> Array:
-        """A point of the dual cones that is near z if any is. The iterate is lost."""
-        self.s[:], self.z[:] = 0, z
-        _split_exactly(self)
-        return self.z.copy()
+    # What follows puts the cones' workspaces at Python's disposal. The iterate is lost.
 
-    def violation(self, s: Array) -> float:
-        """About how far s is from the cones. The iterate is lost."""
-        self.s[:], self.z[:] = s, 0
-        _split_exactly(self)
-        return peak(self.s - s)
+    def balance(self, magnitudes: Array) -> Array:
+        """Those of the curved rows, raised until dividing by them keeps the cones."""
+        curved = self.s[self.system.linear :]
+        curved[:] = magnitudes
+        for batch in self.batches:
+            call(batch.balance, batch, 0.0)
+        return curved.copy()
+
+    def centred(self, s: Array, z: Array, mu: float) -> tuple[Array, Array]:
+        """The pair with the same difference whose product is mu^2; or is 0, for s and z of size 1."""
+        scale = tol.UNIT_MU / mu if mu else 1.0
+        self.s[:], self.z[:] = s * scale, z * scale
+        _split(self, tol.UNIT_MU if mu else tol.SMOOTHING_FLOOR)
+        return self.s / scale, self.z / scale
+
+    def linearize(self) -> None:
+        """Set the system's directions and weights at the last centred pair."""
+        _linearize(self, tol.UNIT_MU)
+
+    def holds(self, v: Array, rounding: Array, cones: Product, dual: bool = False) -> bool:
+        """Whether the curved rows of v are in their cones, or in the duals, up to `rounding`."""
+        unit = cones.block_peaks(v) + rounding
+        pair = (0 * v, v / unit) if dual else (v / unit, 0 * v)
+        outside = abs(self.centred(*pair, 0.0)[not dual])
+        return bool((outside <= rounding / unit + tol.CONVERGED)[cones.linear :].all())
 
 
 @jit
@@ -87,6 +111,7 @@ def find_residuals(state: Newton) -> None:
     system, u, v, s, z = state.system, state.u, state.v, state.s, state.z
     force, gap, offset = system.force, system.gap, state.offset
     starts, columns, values = system.starts, system.columns, system.values
+    weigh(state, True)
     copy(state.cost, force)
     for j in range(len(offset)):
         offset[j] = u[j] - state.y[j]
@@ -106,12 +131,48 @@ def find_residuals(state: Newton) -> None:
             force[columns[p]] += values[p] * multiplier
         gap[i] = total
     fill(gap[len(v) :], 0.0)
+    weigh(state, False)
     shown, hidden = force[: len(offset)], force[len(offset) :]
     squares = dot(shown, shown) / max(state.zoom, 1.0) ** 2 + dot(hidden, hidden) + dot(gap, gap)
     state.residual = math.sqrt(squares / (len(u) + len(v)))
 
 
+@jit
+def weigh(state: Newton, up: bool) -> None:
+    """From numbers of size 1 to those of a graded system, or back."""
+    system = state.system
+    for j in range(len(state.column_roots) if state.graded else 0):
+        factor = state.column_roots[j] if up else 1 / state.column_roots[j]
+        system.force[j], system.du[j] = factor * system.force[j], factor * system.du[j]
+        if j < len(state.u):
+            state.u[j] *= factor
+        if j < len(state.offset):
+            state.offset[j] *= factor
+    for i in range(len(state.row_roots) if state.graded else 0):
+        factor = state.row_roots[i] if up else 1 / state.row_roots[i]
+        system.gap[i], system.dz[i] = factor * system.gap[i], factor * system.dz[i]
+        if i < len(state.s):
+            state.s[i], state.z[i] = factor * state.s[i], factor * state.z[i]
+            system.moved[i] *= factor
+
+
+@jit
+def linearize(state: Newton, mu: float) -> None:
+    system = state.system
+    fill(system.weights, 1.0)
+    for i in range(system.linear):
+        system.weights[i] = state.z[i] / state.s[i] if i >= state.equalities else math.inf
+    for k in range(len(state.batches)):
+        if state.batches[k].linearize:
+            invoke(state.batches[k].linearize, state.batches[k], mu)
+
+
 @entry
-def _split_exactly(state: Newton) -> None:
+def _linearize(state: Newton, mu: float) -> None:
+    linearize(state, mu)
+
+
+@entry
+def _split(state: Newton, mu: float) -> None:
     join(state.batches, state.s, state.z, state.v)
-    evaluate(state, tol.SMOOTHING_FLOOR)
+    evaluate(state, mu)

@@ -1,28 +1,34 @@
 """Newton's method as Python sees it: load a problem, and run."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Array, norm, peak
+from ..._arrays import Array, Matrix, norm, peak
 from ..._native import index
 from ...metrics import Diagonal
 from .. import _tolerances as tol
 from .._form import ConicForm, Entries
 from .._objective import Answer, Objective
-from .._sizes import natural_sizes
+from .._sizes import local_length, natural_sizes
 from .._verifier import Verifier
 from ..cones import Product, Rotated, SecondOrder
 from . import _clarabel
+from ._certificates import check_empty, check_unbounded
 from ._control import DRIFTED, RUNNING
+from ._direct import Direct, Magnitudes, direct_work
+from ._grading import grade
 from ._krylov import krylov_for
 from ._newton import iterate
+from ._path import Path
 from ._scaling import Scaling, scale, unscale
 from ._state import Newton
 from ._system import analyse
 
 _NO_HESSIAN = np.empty((0, 0))
 _WORK_PER_CALL = 2_000_000  # numbers in the factors times steps, between chances to interrupt
+_SLOW_PRODUCT = 50_000  # operations, from which Python's overhead does not count
 
 
 class Style(NamedTuple):
@@ -33,6 +39,7 @@ class Style(NamedTuple):
     follows_path: bool = False  # lower mu only as fast as an interior-point method would
     stops_if_faint: bool = False
     thorough: bool = False  # go on down to rounding, and tidy less away
+    graded: bool = False  # give each multiplier a scale of its own
 
 
 class Workspace:
@@ -52,11 +59,14 @@ class Workspace:
             **{name: np.zeros(form.visible) for name in ("y", "offset")},
             **{name: np.zeros(n) for name in ("cost", "u", "last_u")},
             **{name: np.zeros(m) for name in ("b", "last_v", "dv")},
+            column_roots=np.ones(len(system.force)),
+            row_roots=np.ones(len(system.gap)),
             v=v,
             s=s,
             z=z,
         )
         self._scaling = Scaling(
+            origin=np.zeros(n),
             sizes=np.ones(n),
             root=np.zeros(n, np.uint32),
             magnitudes=np.ones(m - cones.linear),
@@ -67,8 +77,14 @@ class Workspace:
         )
         work = len(system.storage) + tol.KRYLOV_STEPS * len(vector)
         self._steps_per_call = 1 if verbose else 1 + _WORK_PER_CALL // work
+        # Matrix inequalities in few variables are cheaper to write out than to multiply by.
+        product = sum(c.count * c.dim * c.side for c in cones.curved if c.matrix_free)
+        self.is_slow = product > _SLOW_PRODUCT
+        self._state.direct = self.is_slow and direct_work(form) < tol.KRYLOV_STEPS * product
         self._dense_metric, self._verifier, self._verbose = dense_metric, verifier, verbose
-        self._origin: Array | None = None  # of the solver's coordinates, on a set that is far away
+        self._shifted = False  # whether the origin has been moved to a set that is far away
+        self._is_new = False  # whether the sizes have yet to be held against an answer
+        self._direct: Direct | None = None
         self._style: Style | None = None
         # The largest entry of x that the sizes are for, the least that it counts as, and the last.
         self._expected = self._least = self._reach = 0.0
@@ -82,13 +98,25 @@ class Workspace:
     def forget_sizes(self) -> None:
         self._expected = 0.0
 
-    def is_well_scaled(self) -> bool:
+    def is_well_scaled(self, form: ConicForm, answer: Answer) -> bool:
         drift = tol.DRIFT if self.error <= tol.NEARLY_CONVERGED else 3.0
-        return self._expected / drift <= self._reach <= self._expected * drift
+        if not self._expected / drift <= self._reach <= self._expected * drift:
+            return False
+        if self._is_new and self.error < tol.NEAR:
+            # Only now may it show that the set is small beside its distance from the origin.
+            shape, self._is_new = self._scaling.sizes[: form.visible], False
+            local = local_length(form.in_units(shape), answer.u[: form.visible] / shape)
+            return not 0 < tol.UNEVEN * local < self.length
+        return True
 
     def is_worth_rescaling(self) -> bool:
         may_move = self._reach < self._expected or self._state.most_reach < np.inf
         return self.status == DRIFTED or self.error < (1 if may_move else tol.NEAR)
+
+    def is_worth_regrading(self) -> bool:
+        """Each pass finds the multipliers of the next smaller size, until there are none."""
+        converged = self.error <= tol.NEARLY_CONVERGED
+        return self.status == DRIFTED or (converged and self._state.steps > 2)
 
     def load(self, form: ConicForm, objective: Objective, start: Answer, style: Style) -> None:
         state, scaling, metric = self._state, self._scaling, objective.metric
@@ -101,18 +129,21 @@ class Workspace:
                 state.follows_path,
                 state.stops_if_faint,
                 state.thorough,
+                state.graded,
             ) = style
             self._style = style
-        self._b, self._y, u = form.b, objective.y, start.u
-        if (origin := self._origin) is not None:
-            self._b = form.b - form.A.dot(origin)
-            self._y = self._y - origin[: form.visible]
-            u = u - origin
+        b, y, u = form.b, objective.y, start.u
+        if self._shifted:
+            origin = scaling.origin
+            b, y, u = b - form.A.dot(origin), y - origin[: form.visible], u - origin
         hessian = metric.array() if metric is not None and self._dense_metric else _NO_HESSIAN
         scale(
-            state, scaling, form.A.value, self._b, self._y, objective.weights, hessian,
-            objective.cost, objective.scale, objective.softness, objective.singular, u, start.z,
+            state, scaling, form.A.value, b, y, objective.weights, hessian,
+            objective.cost, objective.scale, objective.softness, objective.evenness,
+            objective.singular, u, start.z,
         )  # fmt: skip
+        if style.graded:
+            scaling.rows *= grade(state, form)
 
     def run(self, form: ConicForm, objective: Objective, route: str) -> Answer:
         state, status = self._state, RUNNING
@@ -120,7 +151,9 @@ class Workspace:
             print(f"{route:<16}{'residual':>10}{'mu':>10}{'step':>10}{'length':>10}")
         while status == RUNNING:
             status = iterate(state, self._steps_per_call)
-            if self._verbose:
+            if state.waiting:
+                self._solve_directly(form)
+            elif self._verbose:
                 figures = (state.error, state.mu, state.step, state.length)
                 print(f"{state.steps:<16}" + "".join(f"{figure:10.1e}" for figure in figures))
         self.status = status
@@ -130,53 +163,96 @@ class Workspace:
         """The iterate."""
         u, z = np.empty(len(form.cost)), np.empty(len(form.b))
         moved, reach, step, self.error = unscale(
-            self._state, self._scaling, form.A.value, self._b, self._y, u, z
+            self._state, self._scaling, form.A.value, form.b, objective.y, u, z
         )
-        if self._origin is not None:
-            u += self._origin
-            u[: form.visible] = u[: form.visible] if moved else objective.y
         self._reach = max(reach, self._least) if reach else self._expected
         return Answer(u, z, route, 0.0 if objective.singular else step, moved)
 
-    def restart_by_clarabel(self, form: ConicForm) -> str:
-        """Start from Clarabel's answer to the loaded problem; `error` is infinite without one."""
-        found, status = _clarabel.restart(self._state, form.cones, self._state.u.copy())
-        self.error = 0.0 if found else np.inf
+    def follow_path(self, form: ConicForm, objective: Objective, u: Array) -> Iterator[Answer]:
+        """Candidates from the interior-point method, started at u."""
+        self._find_sizes(form, objective, u)
+        self.forget_sizes()
+        self._state.graded, self._style, scaling = False, None, self._scaling
+        with np.errstate(all="ignore"):
+            path = Path(self._state, form, objective, u, scaling.length * scaling.sizes)
+        return path.answers(self._verbose)
+
+    def restart_by_clarabel(self, form: ConicForm, objective: Objective) -> str:
+        """Start from Clarabel's answer to the loaded problem; `error` is infinite without one.
+
+        Raises
+        ------
+        EmptySetError, UnboundedSetError
+            If it returns a certificate of either that we can confirm.
+        """
+        state, scaling = self._state, self._scaling
+        found, status = _clarabel.restart(state, form.cones, state.u.copy())
+        self.error, units = 0.0 if found else np.inf, scaling.length * scaling.columns
+        with np.errstate(all="ignore"):
+            if "PrimalInfeasible" in status:
+                z = state.centred(0 * state.z, state.z / peak(state.z), 0.0)[1]
+                magnitudes = form.cones.block_peaks(z) * scaling.rows
+                check_empty(form, units + abs(scaling.origin), z * scaling.rows, magnitudes)
+            elif "DualInfeasible" in status and objective.metric is None:
+                check_unbounded(state, form, objective.cost, state.u * units, units)
         return status
 
-    def normalized(self, form: ConicForm, centre: Answer) -> tuple[ConicForm, Array]:
-        """The set with rows and variables of size 1 near the centre, and the variables' units.
+    def _solve_directly(self, form: ConicForm) -> None:
+        """The linear system that Newton's method is waiting for."""
+        state, system, (m, n) = self._state, self._state.system, form.A.shape
+        self._direct = self._direct or Direct(state, form)
+        each = np.arange(n)
+        P = Entries.of(system.hessian) if self._dense_metric else (each, each, system.diagonal[:n])
+        primal = state.primal_regularization * (each >= system.regularized)
+        ones, values = Magnitudes(*map(np.ones, (n, n, m, m))), system.values[: len(form.A.row)]
+        if not self._direct.factor(P, values, state.mu, ones, state.dual_regularization, primal):
+            system.du[:] = np.nan
+            return
+        system.du[:], system.dz[:], _ = self._direct.solve(system.force, system.gap)
+        system.moved[:] = form.A._replace(value=values).dot(system.du) + system.gap[:m]
+        weights = system.weights[: system.linear]
+        system.moved[: system.linear] = system.dz[: system.linear] * (
+            1 / np.maximum(weights, tol.LEAST_WEIGHT) + state.dual_regularization
+        )
 
-        All of x has one unit, and the cones are the standard ones.
+    def normalized(
+        self, form: ConicForm, centre: Answer, one_unit: bool
+    ) -> tuple[ConicForm, Array, Matrix]:
+        """The set with rows and variables of size 1 near the centre, in the standard cones.
+
+        Also the variables' units, which all of x may share, and the matrix that scales the rows.
         """
         objective = Objective(centre.u[: form.visible], Diagonal(np.ones(form.visible)))
         self._find_sizes(form, objective, centre.u, may_shift=False)
-        self.load(form, objective, centre, Style())
+        self.load(form, objective, centre, Style(follows_metric=one_unit))
         self.forget_sizes()
-        A, (_, standard) = (
-            _clarabel.scaled_rows(self._state),
-            _clarabel.standard_cones(self._state, form.cones),
-        )
+        scaling, standard = self._scaling, _clarabel.to_standard(self._state, form.cones)
+        A = _clarabel.scaled_rows(self._state)
         curved = [
             SecondOrder(c.count, c.dim) if isinstance(c, Rotated) else c for c in form.cones.curved
         ]
         cones = Product(form.cones.equalities, form.cones.linear - form.cones.equalities, curved)
         scaled = form._replace(A=Entries.of(standard @ A), b=standard @ self._state.b, cones=cones)
-        return scaled, self._scaling.columns * self._scaling.length
+        return scaled, scaling.columns * scaling.length, standard * (scaling.rows / scaling.length)
 
     @np.errstate(all="ignore")  # what overflows fails verification
     def _find_sizes(
         self, form: ConicForm, objective: Objective, centre: Array, may_shift: bool = True
     ) -> None:
         state, scaling = self._state, self._scaling
-        sizes = natural_sizes(form, objective, centre, state.batches, state.s[form.cones.linear :])
+        units, magnitudes = self._verifier.find_units(form), state.s[form.cones.linear :]
+        sizes = natural_sizes(form, objective, centre, units, state.batches, magnitudes)
         scaling.length, scaling.sizes[:], scaling.root[:], scaling.magnitudes[:], self._least = (
             sizes
         )
         self._verifier.relate_sizes(sizes)
-        x, self._origin = centre[: form.visible], None
-        if may_shift and norm(x) > tol.DRIFT * sizes.length * np.sqrt(len(x)):
-            self._origin = np.append(x - sizes.length, np.zeros(len(centre) - len(x)))
+        self._is_new = True
+        shape = sizes.variables[: form.visible]
+        x = centre[: form.visible] / shape
+        self._shifted = may_shift and norm(x) > tol.DRIFT * sizes.length * np.sqrt(len(x))
+        scaling.origin[:] = centre * self._shifted
+        if self._shifted:
+            scaling.origin[: len(x)] -= sizes.length * shape
             x, self._least = x[:0], sizes.length
         self._expected = max(peak(x), self._least, sizes.length)
         may_shrink = self._least < self._expected / tol.DRIFT

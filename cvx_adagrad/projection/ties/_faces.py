@@ -1,9 +1,7 @@
-"""Facial reduction: restrict the set to its minimisers, and project y onto those.
+"""Restrict the set to its minimisers by facial reduction, and project y onto those.
 
-All minimisers share H x. That slice only touches the set, where no solver is accurate: on a curved
-boundary an error of 1e-16 opens it by 1e-8. But they also lie in the face that the multipliers
-expose, so each cone is replaced by that face, which the slice does cross. Forms here have rows and
-variables of size 1, and H has largest eigenvalue 1.
+All minimisers share H x, a slice that only touches the set. But they also lie in the face that the
+multipliers expose. Forms here have rows and variables of size 1, and H has largest eigenvalue 1.
 """
 
 import contextlib
@@ -16,8 +14,9 @@ from ..._arrays import Array, Matrix, peak
 from ...errors import ProjectionError
 from ...metrics import Diagonal, Metric
 from .. import _tolerances as tol
+from .._faces import exposed
 from .._form import ConicForm, Entries
-from ..cones import Cone, Product
+from ..cones import Product
 from ._grazing import from_inside, may_graze
 from ._points import Point, minimiser
 from ._slice import Slice
@@ -89,30 +88,13 @@ def _minimisers(
     (u, s, z), cones = point, form.cones
     z = z / max(peak(metric.apply(u[form.at] - y)), 1.0)
     noise = zero * (peak(u[form.at] - y) + cones.block_peaks(s)) + tol.GRAZING[0]
-    linear = np.arange(cones.linear)
     # An inequality may safely stay one, so only a clear multiplier makes it an equality.
-    tight = (linear < cones.equalities) | (
-        z[linear] > noise[linear] / tol.FLOOR + tol.CLEAR * peak(z)
-    )
-    identity = sp.eye_array(cones.size, format="csr")
-    equalities, inequalities = [identity[linear[tight]]], [identity[linear[~tight]]]
-    curved: list[tuple[Cone, Matrix]] = []
-    for cone, rows in cones.curved_rows():
-        exposed = abs(z[rows]).max(axis=1) > noise[rows[:, 0]]
-        curved.append((cone.select(~exposed), identity[rows[~exposed].ravel()]))
-        for block in rows[exposed]:
-            span, face = cone.face(s[block], z[block], noise[block[0]])
-            across = np.linalg.qr(span.T, mode="complete")[0].T[len(span) :]
-            equalities.append(_spread(across, block, cones.size))
-            if isinstance(face, Cone):
-                curved.append((face, _spread(span, block, cones.size)))
-            else:
-                inequalities.append(_spread(span, block, cones.size))
-
+    tight = (z > noise / tol.FLOOR + tol.CLEAR * peak(z))[: cones.linear]
+    faces, choice = exposed(cones, s, z, noise, tight)
     pinned = _range_rows(form, metric)
-    counts = [sum(rows.shape[0] for rows in group) for group in (equalities, inequalities)]
-    faces = Product(pinned.shape[0] + counts[0], counts[1], [face for face, _ in curved])
-    choice = sp.vstack([*equalities, *inequalities, *(rows for _, rows in curved)], format="csr")
+    faces = Product(
+        pinned.shape[0] + faces.equalities, faces.linear - faces.equalities, faces.curved
+    )
     A = Entries.of(sp.vstack([pinned, choice @ form.A.sparse()]))
     slack = np.append(np.zeros(pinned.shape[0]), choice @ s)
     return form._replace(A=A, b=A.dot(u) + slack, cones=faces), slack
@@ -124,8 +106,3 @@ def _range_rows(form: ConicForm, metric: Metric) -> Matrix:
     if isinstance(metric, Diagonal):
         return entries[metric.weights.nonzero()[0]]
     return sp.csr_array(metric.basis) @ entries
-
-
-def _spread(rows: Array, columns: Array, size: int) -> Matrix:
-    starts = np.arange(len(rows) + 1) * len(columns)
-    return sp.csr_array((rows.ravel(), np.tile(columns, len(rows)), starts), (len(rows), size))

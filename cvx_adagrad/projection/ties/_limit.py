@@ -128,7 +128,7 @@ class _Tie:
         if not nearest.moved:  # a member on a curved boundary has no multiplier to expose its face
             yield nearest
         bounds, visible = bounds_of(form)[0], slice(form.visible)
-        scaled, units = dispatcher.solver(form, False).work.normalized(form, nearest)
+        scaled, units, _ = dispatcher.solver(form, False).work.normalized(form, nearest, True)
         for w in nearest_on_face(scaled, y / units[0], self._metric):
             u = w * units
             u[visible] = clip(u[visible], bounds.lower, bounds.upper)

@@ -1,0 +1,84 @@
+"""Facial reduction (Borwein and Wolkowicz, 1981): put a face of each cone in the cone's place.
+
+Where a set only touches a curved boundary, no solver is accurate: an error of 1e-16 opens the
+contact by 1e-8, and there may be no multipliers. But a multiplier z that is orthogonal to every
+slack exposes a face which holds them all, and the set does cross that face. Forms here have rows
+and variables of size 1.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._arrays import Array, Mask, Matrix
+from . import _tolerances as tol
+from ._form import ConicForm, Entries
+from .cones import Cone, Product
+
+
+class Face(NamedTuple):
+    """The same set as some form, in rows that are these combinations of that form's."""
+
+    form: ConicForm
+    rows: Matrix
+
+
+def exposed(
+    cones: Product, s: Array, z: Array, noise: Array, tight: Mask
+) -> tuple[Product, Matrix]:
+    """The faces that z exposes, given a point s of them, and the rows that they constrain.
+
+    The linear rows that are `tight` become equalities. Per row, less than `noise` is zero.
+    """
+    identity, linear = sp.eye_array(cones.size, format="csr"), np.arange(cones.linear)
+    tight = tight | (linear < cones.equalities)
+    equalities, inequalities = [identity[linear[tight]]], [identity[linear[~tight]]]
+    curved: list[tuple[Cone, Matrix]] = []
+    for cone, rows in cones.curved_rows():
+        pushed = abs(z[rows]).max(axis=1) > noise[rows[:, 0]]
+        curved.append((cone.select(~pushed), identity[rows[~pushed].ravel()]))
+        for k, block in zip(pushed.nonzero()[0], rows[pushed], strict=True):
+            span, face = cone.select(np.arange(cone.count) == k).face(
+                s[block], z[block], noise[block[0]]
+            )
+            across = np.linalg.qr(span.T, mode="complete")[0].T[len(span) :]
+            equalities.append(sp.csr_array(across) @ identity[block])
+            if isinstance(face, Cone):
+                curved.append((face, sp.csr_array(span) @ identity[block]))
+            else:
+                inequalities.append(sp.csr_array(span) @ identity[block])
+    counts = [sum(rows.shape[0] for rows in group) for group in (equalities, inequalities)]
+    groups = [*equalities, *inequalities, *(rows for _, rows in curved)]
+    return Product(*counts, [face for face, _ in curved]), sp.vstack(groups, format="csr")
+
+
+def loosened(form: ConicForm) -> ConicForm:
+    """With a last variable t >= -1, its cost, that moves each curved block's slack inwards.
+
+    The least t is negative if the set has room, 0 if it only touches a cone, and else positive.
+    """
+    cones, (m, n) = form.cones, form.A.shape
+    A = sp.block_array([[form.A.sparse(), -cones.interior()[:, None]], [None, [[-1.0]]]])
+    order = np.insert(np.arange(m), cones.linear, m)
+    cones = Product(cones.equalities, cones.linear - cones.equalities + 1, cones.curved)
+    A, b = Entries.of(A).take_rows(order), np.append(form.b, 1.0)[order]
+    return form._replace(A=A, b=b, cones=cones, cost=np.eye(1, n + 1, n)[0])
+
+
+def touched_face(form: ConicForm, scaled: ConicForm, rows: Matrix, s: Array, z: Array) -> Face:
+    """That which z exposes, given a slack s or zeros. Both are for `scaled`, which is rows @ form."""
+    cones = scaled.cones
+    noise = np.full(len(s), tol.CLEAR * abs(z).max())
+    faces, choice = exposed(cones, s, z, noise, (z > noise)[: cones.linear])
+    # What the face's directions leave of a block's entry is their rounding.
+    whole, blocks = sp.hstack([form.A.sparse(), form.b[:, None]], format="csr"), cones.blocks()
+    members = sp.csr_array((np.ones(len(s)), (blocks, np.arange(len(s)))))
+    whole, source = rows @ whole, blocks[choice.indices[choice.indptr[:-1]]]
+    peaks = members @ abs(whole)
+    new = Entries.of(choice @ whole)
+    is_mixed = np.diff(choice.indptr)[new.row] > 1
+    new = new.where(abs(new.value) > tol.ROUNDING * is_mixed * peaks[source[new.row], new.column])
+    is_matrix = np.arange(new.shape[1]) < form.A.shape[1]
+    A, b = new.take_columns(is_matrix), new.dot(~is_matrix)
+    return Face(form._replace(A=A, b=b, cones=faces), choice @ rows)

@@ -1,0 +1,92 @@
+"""The unit in which the constraints themselves measure each entry of x.
+
+Each column and each row gets a magnitude, by least squares on their logarithms (Curtis and Reid,
+1972). So a change of units carries over exactly. But a limit may be loose on purpose: it holds the
+magnitudes below it down firmly, and draws them up only faintly.
+"""
+
+import numpy as np
+import qdldl
+import scipy.sparse as sp
+
+from .._arrays import Array, Indices, Mask
+from . import _tolerances as tol
+from ._form import ConicForm, Entries, add_up
+
+# The weights of the evidence, from a row's own constant down to the user's units.
+_PINNED, _FIRM, _LINKED, _OFFSET, _FAINT, _FAINTER, _PRIOR = 1e3, 1, 1e-2, 1e-3, 1e-6, 1e-7, 1e-10
+_PASSES = 12
+
+
+def natural_units(form: ConicForm) -> Array | None:
+    """Powers of two for the visible columns; or None if they are all about the same."""
+    A, b, cones, (m, n) = form.A, form.b, form.cones, form.A.shape
+    A = A.where(A.value != 0)
+    counts, curved = A.row_counts(), np.arange(m) >= cones.linear
+    # The rows whose constant says how large their terms may get.
+    pinned = (cones.loosening() * b > 0) | ((counts == 0) & (b != 0))
+    pinned[: cones.equalities] = ((counts == 1) & (b != 0))[: cones.equalities]
+    offset = ~pinned & (b != 0) & ((counts > 1) | curved)
+    if form.visible == 1 or _looks_even(form, A, pinned | offset):
+        return None
+
+    evidence, stated = _Evidence(), (pinned | offset).nonzero()[0]
+    places, limited = np.column_stack([A.column, n + A.row]), pinned[A.row]
+    above, below = np.where(limited, _FIRM, _LINKED), np.where(limited, _FAINT, _LINKED)
+    below[abs(A.value) < tol.ROUNDING * A.row_peaks()[A.row]] = _FAINTER  # perhaps only rounding
+    evidence.add(places, [1, -1], -np.log2(abs(A.value)), above, below)
+    weights = np.where(pinned, _PINNED, _OFFSET)[stated]
+    evidence.add(n + stated[:, None], [1], np.log2(abs(b[stated])), weights, weights)
+    for cone, rows in cones.curved_rows():
+        tails, heads, exponents = cone.envelope()
+        places = np.dstack([rows[:, tails], rows[:, heads]])
+        signs = np.hstack([np.ones((cone.count, 1)), -exponents])[:, None]
+        below = np.where(pinned[rows[:, heads]].any(axis=2), _FAINT, _LINKED)
+        evidence.add(n + places, signs, 0.0, _FIRM, below)
+        if not cone.homogeneous:
+            evidence.add(n + np.dstack([rows[:, 1:], rows[:, :-1]]), [1, -1], 0, _FAINTER, _FAINTER)
+    logs = evidence.fit(n + m)[: form.visible]
+    return None if np.ptp(logs) < np.log2(tol.UNEVEN) else np.exp2(np.round(logs.clip(-400, 400)))
+
+
+def _looks_even(form: ConicForm, A: Entries, stated: Mask) -> bool:
+    """Whether the columns' coefficients are alike, and so are the lengths that the rows state."""
+    (m, n), logs, spread = A.shape, np.log2(abs(A.value)), np.log2(tol.DRIFT)
+    counts, linear = A.row_counts(), form.cones.linear
+    means = add_up(A.row, logs, m) / np.maximum(counts, 1)
+    lengths = np.log2(abs(form.b[stated])) - means[stated]
+    means[linear:] = logs[A.row >= linear].mean() if len(A.row) and A.row[-1] >= linear else 0
+    linked = (counts > 1)[A.row] | (A.row >= linear)
+    columns = A.column[linked]
+    shifts = add_up(columns, (logs - means[A.row])[linked], n)
+    shifts /= np.maximum(np.bincount(columns, minlength=n), 1)
+    return np.ptp(shifts) < spread and not (len(lengths) and np.ptp(lengths) > 2 * spread)
+
+
+class _Evidence:
+    """Linear equations, each with one weight for a positive residual and one for a negative."""
+
+    def __init__(self) -> None:
+        self._groups: list[tuple[Array, ...]] = []
+
+    def add(self, places: Indices, coefficients: object, *sides: object) -> None:
+        """An equation for each vector of `places`. `sides` are the target and the two weights."""
+        shape = places.shape
+        each = [np.broadcast_to(np.asarray(side), shape[:-1]) for side in (shape[-1], *sides)]
+        whole = [places, np.broadcast_to(np.asarray(coefficients, float), shape), *each]
+        self._groups.append(tuple(part.ravel() for part in whole))
+
+    def fit(self, size: int) -> Array:
+        """By Newton's method, which is finite on a piecewise quadratic."""
+        places, values, counts, targets, above, below = map(
+            np.concatenate, zip(*self._groups, strict=True)
+        )
+        E = sp.csr_array((values, places, np.append(0, counts.cumsum())), (len(counts), size))
+        ridge, weights = _PRIOR * sp.eye_array(size), below
+        for _ in range(_PASSES):
+            weighted = E.T * weights
+            solution = qdldl.Solver(sp.csc_matrix(weighted @ E + ridge)).solve(weighted @ targets)
+            weights, last = np.where(E @ solution > targets, above, below), weights
+            if np.array_equal(weights, last):
+                break
+        return solution

@@ -1,0 +1,59 @@
+"""Proofs that a set is empty or unbounded, checked on the rows as they were compiled.
+
+As in the verifier, each row or column is judged against its own terms. So a proof that passes is
+exact for coefficients that differ from the user's by rounding, whatever their units.
+"""
+
+import numpy as np
+
+from ..._arrays import EPS, Array, peak
+from ...errors import EmptySetError, UnboundedSetError
+from .. import _tolerances as tol
+from .._form import ConicForm, add_up
+from ._state import Newton
+
+
+def check_empty(form: ConicForm, u: Array, z: Array, magnitudes: Array) -> None:
+    """Farkas: if z is in the dual cones, A'z = 0 and b'z < 0, no point is in the set.
+
+    `magnitudes` are those to which z's rounding is relative, and u is about where the set would be.
+
+    Raises
+    ------
+    EmptySetError
+        If z is such a proof, once the blocks that have no part in it are left out.
+    """
+    A, absolute, cones = form.A, form.A.magnitudes(), form.cones
+    magnitudes = np.where(np.arange(len(z)) < cones.linear, abs(z), magnitudes)
+    while True:
+        residual = abs(A.transpose_dot(z))
+        unbalanced = residual > tol.CERTIFICATE * absolute.transpose_dot(magnitudes)
+        if not unbalanced.any():
+            break
+        kept = cones.block_peaks(add_up(A.row, unbalanced[A.column] * A.value != 0, len(z))) == 0
+        z, magnitudes = z * kept, magnitudes * kept
+    margin, constants = -float(form.b @ z), float(abs(form.b) @ abs(z))
+    if margin > tol.DRIFT * (residual @ abs(u) + EPS * constants):
+        raise EmptySetError.by(margin / constants)
+
+
+def check_unbounded(state: Newton, form: ConicForm, cost: Array, ray: Array, sizes: Array) -> None:
+    """If -A ray is in the cones, a set that is not empty holds the ray from each of its points.
+
+    Raises
+    ------
+    UnboundedSetError
+        If the cost falls along such a ray, once entries that are small for their `sizes` are zero.
+    """
+    growth, cones = abs(ray) / sizes, form.cones
+    for share in tol.RAY_SHARES:
+        kept = ray * (growth >= share * peak(growth)) / peak(growth)
+        if not -cost @ kept > tol.SETTLED * (abs(cost) @ abs(kept)):
+            continue
+        slack, terms = -form.A.dot(kept), form.A.magnitudes().dot(abs(kept))
+        violation = np.where(np.arange(len(slack)) < cones.equalities, abs(slack), -slack)
+        if (violation > tol.CERTIFICATE * terms)[: cones.linear].any():
+            continue
+        terms[cones.linear :] = state.balance(terms[cones.linear :])
+        if state.holds(slack / (terms + tol.TINY), np.full(len(slack), tol.CERTIFICATE), cones):
+            raise UnboundedSetError("The set is unbounded in this direction.")
