@@ -122,10 +122,10 @@ class Case:
         self.stage = "project again"
         self.agree((twin.project(q, self.changed_metric()) - offset) / units, p)
         self.stage = "contains"
-        beyond = p + 1e-4 * (1 + 1e-6 * self.distance) * (y - p) / (abs(y - p).max() or 1)
-        if not (q in twin and p in K) or (
-            abs(y - p).max() > 1e-3 and offset + units * beyond in twin
-        ):
+        normal = (H * (y - p) if H.shape == y.shape else H @ (y - p).ravel()).reshape(y.shape)
+        beyond = p + (1e-4 + 1e-8 * self.distance) * normal / (abs(normal).max() or 1)
+        outside = abs(y - p).max() < 1e-3 or offset + units * beyond not in twin
+        if not (q in twin and p in K and outside):
             raise WrongAnswer("wrong membership")
         self.stage = "reuse"
         for parameter in self.tree.parameters:
@@ -148,15 +148,16 @@ class Case:
             self.agree(theirs, value)
 
     def _check_objective(self, p):
-        """CVXPY can be inaccurate, so a disagreement counts only if its point is a better member."""
+        """Against CVXPY, where it succeeds, and to the accuracy that it reports."""
         x, constraints = self.plain()
         root = np.linalg.cholesky(self.H if self.H.shape != p.shape else np.diag(self.H.ravel())).T
         problem = cp.Problem(
             cp.Minimize(cp.sum_squares(root @ cp.vec(x - self.y, order="C"))), constraints
         )
         try:
-            problem.solve(cp.CLARABEL, tol_gap_abs=1e-11, tol_gap_rel=1e-11, tol_feas=1e-11)
-        except cp.SolverError:
+            tight = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-11)
+            problem.solve(cp.CLARABEL, canon_backend=cp.SCIPY_CANON_BACKEND, **tight)
+        except (cp.SolverError, NotImplementedError):
             return
         ours = np.sum((root @ (p - self.y).ravel()) ** 2)
         allowed = 1e-7 if problem.status == cp.OPTIMAL else 1e-4

@@ -49,8 +49,10 @@ def _perspective(rng, v):
 
 
 def _support_function(rng, v):
-    w = cp.Variable(v.size)
-    return cp.suppfunc(w, [cp.norm(w) <= 1, w >= -0.5])(v)
+    w, argument = cp.Variable(v.size), cp.Variable(v.size, value=v.value)
+    support = cp.suppfunc(w, [cp.norm(w) <= 1, w >= -0.5])(argument)
+    bound = cp.Variable(value=support.value)  # as CVXPY would solve again for each value
+    return bound, [argument == v, support <= bound]
 
 
 AFFINE = {
@@ -195,11 +197,11 @@ class _Grower:
             return result[0]
         return result
 
-    def affine(self):
+    def affine(self, share=0.1):
         v = cp.vec(self.x, order="C")
         for _ in range(self.rng.integers(1, 3)):
             v = self.pick(AFFINE, v)
-        return v + self.constant(np.zeros(v.size), 0.1)
+        return v + self.constant(np.zeros(v.size), share)
 
     def convex(self, depth):
         rng = self.rng
@@ -220,7 +222,7 @@ class _Grower:
     def constraint(self):
         rng = self.rng
         if rng.random() < 0.25:
-            return self.pick(CONES, self.affine())
+            return self.pick(CONES, self.affine(share=0))  # moved equalities might conflict
         f = self.convex(int(rng.random() < 0.3))
         f = cp.sum(f) if rng.random() < 0.7 else f
         room = rng.uniform(0.1, 1) * np.maximum(abs(f.value), 0.3)

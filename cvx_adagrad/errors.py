@@ -46,6 +46,9 @@ class EmptySetError(InputError):
 class UnboundedSetError(InputError):
     """The request makes sense only on a bounded set."""
 
+    def __init__(self, message: str = "The set is unbounded in this direction.") -> None:
+        super().__init__(message)
+
 
 class SizeLimitError(InputError):
     """The problem is past a documented size limit."""

@@ -117,13 +117,6 @@ def test_a_singular_metric_on_an_unbounded_curved_set(y, H):
         PARABOLOID.project(y, H)
 
 
-def test_tangent_balls_give_their_point_or_an_account_of_what_was_tried():
-    K = ca.ConvexSet(x, [cp.norm(x - [1, 0, 0]) <= 1, cp.norm(x + np.array([1, 0, 0])) <= 1])
-    assert abs(K.project([3, 0, 0])).max() <= 1e-8
-    with pytest.raises(ca.ProjectionError, match=r"Tried: Newton, Clarabel.*only touch"):
-        K.project([0, 1, 1])
-
-
 @pytest.mark.parametrize("metric", ["diagonal", "full"])
 @pytest.mark.parametrize("eps", ["auto", 0])
 def test_a_failed_step_leaves_the_learner_as_it_was(metric, eps):

@@ -105,7 +105,8 @@ def test_a_slope_that_underflows():
     """The second gradient is e^-720 times its row, and still takes a full step in a new entry."""
     x, stream = cp.Variable(3), ca.losses.Logistic([[1, 0, 0], [720, 1, 0], [0, 1, 1]], [1, 1, 1])
     trace = ca.run(ca.AdaGrad(ca.ConvexSet(x, [cp.norm(x) <= 1]), 1, eps=0), stream)
-    np.testing.assert_allclose(trace.iterates, [[0, 0, 0], [1, 0, 0], [1, 0, 0]], atol=1e-8)
+    # The third point grazes the ball, and so moves as the root of the radius's rounding.
+    np.testing.assert_allclose(trace.iterates, [[0, 0, 0], [1, 0, 0], [1, 0, 0]], atol=5e-8)
 
 
 @pytest.mark.parametrize("scale", [1e-310, 1e-200, 1e200, 1e308])

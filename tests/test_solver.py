@@ -156,7 +156,7 @@ def test_a_rank_one_update_matches_the_svd(size, spread, magnitude, seed):
     rng = np.random.default_rng(seed)
     values = np.sort(10 ** rng.uniform(-spread, 0, size))
     row = rng.normal(size=size) * 10 ** rng.uniform(magnitude - spread, magnitude, size)
-    new_values, basis = append_row(values, row, np.eye(size))
+    new_values, basis, _ = append_row(values, row, np.eye(size))
     stacked = np.vstack([row, np.diag(values)])
     expected = np.linalg.svd(stacked, compute_uv=False)[::-1]
     assert_allclose(new_values, expected, rtol=0, atol=2e-14 * expected[-1])

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import cvx_adagrad as ca
 from cvx_adagrad.metrics import as_metric
 from cvx_adagrad.projection import Dispatcher, Geometry
-from cvx_adagrad.projection.solver import _solver, _workspace
+from cvx_adagrad.projection.solver import _solver
 from cvx_adagrad.sets._named_solver import NamedSolver
 
 x, wide, X = cp.Variable(5), cp.Variable(3000), cp.Variable((9, 12))
@@ -108,21 +108,42 @@ def test_the_general_route_takes_over_from_a_broken_method(name, monkeypatch):
     assert_allclose(result.x, right, atol=1e-11)
 
 
+def without_newton(monkeypatch, *more):
+    for attempts in ("_FIRST", "_AFRESH", *more):
+        monkeypatch.setattr(_solver, attempts, ())
+
+
 def test_clarabel_takes_over_from_a_newton_that_cannot_start(monkeypatch):
     variable, constraints, y, H = METHODS["newton"]
     right = ca.ConvexSet(variable, constraints).project(y, H)
-    attempts = [attempt for attempt in _solver._ATTEMPTS if attempt.start == "clarabel"]
-    monkeypatch.setattr(_solver, "_ATTEMPTS", attempts)
+    without_newton(monkeypatch)
     result = ca.ConvexSet(variable, constraints).explain(y, H)
     assert result.route == "clarabel+newton"
     assert_allclose(result.x, right, atol=1e-11)
 
 
+@pytest.mark.parametrize("kind", ["diagonal", "full"])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_interior_point_method_alone_finds_constructed_answers(monkeypatch, name, kind):
+    rng = np.random.default_rng(0)
+    case = FAMILIES[name](rng, 1)
+    K = ca.ConvexSet(case.x, case.constraints)
+    K.geometry.methods.clear()
+    without_newton(monkeypatch, "_FROM_CLARABEL")
+    result = K.explain(*definite_problem(rng, case, kind, 100))
+    assert result.route == "interior point"
+    assert_allclose(result.x, case.p, atol=1e-10)
+
+
 def test_no_point_is_returned_if_every_answer_is_broken(monkeypatch):
     variable, constraints, y, H = METHODS["newton"]
-    K, answer = ca.ConvexSet(variable, constraints), _workspace.Workspace.answer
-    monkeypatch.setattr(_workspace.Workspace, "answer", lambda *a: FLAWS["x scaled"](answer(*a), 0))
-    with pytest.raises(ca.ProjectionError, match="verifier rejected"):
+    K, answers = ca.ConvexSet(variable, constraints), _solver.Solver.answers
+
+    def broken(*arguments):
+        return (answer and FLAWS["x scaled"](answer, 0) for answer in answers(*arguments))
+
+    monkeypatch.setattr(_solver.Solver, "answers", broken)
+    with pytest.raises(ca.ProjectionError, match=r"Newton, Clarabel.*interior-point.*likely cause"):
         K.project(y, H)
 
 

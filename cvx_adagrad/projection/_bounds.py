@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._arrays import EPS, Array, Indices, Mask
+from .._arrays import EPS, Array, Indices, Mask, clip
 from .._native import Index, Struct, index, jit
-from ..errors import EmptySetError
+from ..errors import EmptySetError, UnboundedSetError
 from ._form import ConicForm
 
 
@@ -61,3 +61,11 @@ def box_corner(direction: Array, lower: Array, upper: Array) -> Array:
 
 def box_support(direction: Array, lower: Array, upper: Array) -> float:
     return float((direction * box_corner(direction, lower, upper)).sum())
+
+
+def box_argmax(direction: Array, bounds: Bounds) -> Array:
+    """Where the direction is 0, the entry is the one nearest 0."""
+    x = clip(box_corner(direction, bounds.lower, bounds.upper), bounds.lower, bounds.upper)
+    if np.isinf(x).any():
+        raise UnboundedSetError
+    return x

@@ -12,11 +12,11 @@ from . import _tolerances as tol
 from ._causes import failure
 from ._faces import Face, loosened, touched_face
 from ._form import ConicForm
-from ._implied import implied_bounds
+from ._implied import forced_zeros, implied_bounds
 from ._method import Method
-from ._objective import Answer, Objective
+from ._objective import Answer, Objective, cold_start
 from ._verifier import Residuals, Verdict, Verifier
-from .solver import Effort, Solver, check_empty, cold_start
+from .solver import Effort, Solver, check_empty
 
 _new = tuple.__new__  # makes a named tuple in half the time of its own constructor
 
@@ -64,7 +64,7 @@ class Dispatcher:
         verdict = self.verifier.judge(form, objective, answer, foreign)
         if self.verbose:
             figures = "primal {:.1e}, dual {:.1e}, complementarity {:.1e}, gap {:.1e}".format(
-                *verdict[1:]
+                *verdict[1:5]
             )
             print(f"{answer.route}: {'passed' if verdict[0] else 'rejected'}, {figures}")
         if not verdict[0]:
@@ -109,6 +109,9 @@ class Dispatcher:
         if self._face and (self._examined is form or self._examine(form, objective, effort)):
             return self._on_face(objective, effort)
         solver = self.solver(form, not len(objective.weights))
+        if solver.work.is_slow and self.last is None and forced_zeros(form).any():
+            if self._examine(form, objective, effort):
+                return self._on_face(objective, effort)
         for answer in solver.answers(form, objective, self.last, effort):
             solution = None if answer is None else self.accept(form, objective, answer)
             if solution and solution.verdict[4] <= tol.RESIDUAL:
@@ -131,29 +134,39 @@ class Dispatcher:
         """Whether the set only touches its curved cones. If so, keep the face that holds it."""
         if not (form.cones.curved and self._reductions) or self._examined is form:
             return False
+        self._face, self._room = None, math.nan
+        if (zeros := forced_zeros(form)).any():
+            face, self._room = touched_face(form, zeros.astype(float)), 0.0
+        else:
+            try:
+                face = self._touched_face(form, objective, effort)
+            except ProjectionError:
+                return False
+        self._examined = form
+        self._face = face and (face, Dispatcher(face.form, self.verbose, self._reductions - 1))
+        return face is not None
+
+    def _touched_face(self, form: ConicForm, objective: Objective, effort: Effort) -> Face | None:
+        """From the most room that can be had in all curved cones at once."""
         centre = self.last or cold_start(form, clip(objective.y, *implied_bounds(form)))
-        work, linear = self.solver(form, False).work, form.cones.linear
-        scaled, units, rows = work.normalized(form, centre, one_unit=False)
-        wider, self._face, self._room = loosened(scaled), None, math.nan
+        scaled, units, rows = self.solver(form, False).work.normalized(form, centre, one_unit=False)
+        wider, cones = loosened(scaled), scaled.cones
         least = Objective((centre.u / units)[: form.visible], None, wider.cost)
-        try:
-            u, z = Dispatcher(wider, self.verbose, 0).by_solver(wider, least, effort).answer[:2]
-        except ProjectionError:
-            return False
-        (u, t), z, self._examined = (u[:-1], u[-1]), np.delete(z, linear), form
-        terms = abs(z) @ (abs(scaled.b) + scaled.A.magnitudes().dot(abs(u)))
-        self._room = -t / max(terms, 1.0)
-        if self._room < 0:
-            check_empty(scaled, u, z, scaled.cones.block_peaks(z))
-        if abs(self._room) <= tol.CONVERGED:
-            face = touched_face(
-                form, scaled, rows, scaled.cones.project(scaled.b - scaled.A.dot(u)), z
-            )
-            self._face = face, Dispatcher(face.form, self.verbose, self._reductions - 1)
-        return self._face is not None
+        u, z = Dispatcher(wider, self.verbose, 0).by_solver(wider, least, effort).answer[:2]
+        if u[-1] < -0.5:
+            return None
+        u, z = u[:-1], np.delete(z, cones.linear)
+        check_empty(scaled, u, z, cones.block_peaks(z))
+        # Every point has a slack s with z @ s = z @ b.
+        clear = np.where(abs(z) > tol.CERTIFICATE * peak(z), z, 0.0)
+        terms = abs(clear) @ (abs(scaled.b) + scaled.A.magnitudes().dot(abs(u)))
+        self._room = clear @ scaled.b / (terms + tol.TINY)
+        if abs(self._room) > tol.CONVERGED:
+            return None
+        return touched_face(form, z, (cones, rows, cones.project(scaled.b - scaled.A.dot(u))))
 
     def _on_face(self, objective: Objective, effort: Effort) -> Solution:
-        """The verdict is on the face's rows, and the multipliers are those of their combinations."""
+        """The verdict is on the face's rows, and their multipliers are passed back to the form's."""
         assert self._face
         (form, rows), dispatcher = self._face
         try:

@@ -32,7 +32,7 @@ def least_bound(form: ConicForm, direction: Array) -> float:
     for _ in range(tol.REDUCTIONS):
         if not bounds.cones.curved or (ray := _exposing(bounds)) is None:
             break
-        bounds = touched_face(bounds, bounds, sp.eye_array(len(ray)), 0 * ray, ray).form
+        bounds = touched_face(bounds, ray).form
     try:
         z = _nearest(bounds, np.zeros(bounds.visible))
     except EmptySetError:

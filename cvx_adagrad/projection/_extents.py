@@ -38,6 +38,21 @@ class Extents:
         """The supremum of direction @ x."""
         return self._support(add_up(self._form.at, direction, self._size) * self._units)
 
+    def argmax(self, direction: Array) -> Array:
+        """A point with the greatest direction @ x, over the visible columns."""
+        merged = add_up(self._form.at, direction, self._size) * self._units
+        try:
+            return (self._farthest(merged) if merged.any() else self._anchor) * self._units
+        except ProjectionError as error:
+            if (value := self._by_duality(merged, error)) == math.inf:
+                raise UnboundedSetError from None
+            if np.isfinite(self._implied).all():
+                raise
+            raise UnboundedSetError(
+                f"No point was found that attains the supremum, {value:.12g}. The set is unbounded, "
+                "so it may only be approached. Use `support` for the value, or bound the set."
+            ) from error
+
     def bounding_box(self) -> tuple[Array, Array]:
         """In few solves: each serves every independent part, and may reach implied bounds."""
         implied = np.array([-self._implied[0], self._implied[1]]) / self._units
@@ -88,11 +103,15 @@ class Extents:
         except UnboundedSetError:
             return math.inf
         except ProjectionError as error:
-            if self._form.cones.curved:
-                with contextlib.suppress(ProjectionError, UnboundedSetError):
-                    face, scale = self._dispatcher.face, peak(direction)
-                    return scale * least_bound(face.form if face else self._form, direction / scale)
-            raise error from None
+            return self._by_duality(direction, error)
+
+    def _by_duality(self, direction: Array, error: ProjectionError) -> float:
+        """The supremum, where the search for a point has ended in this error."""
+        if self._form.cones.curved:
+            with contextlib.suppress(ProjectionError, UnboundedSetError):
+                face, scale = self._dispatcher.face, peak(direction)
+                return scale * least_bound(face.form if face else self._form, direction / scale)
+        raise error from None
 
     def _farthest(self, direction: Array) -> Array:
         """A point of the set with the greatest direction @ x."""

@@ -42,8 +42,7 @@ def exposed(
             span, face = cone.select(np.arange(cone.count) == k).face(
                 s[block], z[block], noise[block[0]]
             )
-            across = np.linalg.qr(span.T, mode="complete")[0].T[len(span) :]
-            equalities.append(sp.csr_array(across) @ identity[block])
+            equalities.append(_complement(span) @ identity[block])
             if isinstance(face, Cone):
                 curved.append((face, sp.csr_array(span) @ identity[block]))
             else:
@@ -51,6 +50,13 @@ def exposed(
     counts = [sum(rows.shape[0] for rows in group) for group in (equalities, inequalities)]
     groups = [*equalities, *inequalities, *(rows for _, rows in curved)]
     return Product(*counts, [face for face, _ in curved]), sp.vstack(groups, format="csr")
+
+
+def _complement(span: Matrix) -> Matrix:
+    """Orthonormal rows for the rest of the space. A sparse span is a choice of coordinates."""
+    if sp.issparse(span):
+        return sp.eye_array(span.shape[1], format="csr")[span.sum(axis=0) == 0]
+    return sp.csr_array(np.linalg.qr(span.T, mode="complete")[0].T[len(span) :])
 
 
 def loosened(form: ConicForm) -> ConicForm:
@@ -66,9 +72,11 @@ def loosened(form: ConicForm) -> ConicForm:
     return form._replace(A=A, b=b, cones=cones, cost=np.eye(1, n + 1, n)[0])
 
 
-def touched_face(form: ConicForm, scaled: ConicForm, rows: Matrix, s: Array, z: Array) -> Face:
-    """That which z exposes, given a slack s or zeros. Both are for `scaled`, which is rows @ form."""
-    cones = scaled.cones
+def touched_face(
+    form: ConicForm, z: Array, scaled: tuple[Product, Matrix, Array] | None = None
+) -> Face:
+    """That which z exposes. If z is for `scaled` rows: their cones, the scaling, and a slack."""
+    cones, rows, s = scaled or (form.cones, sp.eye_array(len(z), format="csr"), 0 * z)
     noise = np.full(len(s), tol.CLEAR * abs(z).max())
     faces, choice = exposed(cones, s, z, noise, (z > noise)[: cones.linear])
     # What the face's directions leave of a block's entry is their rounding.

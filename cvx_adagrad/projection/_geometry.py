@@ -1,5 +1,6 @@
 """A set at one choice of parameter values, analysed once and shared by all who project onto it."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from .._arrays import Array, Indices, clip, generic_direction, peak
 from ..errors import UnboundedSetError
-from ..metrics import Diagonal, Metric, check_dense_size
+from ..metrics import Diagonal, Metric, Spectral, check_dense_size
 from ._bounds import Bounds, bounds_of
 from ._dispatch import Dispatcher, Solution
 from ._dual_newton import DualNewton
@@ -16,8 +17,9 @@ from ._form import ConicForm, Varying
 from ._method import Method
 from ._objective import Objective
 from ._presolve import Presolve
+from ._rotation import in_eigenbasis
 from ._sizes import local_length, sizes_in_units
-from ._tolerances import CONVERGED, UNMOVED
+from ._tolerances import RESIDUAL, ROUNDING, STIFF, UNMOVED
 from ._units import natural_units
 from .kernels import Ball, Box, Kernel, recognise
 from .ties import nearest_minimiser
@@ -33,6 +35,15 @@ class Pattern:
         self.idle: list[Dispatcher] = []
         self.varies = varying.values.any() or varying.offsets.any()
         self.may_have_methods = not self.varies or form.visible >= _WORTH_RECOGNISING
+
+
+def _solve(
+    dispatcher: Dispatcher, form: ConicForm, objective: Objective, y: Array, metric: Metric,
+    methods: Sequence[Method] = (),
+) -> Solution:  # fmt: skip
+    if metric.singular:
+        return nearest_minimiser(dispatcher, form, y, metric, methods)
+    return dispatcher.by_solver(form, objective)
 
 
 class Geometry:
@@ -82,9 +93,16 @@ class Geometry:
         methods = () if general else self.methods
         if solution := dispatcher.by_methods(form, objective, methods):
             return solution
-        if metric.singular:
-            return nearest_minimiser(dispatcher, form, y, metric, methods)
-        return dispatcher.by_solver(form, objective)
+        if objective.evenness < STIFF and isinstance(metric, Spectral):
+            rotated, target, weights = in_eigenbasis(form, y, metric)
+            own = Objective.of(rotated, target, weights, penalty)
+            solution = _solve(
+                Dispatcher(rotated, dispatcher.verbose), rotated, own, target, weights
+            )
+            u, z = (part[len(y) :] for part in solution.answer[:2])
+            dispatcher.last = solution.answer._replace(u=u, z=z * (own.unit / objective.unit))
+            return Solution(dispatcher.last, solution.verdict, objective)
+        return _solve(dispatcher, form, objective, y, metric, methods)
 
     def point(self, solution: Solution) -> Array:
         """x, flat. It may share memory with the solution."""
@@ -134,20 +152,26 @@ class Geometry:
         return self.form.least_length()
 
     def contains(self, point: Array, tol: float) -> bool:
-        """In natural units: whether the distance is within `tol` of the point's and the set's size."""
+        """Whether the distance, in natural units, is within `tol` of the point's and set's size."""
         y = point[firsts := np.unique(self.form.at, return_index=True)[1]]
         shape = sizes_in_units(y, y, self._units)
         even, shape = self.form.in_units(shape), shape[self.form.at]
         stated = even.least_length()
         metric = Diagonal((shape.min() / shape) ** 2)
-        nearest = self.project(point, metric)
+        solution = self.solve(dispatcher := self.dispatcher(), point, metric)
+        self.pattern.idle.append(dispatcher)
+        if solution.verdict[5] > 0.5:  # it has moved by too little to show that it had to
+            return True
+        nearest = self.point(solution)
         gap = peak((nearest - point) / shape)
         # A stated length may be loose, so it excuses no more than a length of 1 would.
         size = max(peak(point / shape), min(stated, 1.0) if stated < np.inf else 0)
-        if gap <= CONVERGED * size or gap > tol * size:
-            return gap <= CONVERGED * size
+        if gap <= ROUNDING * size or gap > tol * size:
+            return gap <= ROUNDING * size
         # The set may be small and far from the origin. See how wide it is around the point.
-        if gap > tol * (local_length(even, (nearest / shape)[firsts]) or size):
+        if gap > max(
+            tol * (local_length(even, (nearest / shape)[firsts]) or size), RESIDUAL * size
+        ):
             return False
         probe = size * shape * generic_direction(len(point))
         ends = [self.project(point + sign * probe, metric) for sign in (1, -1)]
@@ -161,6 +185,16 @@ class Geometry:
     def support(self, direction: Array) -> float:
         """The supremum of direction @ x."""
         return self._measure.support(direction)
+
+    def argmax(self, direction: Array) -> Array:
+        """A point with the greatest direction @ x.
+
+        Raises
+        ------
+        UnboundedSetError
+            If there is none.
+        """
+        return self._measure.argmax(direction)[self.form.at]
 
     @cached_property
     def bounded(self) -> bool:

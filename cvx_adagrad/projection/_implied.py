@@ -2,16 +2,28 @@
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, Mask
 from ._form import ConicForm, add_up
 from .cones import Exponential, Power, Rotated, Semidefinite
 
 _SWEEPS = 5
 
 
-@np.errstate(all="ignore")
 def implied_bounds(form: ConicForm) -> tuple[Array, Array]:
     """A box around the set, over the visible columns. It need not be the least one."""
+    lower, upper, _ = _propagate(form)
+    return lower[: form.visible], upper[: form.visible]
+
+
+def forced_zeros(form: ConicForm) -> Mask:
+    """The curved rows whose slack cannot be negative in its cone, nor positive in the set."""
+    curved = np.arange(len(form.b)) >= form.cones.linear
+    return curved & form.cones.nonnegative() & (_propagate(form)[2] == 0)
+
+
+@np.errstate(all="ignore")
+def _propagate(form: ConicForm) -> tuple[Array, Array, Array]:
+    """Lower and upper bounds on u, and upper ones on the slacks."""
     A, b, (m, n) = form.A.where(form.A.value != 0), form.b, form.A.shape
     lower, upper = np.full(n, -np.inf), np.full(n, np.inf)
     for _ in range(_SWEEPS):
@@ -31,7 +43,7 @@ def implied_bounds(form: ConicForm) -> tuple[Array, Array]:
             ends = (limit[A.row] - others[sign]) / values
             np.minimum.at(upper, A.column[values > 0], ends[values > 0])
             np.maximum.at(lower, A.column[values < 0], ends[values < 0])
-    return lower[: form.visible], upper[: form.visible]
+    return lower, upper, b - reach[1]
 
 
 def _slack_ranges(form: ConicForm, greatest: Array) -> tuple[Array, Array]:

@@ -131,3 +131,9 @@ def _merged(
     pairs = (at[:, None] * visible + at).ravel()
     matrix = add_up(pairs, metric.array().ravel(), visible**2).reshape(visible, visible)
     return mean, _Dense(matrix, metric.smallest, 1.0, metric.singular), cost if cost.any() else NONE
+
+
+def cold_start(form: ConicForm, x: Array) -> Answer:
+    """At x, with no multipliers and the auxiliary variables at 0."""
+    u = np.append(x, np.zeros(len(form.cost) - form.visible))
+    return Answer(u, np.zeros(len(form.b)), "")

@@ -13,8 +13,6 @@ from ._form import ConicForm, add_up
 from ._objective import Objective
 from .cones import Batch, call
 
-_LINKS = 12  # how far from x an auxiliary variable is traced
-
 
 class Sizes(NamedTuple):
     length: float  # a typical size of an entry of x, to which the rest are relative
@@ -26,18 +24,18 @@ class Sizes(NamedTuple):
 
 def natural_sizes(
     form: ConicForm, objective: Objective, centre: Array, units: Array | None,
-    batches: list[Batch], magnitudes: Array,
+    batches: list[Batch], magnitudes: Array, noise: float = 0.0,
 ) -> Sizes:  # fmt: skip
     """`magnitudes` is the vector that the batches balance, and they keep their cones' shifts."""
     y, x, shape = objective.y, centre[: form.visible], np.ones(len(centre))
     visible = np.minimum(_sizes_in_metric(objective, x), sizes_in_units(x, y, units))
     shape[: len(y)], even = visible, form.in_units(visible) if visible.min() < 1 else form
-    sizes = _even_sizes(even, y / visible, centre / shape, batches, magnitudes)
+    sizes = _even_sizes(even, y / visible, centre / shape, batches, magnitudes, noise)
     return sizes._replace(variables=sizes.variables * shape)
 
 
 def _even_sizes(
-    form: ConicForm, y: Array, centre: Array, batches: list[Batch], magnitudes: Array
+    form: ConicForm, y: Array, centre: Array, batches: list[Batch], magnitudes: Array, noise: float
 ) -> Sizes:
     """Where all entries of x have one size."""
     A, cones, visible, (m, n) = form.A, form.cones, form.visible, form.A.shape
@@ -46,13 +44,13 @@ def _even_sizes(
     # The 1 in |w|^2 <= 1 * t passes for a length, but x may be far smaller.
     if centre[:visible].any() and not cones.homogeneous:
         floor /= tol.ZOOM
-    length = _typical_length(form, centre[:visible], slack, floor)
+    length = _typical_length(form, centre[:visible], slack, floor, noise)
     sizes, root, linear = np.zeros(n), np.zeros(n, np.intp), cones.linear
     sizes[:visible], root[:visible] = 1.0, range(visible)
     # What a row needs of a new variable: to cover the others' variation, and any violation.
     needed = abs(slack) / length
     needed[cones.equalities : linear] *= slack[cones.equalities : linear] < 0
-    for link in range(_LINKS + 1):
+    for link in range(tol.LINKS + 1):
         terms, unknown = abs(A.value) * sizes[A.column], (sizes[A.column] == 0) & (A.value != 0)
         variation = np.sqrt(add_up(A.row, terms * terms, m))
         waiting = (np.bincount(A.row[unknown], minlength=m) > 0) & (variation == 0)
@@ -61,7 +59,7 @@ def _even_sizes(
         for batch in batches:
             call(batch.balance, batch, 0.0)
         rows[linear:] = magnitudes
-        if link == _LINKS or not unknown.any():
+        if link == tol.LINKS or not unknown.any():
             break
         peaks, source = np.zeros(m), np.zeros(m)
         np.maximum.at(peaks, A.row, terms)
@@ -69,13 +67,15 @@ def _even_sizes(
         source[A.row[leading]] = root[A.column[leading]] + 1
         source = cones.block_peaks(source) - 1
         links = A.where(unknown & (source[A.row] >= 0))
-        if link == _LINKS - 1 or not len(links.row):
+        if link == tol.LINKS - 1 or not len(links.row):
             sizes[sizes == 0] = np.maximum(abs(centre) / length, 1.0)[sizes == 0]
             continue
         candidates, tightest = rows[links.row] / abs(links.value), np.full(n, np.inf)
         np.minimum.at(tightest, links.column, candidates)
         best = links.where(candidates == tightest[links.column])
-        sizes[best.column], root[best.column] = tightest[best.column], source[best.row]
+        seen = np.minimum(abs(centre[best.column]) / length, 1.0)
+        sizes[best.column] = np.maximum(tightest[best.column], seen)
+        root[best.column] = source[best.row]
         # One that alone can mend a row has to be large enough to, as t in max(x) <= t.
         alone = links.where((links.row_counts() == 1)[links.row] & (links.row < linear))
         np.maximum.at(sizes, alone.column, needed[alone.row] / abs(alone.value))
@@ -92,23 +92,27 @@ def _least_reach(form: ConicForm, y: Array) -> float:
     return least if least < np.inf else 0.0
 
 
-def _typical_length(form: ConicForm, x: Array, slack: Array, floor: float) -> float:
+def _typical_length(form: ConicForm, x: Array, slack: Array, floor: float, noise: float) -> float:
     if peak(x) > floor / tol.DRIFT:
-        return local_length(form, x) or norm(x) / np.sqrt(len(x))
+        return local_length(form, x, noise) or norm(x) / np.sqrt(len(x))
     slopes = form.cones.block_peaks(form.A.where(form.A.column < form.visible).row_norms())
     violation = form.cones.project(slack) - slack
     broken = (slopes > 0) & (abs(violation) > tol.ROUNDING * form.cones.block_peaks(slack))
     return peak(violation[broken] / slopes[broken]) or floor or 1.0
 
 
-def local_length(form: ConicForm, x: Array) -> float:
-    """The size of the set near x, if that is far below x's own, as the rows' terms cancel; or 0."""
+def local_length(form: ConicForm, x: Array, noise: float = 0.0) -> float:
+    """The size of the set near x, if that is far below x's own, as the rows' terms cancel; or 0.
+
+    `noise` is the error in x, which is all that the slack of a binding row shows.
+    """
     shown = form.A.where(form.A.column < form.visible)
     terms, rest = abs(form.b) + shown.magnitudes().dot(abs(x)), abs(form.b - shown.dot(x))
-    cancels = (tol.RESIDUAL * terms < rest) & (rest * tol.DRIFT < terms)
-    if np.count_nonzero(cancels) < 2:
+    cancels, slopes = rest * tol.DRIFT < terms, shown.row_norms()
+    telling = cancels & (rest > tol.RESIDUAL * terms + noise * slopes)
+    if np.count_nonzero(cancels) < 2 or not telling.any():
         return 0.0
-    local = float(np.median(rest[cancels] / shown.row_norms()[cancels]))
+    local = float(np.median(rest[telling] / slopes[telling]))
     # The size of t in |x - c|^2 <= t goes by that of x - c, so there even a short way counts.
     share = tol.NEAR if form.cones.homogeneous else 1 / tol.DRIFT
     return local if local < share * norm(x) / np.sqrt(len(x)) else 0.0

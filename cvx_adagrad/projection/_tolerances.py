@@ -80,6 +80,8 @@ DRIFT = 30.0
 """The problem is scaled anew if the size of x has changed by this factor."""
 UNEVEN = 1e3
 """Entries of x whose natural units differ by less than this share one."""
+STIFF = 1e-9
+"""A full metric whose eigenvalues have a smaller ratio is used in its eigenbasis."""
 LEAST_SOFTNESS = 1e-100
 WIDEST_GAP = 200
 """Below that ratio of weights, those that are more binary digits apart are brought this close."""
@@ -97,8 +99,11 @@ BACKTRACKS = 20
 ROOT_STEPS = 300
 KRYLOV_STEPS = 300
 PATH_STEPS = 400
+PATH_RESTARTS = 2
 PATH_BACKTRACKS = 6
 REDUCTIONS = 3
+LINKS = 12
+"""How far from x an auxiliary variable is traced."""
 
 # Recovery.
 CLARABEL = 1e-10

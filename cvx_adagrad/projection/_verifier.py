@@ -21,6 +21,7 @@ from .cones import Batch, join
 
 _SHARED = 4 * EPS / tol.RESIDUAL  # the share of its root's terms that makes up for their rounding
 _LEAST = 5e-324
+_NOISE = 10  # roundings that a sum may gather
 
 
 class Residuals(NamedTuple):
@@ -37,8 +38,9 @@ class Residuals(NamedTuple):
     """How far the multipliers are from being normal to the constraints at the point."""
 
 
-# Whether an answer passed; its `Residuals`; and the duality gap that they could hide.
-Verdict: TypeAlias = tuple[bool, float, float, float, float]
+# Whether an answer passed; its `Residuals`; the duality gap that they could hide; and that gap's
+# share of the squared distance to y, without rounding.
+Verdict: TypeAlias = tuple[bool, float, float, float, float, float]
 
 
 class _Workspace(Struct):
@@ -66,6 +68,7 @@ class _Workspace(Struct):
     primal: float
     complementarity: float
     gap: float
+    rounding: float  # the gap's share of it
 
 
 class Verifier:
@@ -106,7 +109,8 @@ class Verifier:
 
     def relate_sizes(self, sizes: Sizes) -> None:
         """Allow for rounding in auxiliary variables near zero. Until then, they must be exact."""
-        self._work.root[:], self._work.least_reach = sizes.root, sizes.least_reach
+        self._work.root[:] = sizes.root
+        self._work.least_reach = sizes.least_reach * sizes.variables[: len(self._work.units)].min()
         self._work.ratio[:] = sizes.variables / sizes.variables[sizes.root]
 
     def judge(
@@ -163,13 +167,16 @@ def _judge(
         for j in range(visible):
             rounding = max(terms[j], softness) * size[j] + floor * least_cost
             terms[j] = terms[j] * (abs(u[j]) + abs(y[j])) + rounding
-    # A ratio rests on a guess, so it may not lift a floor above what the answer shows.
+    distance = 0.0  # |x - y|^2 in H
+    for j in range(visible):
+        distance += force[j] * ((u[j] - y[j]) * unit)
+    # A ratio rests on a guess, so it may not lift either floor above what the answer shows.
     root, ratio, most = work.root, work.ratio, floor * max(largest(u[visible:]), length)
     for j in range(visible, len(u)):
         size[j], force[j], terms[j] = min(size[root[j]] * ratio[j], most), 0.0, 0.0
         if ratio[j]:
             rounding = softness * size[root[j]] + floor * least_cost + _SHARED * terms[root[j]]
-            terms[j] = rounding / ratio[j]
+            terms[j] = rounding / max(ratio[j], abs(u[j]) * floor / (size[root[j]] + tol.TINY))
     for j in range(len(u)):
         size[j] += abs(u[j])
     for j in range(len(cost)):
@@ -192,6 +199,9 @@ def _judge(
                 share = max(share, abs(values[p] * z[i]) / (terms[work.columns[p]] + tol.TINY))
             work.complementarity = max(work.complementarity, min(work.slack[i], share))
     gap = (work.gap + _weighted_sum(force, u, unit)) / (energy + tol.TINY)
+    # Unless this part of the gap is less than the distance, y might be in the set for all we know.
+    doubt = work.gap + _weighted_sum(force[visible:], u[visible:], unit) - _NOISE * work.rounding
+    doubt = doubt / distance if distance > 0 and not len(cost) else 0.0
     for j in range(len(u)):
         force[j] /= terms[j] + _LEAST
     dual, allowed, allowed_gap = largest(force), tol.NAMED_SOLVER, tol.NAMED_SOLVER
@@ -200,7 +210,8 @@ def _judge(
         allowed_gap = tol.CONFIRMED if least_cost else allowed_gap
     # NaN anywhere reaches the gap.
     passed = gap <= allowed_gap and max(work.primal, dual, work.complementarity) <= allowed
-    return passed, work.primal, dual, work.complementarity, gap
+    passed &= doubt < tol.FLOOR or distance <= tol.CONFIRMED**2 * energy or step < 0
+    return passed, work.primal, dual, work.complementarity, gap, doubt
 
 
 @jit
@@ -209,8 +220,8 @@ def _limit_floors(work: _Workspace, u: Input, y: Input, floor: float) -> None:
     extent, units = 0.0, work.units
     for j in range(len(y)):
         extent = max(extent, abs(u[j]) / units[j], min(abs(y[j]) / units[j], 1.0))
-    for j in range(len(y) if extent else 0):
-        work.size[j] = min(work.size[j], floor * extent * units[j])
+    for j in range(len(y)):
+        work.size[j] = min(work.size[j], floor * (extent or 1.0) * units[j])
 
 
 @jit_sum
@@ -234,7 +245,7 @@ def _judge_rows(work: _Workspace, values: Input, b: Input, u: Input, z: Input, u
     terms = work.force_terms
     equalities = work.equalities
     linear = work.linear
-    primal, gap, doubts = 0.0, 0.0, 0
+    primal, gap, noise, doubts = 0.0, 0.0, 0.0, 0
     for i in range(len(b)):
         s, magnitude, multiplier, start, end = b[i], abs(b[i]), z[i], starts[i], ends[i]
         if start < end:
@@ -250,11 +261,12 @@ def _judge_rows(work: _Workspace, values: Input, b: Input, u: Input, z: Input, u
         violation, rounding = abs(s) if i < equalities else -s, EPS * magnitude
         if violation > primal * magnitude:
             primal = violation / magnitude
-        gap += abs(multiplier) * ((abs(s) + rounding * (starts[i + 1] - start > 1)) * unit)
+        gap += abs(multiplier) * (abs(s) * unit)
+        noise += abs(multiplier) * (rounding * unit) if starts[i + 1] - start > 1 else 0.0
         if (i >= equalities) & ((multiplier < 0) | ((multiplier > 0) & (s > rounding))):
             work.doubtful[doubts], slack[i] = i, s / magnitude if multiplier > 0 else 1.0
             doubts += 1
-    work.primal, work.complementarity, work.gap = primal, 0.0, gap
+    work.primal, work.complementarity, work.gap, work.rounding = primal, 0.0, gap + noise, noise
     return doubts
 
 
@@ -289,6 +301,7 @@ def _judge_cones(work: _Workspace, values: Input, z: Input, unit: float, alone: 
             push = max(push, abs(z[i]) * magnitude[i - linear])
             product += z[i] * (slack[i - linear] * unit)
         work.gap += abs(product) + EPS * (push * unit)
+        work.rounding += EPS * (push * unit) * (blocks[k + 1] - blocks[k])
         for i in range(blocks[k], blocks[k + 1]):
             rounding = tol.FLOOR * push / magnitude[i - linear]
             for p in range(starts[i], starts[i + 1]):

@@ -48,7 +48,7 @@ def stream(kind, x, A, b, scale):
         "squared": lambda: Squared(math.sqrt(scale) * A, math.sqrt(scale) * b),
         "logistic": lambda: Logistic(A, b > 0),
         "hinge": lambda: Hinge(A, b > 0),
-        "wealth": lambda: LogWealth(A),
+        "wealth": lambda: LogWealth(A) if (A >= 0).all() else Expression(-cp.log(a @ x), {a: A}),
         "function": lambda: Function(log_cosh, len(b)),
         "smooth": lambda: Expression(scale * cp.square(a @ x - target), {a: A, target: b}),
         "kinked": lambda: Expression(scale * cp.abs(a @ x - target), {a: A, target: b}),

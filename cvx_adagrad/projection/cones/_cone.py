@@ -140,7 +140,7 @@ class Cone:
         raise NotImplementedError
 
     @np.errstate(all="ignore")
-    def face(self, s: Array, z: Array, noise: float) -> tuple[Array, "Cone | Orthant"]:
+    def face(self, s: Array, z: Array, noise: float) -> tuple[Matrix, "Cone | Orthant"]:
         """The face of one block that the multiplier z exposes, given a point s of it.
 
         Returns orthonormal rows that span the face, and the cone that it is in those coordinates.

@@ -10,7 +10,7 @@ bound and its multiplier.
 
 import math
 
-import numpy as np
+import scipy.sparse as sp
 
 from ..._arrays import EPS, Array, Matrix
 from ..._lapack import PLAIN, THIN, TRANSPOSED, dgesdd, matmul
@@ -131,5 +131,6 @@ class MatrixNorm(Cone):
         shape = (self.side, (self.dim - 1) // self.side)
         return MatrixNorm(self.count, shape, not self.variant), super().dual()[1]
 
-    def face(self, s: Array, z: Array, noise: float) -> tuple[Array, Cone | Orthant]:
-        return np.eye(self.dim), self
+    def face(self, s: Array, z: Array, noise: float) -> tuple[Matrix, Cone | Orthant]:
+        """The apex, or else the whole cone, which holds every face."""
+        return (sp.eye_array(self.dim, format="csr"), self) if z[1:].any() else self.apex()

@@ -197,7 +197,11 @@ class Semidefinite(Cone):
     def for_clarabel(self) -> list[Any]:
         return [clarabel.PSDTriangleConeT(self.side)] * self.count
 
-    def face(self, s: Array, z: Array, noise: float) -> tuple[Array, Cone | Orthant]:
+    def face(self, s: Array, z: Array, noise: float) -> tuple[Matrix, Cone | Orthant]:
+        if not (s.any() or z[self._i != self._j].any()):
+            free = z[self._i == self._j] <= noise
+            chosen = sp.eye_array(self.dim, format="csr")[free[self._i] & free[self._j]]
+            return (chosen, Semidefinite(1, int(free.sum()))) if free.any() else self.apex()
         matrix = np.zeros((self.side, self.side))
         matrix[self._j, self._i] = (s - z) / self._weight
         values, vectors = np.linalg.eigh(matrix)

@@ -65,6 +65,9 @@ class Ball(NormBall):
         ball = cls(data)
         return None if ball.is_cut_by_bounds() else ball
 
+    def _unit_argmax(self, direction: Array) -> Array:
+        return direction / _arrays.norm(direction)
+
     def solve(
         self, form: ConicForm, objective: Objective, last: Answer | None, work: Array
     ) -> Answer | None:

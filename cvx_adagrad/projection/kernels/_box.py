@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._arrays import Array
 from ..._native import Input, entry
-from .._bounds import Bounds, box_support, hold
+from .._bounds import Bounds, box_argmax, box_support, hold
 from .._form import ConicForm
 from .._objective import Answer, Objective
 from ._kernel import Kernel
@@ -29,6 +29,9 @@ class Box(Kernel):
 
     def support(self, direction: Array) -> float:
         return box_support(direction, *self.bounding_box())
+
+    def argmax(self, direction: Array) -> Array:
+        return box_argmax(direction, self.bounds)
 
     def bounding_box(self) -> tuple[Array, Array]:
         return self.bounds.lower, self.bounds.upper

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._arrays import Array
-from .._bounds import Bounds, box_support
+from .._bounds import Bounds, box_argmax, box_support
 from .._method import Method
 
 
@@ -13,9 +13,12 @@ class Kernel(Method):
     """A set onto which the projection in a diagonal metric has a closed form."""
 
     bounds: Bounds
-    has_extents = True  # whether the two methods below have closed forms too
+    has_extents = True  # whether the methods below have closed forms too
 
     def support(self, direction: Array) -> float:
+        raise NotImplementedError
+
+    def argmax(self, direction: Array) -> Array:
         raise NotImplementedError
 
     def bounding_box(self) -> tuple[Array, Array]:
@@ -37,6 +40,18 @@ class NormBall(Kernel):
         ball = self._radius * self._dual_norm(direction[covered] / self._slopes[covered])
         rest = box_support(direction * ~covered, self.bounds.lower, self.bounds.upper)
         return float(direction @ self._centre) + ball + rest
+
+    def argmax(self, direction: Array) -> Array:
+        x, covered = box_argmax(direction * ~self._covered, self.bounds), self._covered
+        scaled = direction[covered] / self._slopes[covered]
+        x[covered] = self._centre[covered]
+        if scaled.any():
+            x[covered] += self._radius * self._unit_argmax(scaled) / self._slopes[covered]
+        return x
+
+    def _unit_argmax(self, direction: Array) -> Array:
+        """The same on the norm's unit ball, for a direction that is not zero."""
+        raise NotImplementedError
 
     def bounding_box(self) -> tuple[Array, Array]:
         covered = self._covered

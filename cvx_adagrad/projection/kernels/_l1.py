@@ -93,6 +93,9 @@ class L1(NormBall):
         )
         return cls(data)
 
+    def _unit_argmax(self, direction: Array) -> Array:
+        return np.sign(direction) * (np.arange(len(direction)) == abs(direction).argmax())
+
     def solve(
         self, form: ConicForm, objective: Objective, last: Answer | None, work: Array
     ) -> Answer | None:

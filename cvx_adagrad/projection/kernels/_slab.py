@@ -7,9 +7,9 @@ import numpy as np
 from ..._arrays import EPS, Array, Indices
 from ..._loops import axpy, fill
 from ..._native import Input, Struct, entry
-from ...errors import EmptySetError
+from ...errors import EmptySetError, UnboundedSetError
 from .. import _tolerances as tol
-from .._bounds import Bounds, box_corner, box_support, hold
+from .._bounds import Bounds, box_argmax, box_corner, box_support, hold
 from .._form import ConicForm
 from .._objective import Answer, Objective
 from ._kernel import Kernel
@@ -81,8 +81,38 @@ class Slab(Kernel):
         return Answer(x, z, self.name)
 
     def support(self, direction: Array) -> float:
-        # By duality it is the least over t of a convex function that is piecewise linear, with
-        # kinks where a coordinate of direction - t * row changes sign. Bisect on its slope.
+        t, rest = self._price(direction)
+        end = t * (self.most if t > 0 else self.least) if t else 0.0
+        return float(end) + box_support(rest, self.bounds.lower, self.bounds.upper)
+
+    def argmax(self, direction: Array) -> Array:
+        """Entries that gain more or less than their price are at a bound. The rest meet the row."""
+        (t, rest), lower, upper = self._price(direction), self.bounds.lower, self.bounds.upper
+        if self.support(direction) == math.inf:
+            raise UnboundedSetError
+        x = box_argmax(rest, self.bounds)
+        value = self.row @ x
+        target = self.most if t > 0 else self.least if t else min(max(value, self.least), self.most)
+        sign = 1.0 if value > target else -1.0
+        lower, upper = np.where(rest == 0, lower, x), np.where(rest == 0, upper, x)
+        _spend(
+            x.copy(),
+            np.ones(len(x)),
+            sign * self.row,
+            lower,
+            upper,
+            sign * target,
+            x,
+            np.empty(2 * len(x)),
+        )
+        return x
+
+    def _price(self, direction: Array) -> tuple[float, Array]:
+        """The row's multiplier t, and direction - t * row.
+
+        The support is the least over t of a convex function that is piecewise linear, with kinks
+        where an entry of that difference changes sign. Bisect on its slope.
+        """
         used = self.row != 0
         kinks = np.where(used, direction / np.where(used, self.row, 1.0), 0.0)
         candidates = np.unique(np.append(kinks, 0.0))
@@ -95,9 +125,7 @@ class Slab(Kernel):
             falling = value > (self.most if t >= 0 else self.least)
             low, high = (middle + 1, high) if falling else (low, middle)
         t = candidates[min(low, len(candidates) - 1)]
-        rest = np.where(used, self.row * (kinks - t), direction)
-        end = t * (self.most if t > 0 else self.least) if t else 0.0
-        return float(end) + box_support(rest, self.bounds.lower, self.bounds.upper)
+        return t, np.where(used, self.row * (kinks - t), direction)
 
     def bounding_box(self) -> tuple[Array, Array]:
         lower, upper = self.bounds.lower, self.bounds.upper
@@ -112,6 +140,14 @@ class Slab(Kernel):
                 upper = np.where(row > 0, np.minimum(upper, reach), upper)
                 lower = np.where(row < 0, np.maximum(lower, reach), lower)
         return lower, np.maximum(upper, lower)
+
+
+@entry
+def _spend(
+    y: Input, weights: Input, row: Array, lower: Array, upper: Array, most: float, x: Array,
+    work: Array,
+) -> None:  # fmt: skip
+    onto_budget(y, weights, 1.0, row, lower, upper, most, 0.0, x, work)
 
 
 @entry

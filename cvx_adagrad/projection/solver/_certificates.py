@@ -56,4 +56,4 @@ def check_unbounded(state: Newton, form: ConicForm, cost: Array, ray: Array, siz
             continue
         terms[cones.linear :] = state.balance(terms[cones.linear :])
         if state.holds(slack / (terms + tol.TINY), np.full(len(slack), tol.CERTIFICATE), cones):
-            raise UnboundedSetError("The set is unbounded in this direction.")
+            raise UnboundedSetError

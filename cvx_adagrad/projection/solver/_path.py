@@ -52,7 +52,9 @@ class Path:
         # Start deep inside both cones, with room for any solution of about these sizes.
         self._first_sizes = sizes = tol.FIRST_ROOM * sizes
         slack = form.b - form.A.dot(u)
-        terms = self._absolute_A.dot(sizes) + abs(slack) + tol.TINY
+        terms = self._absolute_A.dot(sizes) + abs(slack)
+        self._vacuous = (terms == 0) & (np.arange(len(terms)) < cones.linear)  # such as 0 = 0
+        terms += self._vacuous
         terms[self._curved] = state.balance(terms[self._curved])
         forces = self._absolute_P.dot(sizes + abs(u - self._y)) + abs(self._cost)
         self._first_mu = self._mu = float(np.sqrt(tol.FIRST_PUSH * peak(sizes * forces)))
@@ -61,6 +63,11 @@ class Path:
         self._first = _Point(u, s * terms, z / terms * (self._mu / tol.DEPTH) ** 2)
         self._point = self._centre = self._first
         self._share, self._odds = 1.0, 1.0  # of the residuals that is left; of the last step
+        self._marks = (self._mu, u), (self._mu, u)  # from two earlier steps, far apart in mu
+
+    @property
+    def x(self) -> Array:
+        return self._point.u[: self._form.visible]
 
     def answers(self, verbose: bool) -> Iterator[Answer]:
         """Candidates, from ever closer to the end.
@@ -69,34 +76,39 @@ class Path:
         ------
         EmptySetError, UnboundedSetError
         """
-        visible, y = self._form.visible, self._objective.y
-        settled = 0.0  # mu's share of its first value, from which on the steps have been short
+        settled, any_yet = 0.0, False  # the fade from which on the steps have been short
         for count in range(tol.PATH_STEPS):
-            before = self._point
+            before = self._point.u
             with np.errstate(all="ignore"):
                 if not self._linearize():
                     return
                 if count % tol.RESMOOTHING == 0:
                     self._check_certificates()
                 self._advance()
-                (u, s, z), fade = self._point, self._mu / self._first_mu
-                # What still shrinks with mu is on its way to 0.
-                u = np.where(abs(u) > self._first_sizes * min(tol.CONVERGED, fade**0.5), u, 0.0)
-                step = peak(((u - before.u) * (u != 0) / self._sizes.variables)[:visible])
-                if self._objective.singular:  # then x need not settle, but the objective must
-                    step = abs(s @ z) / (self._own_terms @ self._sizes.variables)
-            settled = 0.0 if not step < tol.SETTLED else settled or fade
+                fade, answer = self._mu / self._first_mu, self._answer(before)
             if verbose:
-                print(
-                    f"{count + 1:<16}{self._share:10.1e}{fade:10.1e}{step:10.1e}{self._odds:10.1e}"
-                )
+                figures = (self._share, fade, answer.step, self._odds)
+                print(f"{count + 1:<16}" + "".join(f"{figure:10.1e}" for figure in figures))
+            settled = (settled or fade) if answer.step < tol.SETTLED else 0.0
             if fade < tol.SHORT_STEP * min(settled, tol.NEAR):
-                if self._cost.any() or (abs(u[:visible] - y) > tol.NOISE * abs(y)).any():
-                    yield Answer(u, z, ROUTE, 0.0 if self._objective.singular else step)
-                else:
-                    yield Answer(np.append(y, u[visible:]), 0 * z, ROUTE, moved=False)
-            if not fade > 1 / tol.DISPARITY:
+                any_yet = True
+                yield answer
+            if not fade > 1 / tol.DISPARITY or (count > tol.PATH_STEPS / 3 and not any_yet):
                 return
+
+    def _answer(self, before: Array) -> Answer:
+        """The iterate, with zeros for what is tiny and still shrinks with mu."""
+        (u, s, z), y, sizes = self._point, self._objective.y, self._sizes.variables
+        if self._mu < self._marks[1][0] / tol.DRIFT:
+            self._marks = self._marks[1], (self._mu, u)
+        least = np.minimum(tol.CONVERGED * self._first_sizes, abs(self._marks[0][1]) / 3)
+        u = np.where(abs(u) > least, u, 0.0)
+        if self._objective.singular:  # then x need not settle, but the objective must
+            return Answer(u, z, ROUTE, abs(s @ z) / (self._own_terms @ sizes))
+        step = peak(((u - before) * (u != 0) / sizes)[: len(y)])
+        if self._cost.any() or (abs(u[: len(y)] - y) > tol.NOISE * abs(y)).any():
+            return Answer(u, z, ROUTE, step)
+        return Answer(np.append(y, u[len(y) :]), 0 * z, ROUTE, step, moved=False)
 
     def _linearize(self) -> bool:
         """Scale each block so that its s and z are alike, and factor the system there."""
@@ -106,7 +118,7 @@ class Path:
         gap_terms = abs(self._form.b) + self._absolute_A.dot(abs(u))
         own_terms = self._absolute_P.dot(abs(u) + abs(self._y)) + abs(self._cost)
         self._own_terms = own_terms
-        slacks = gap_terms + self._absolute_A.dot(floor) + abs(s) + tol.TINY
+        slacks = gap_terms + self._absolute_A.dot(floor) + abs(s) + self._vacuous + tol.TINY
         multipliers, scales = np.maximum(abs(z), mu * mu / slacks), np.ones(len(s))
         scales[self._bounds] = np.sqrt(s / z)[self._bounds]
         if cones.curved:
@@ -154,7 +166,11 @@ class Path:
         falling = self._solve(0 * self._force, none, none, -pull)
         # If the start was too small, mu has to lag behind the residuals, as it would in the
         # homogeneous embedding.
-        lag = self._share * (first.s @ point.z + first.z @ point.s) / (2 * first.s @ first.z)
+        lag = (
+            self._share
+            * (first.s @ point.z + first.z @ point.s)
+            / (2 * first.s @ first.z + tol.TINY)
+        )
         lag = min(max(lag * (self._first_mu / mu) ** 2, 1.0), tol.LAG)
 
         odds = min(tol.ODDS_FACTOR * self._odds, tol.LONGEST_ODDS)
@@ -206,7 +222,7 @@ class Path:
 
     def _is_near(self, point: _Point, centre: _Point, mu: float) -> bool:
         """Whether s and z are within a factor of the centred pair, in the order of their cones."""
-        bounds, curved, cones = self._bounds, self._curved, self._form.cones
+        bounds, cones = self._bounds, self._form.cones
         s, z = point.s[bounds], point.z[bounds]
         if not ((s > 0).all() and (s * z >= tol.NEIGHBOURHOOD**2 * mu * mu).all()):
             return False
@@ -227,7 +243,7 @@ class Path:
         """Without a solution, the multipliers or the variables run off along one."""
         form, point = self._form, self._point
         near = abs(self._first.u) + self._first_sizes / tol.FIRST_ROOM
-        check_empty(form, near, self._centre.z, self._sizes.multipliers / self._scales)
+        check_empty(form, near, point.z, self._sizes.multipliers / self._scales)
         if self._objective.metric is None:
             check_unbounded(
                 self._state, form, self._cost, point.u - self._first.u, self._first_sizes

@@ -22,6 +22,7 @@ class Scaling(Struct):
     blocks: Index
     bounds: Index  # the rows that bound one variable
     follows_metric: int  # whether the columns are also scaled to give P a unit diagonal
+    hidden_reach: float  # the last answer's largest auxiliary variable, over its size
     columns: Array
     rows: Array
     energy: float  # the objective is divided by energy * length^2
@@ -159,4 +160,7 @@ def unscale(
     reach = 0.0
     for j in range(visible):
         reach = max(reach, abs(u[j] - scaling.origin[j]) / scaling.sizes[j])
+    scaling.hidden_reach = 0.0
+    for j in range(visible, len(u)):
+        scaling.hidden_reach = max(scaling.hidden_reach, abs(u[j]) / (scaling.sizes[j] * length))
     return not unmoved, reach, state.step, state.error

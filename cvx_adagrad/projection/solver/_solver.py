@@ -11,7 +11,7 @@ from ..._arrays import Array, clip, norm
 from .. import _tolerances as tol
 from .._form import ConicForm
 from .._implied import implied_bounds
-from .._objective import Answer, Objective
+from .._objective import Answer, Objective, cold_start
 from .._verifier import Verifier
 from ..cones import MatrixNorm, Semidefinite
 from ._control import DRIFTED, FAINT
@@ -75,6 +75,7 @@ class Solver:
         work, self.tried = self.work, []
         if last is None:
             work.forget_sizes()
+            work.tolerated = tol.UNEVEN
         self._answer = last or cold_start(form, objective.y)
         if effort is Effort.CENTRAL:
             yield from self._by_newton(form, objective, _FROM_CLARABEL[:1])
@@ -88,7 +89,7 @@ class Solver:
                 yield from self._by_newton(form, objective, _AFRESH + _FROM_CLARABEL)
         if effort is not Effort.QUICK and has_last_resort(form):
             self.tried.append("an interior-point method")
-            yield from work.follow_path(form, objective, cold_start(form, objective.y).u)
+            yield from work.follow_path(form, objective, objective.y)
         work.forget_sizes()
 
     def _by_newton(
@@ -101,9 +102,9 @@ class Solver:
                     continue
                 if start == "clarabel" and not _suits_clarabel(form):
                     return
-                if start == "box" or not work.error < tol.FLOOR:
+                if afresh := start == "box" or not work.error < tol.FLOOR:
                     self._answer = cold_start(form, clip(objective.y, *implied_bounds(form)))
-                work.forget_sizes()
+                work.forget_sizes(go_on=not afresh)
             # The size of x may turn out to have been misjudged, and so may those of z.
             for _ in range(tol.RESCALINGS):
                 work.load(form, objective, self._answer, style)
@@ -121,6 +122,10 @@ class Solver:
                     else work.is_well_scaled(form, self._answer)
                 )
                 if settled and work.error <= tol.NEARLY_CONVERGED:
+                    if work.may_have_run_off and work.has_run_off(self._answer):
+                        self._answer = cold_start(form, self._answer.u[: form.visible])
+                        work.forget_sizes(go_on=True)
+                        continue
                     yield self._answer
                 if not (
                     work.is_worth_regrading()
@@ -128,7 +133,7 @@ class Solver:
                     else not settled and work.is_worth_rescaling()
                 ):
                     break
-                work.forget_sizes()
+                work.forget_sizes(go_on=True)
 
     def _from_outside(self, form: ConicForm, objective: Objective, answer: Answer) -> Answer:
         """For a y on the boundary, or nearly, whose multipliers are too faint to steer u.
@@ -155,11 +160,6 @@ class Solver:
             form, objective, answer._replace(z=answer.z * outside * share / (1 + share)), _USUAL
         )
         return work.answer(form, objective, answer.route)
-
-
-def cold_start(form: ConicForm, x: Array) -> Answer:
-    u = np.append(x, np.zeros(len(form.cost) - form.visible))
-    return Answer(u, np.zeros(len(form.b)), "")
 
 
 def has_last_resort(form: ConicForm) -> bool:

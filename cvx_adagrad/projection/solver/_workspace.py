@@ -10,7 +10,7 @@ from ..._native import index
 from ...metrics import Diagonal
 from .. import _tolerances as tol
 from .._form import ConicForm, Entries
-from .._objective import Answer, Objective
+from .._objective import Answer, Objective, cold_start
 from .._sizes import local_length, natural_sizes
 from .._verifier import Verifier
 from ..cones import Product, Rotated, SecondOrder
@@ -84,10 +84,11 @@ class Workspace:
         self._dense_metric, self._verifier, self._verbose = dense_metric, verifier, verbose
         self._shifted = False  # whether the origin has been moved to a set that is far away
         self._is_new = False  # whether the sizes have yet to be held against an answer
+        self.tolerated = tol.UNEVEN  # in auxiliary variables, over their natural sizes
         self._direct: Direct | None = None
         self._style: Style | None = None
         # The largest entry of x that the sizes are for, the least that it counts as, and the last.
-        self._expected = self._least = self._reach = 0.0
+        self._expected = self._least = self._reach = self._noise = 0.0
         self.status, self.error = RUNNING, np.inf  # of the last run
 
     @property
@@ -95,8 +96,10 @@ class Workspace:
         """A typical size of an entry of x."""
         return self._scaling.length
 
-    def forget_sizes(self) -> None:
+    def forget_sizes(self, go_on: bool = False) -> None:
+        """To `go_on` is to find the next ones at the last run's answer, whose error is known."""
         self._expected = 0.0
+        self._noise = tol.UNEVEN * max(self.error, tol.CONVERGED) * self.length if go_on else 0.0
 
     def is_well_scaled(self, form: ConicForm, answer: Answer) -> bool:
         drift = tol.DRIFT if self.error <= tol.NEARLY_CONVERGED else 3.0
@@ -105,7 +108,11 @@ class Workspace:
         if self._is_new and self.error < tol.NEAR:
             # Only now may it show that the set is small beside its distance from the origin.
             shape, self._is_new = self._scaling.sizes[: form.visible], False
-            local = local_length(form.in_units(shape), answer.u[: form.visible] / shape)
+            local = local_length(
+                form.in_units(shape),
+                answer.u[: form.visible] / shape,
+                tol.UNEVEN * self.error * self.length,
+            )
             return not 0 < tol.UNEVEN * local < self.length
         return True
 
@@ -168,14 +175,47 @@ class Workspace:
         self._reach = max(reach, self._least) if reach else self._expected
         return Answer(u, z, route, 0.0 if objective.singular else step, moved)
 
-    def follow_path(self, form: ConicForm, objective: Objective, u: Array) -> Iterator[Answer]:
-        """Candidates from the interior-point method, started at u."""
-        self._find_sizes(form, objective, u)
-        self.forget_sizes()
-        self._state.graded, self._style, scaling = False, None, self._scaling
-        with np.errstate(all="ignore"):
-            path = Path(self._state, form, objective, u, scaling.length * scaling.sizes)
-        return path.answers(self._verbose)
+    def follow_path(self, form: ConicForm, objective: Objective, x: Array) -> Iterator[Answer]:
+        """Candidates from the interior-point method, started at x.
+
+        If it is slow or ends with needlessly large numbers, it starts again from where it has got.
+        """
+        for restarts in range(tol.PATH_RESTARTS, -1, -1):
+            u = cold_start(form, x).u
+            self.forget_sizes()
+            self._find_sizes(form, objective, u)
+            self._state.graded, self._style, scaling = False, None, self._scaling
+            with np.errstate(all="ignore"):
+                path = Path(self._state, form, objective, u, scaling.length * scaling.sizes)
+            answers = path.answers(self._verbose)
+            if (first := next(answers, None)) is None:
+                if not peak(x := path.x) < np.inf:
+                    return
+                continue
+            # The verifier is to know the sizes at the answer, which the start may have misjudged.
+            x = first.u[: form.visible]
+            self._find_sizes(form, objective, cold_start(form, x).u)
+            if not (restarts and self.has_run_off(first)):
+                yield first
+                yield from answers
+                return
+
+    @property
+    def may_have_run_off(self) -> bool:
+        return self._scaling.hidden_reach > tol.UNEVEN
+
+    def has_run_off(self, answer: Answer) -> bool:
+        """Whether auxiliary variables are so needlessly large that their rounding would show in x.
+
+        They may be so large for good reason, so each size is objected to once.
+        """
+        scaling, visible = self._scaling, len(self._state.y)
+        sizes = abs(answer.u) / scaling.sizes
+        excess = peak(sizes[visible:]) / max(peak(sizes[:visible]), scaling.length)
+        if excess <= self.tolerated:
+            return False
+        self.tolerated = tol.DRIFT * excess
+        return True
 
     def restart_by_clarabel(self, form: ConicForm, objective: Objective) -> str:
         """Start from Clarabel's answer to the loaded problem; `error` is infinite without one.
@@ -241,7 +281,9 @@ class Workspace:
     ) -> None:
         state, scaling = self._state, self._scaling
         units, magnitudes = self._verifier.find_units(form), state.s[form.cones.linear :]
-        sizes = natural_sizes(form, objective, centre, units, state.batches, magnitudes)
+        sizes = natural_sizes(
+            form, objective, centre, units, state.batches, magnitudes, self._noise
+        )
         scaling.length, scaling.sizes[:], scaling.root[:], scaling.magnitudes[:], self._least = (
             sizes
         )
