@@ -11,13 +11,16 @@ import scipy.sparse as sp
 from ._arrays import Array, norm
 from .errors import InputError, InputTypeError, SizeLimitError
 
-_FLOAT64 = np.dtype(np.float64)
+FLOAT64 = np.dtype(np.float64)
 LARGEST = 1e300
 _EXPANDED = 400_000_000  # 3 GiB, for the dense copy of an array that is stored more compactly
 
 
-def as_array(value: Any, name: str) -> Array:
-    """`value` as a dense array of finite float64. It may share memory with `value`."""
+def as_array(value: Any, name: str, complex_ok: bool = False) -> Array:
+    """`value` as a dense array of finite float64, or complex128 if it is complex and may be.
+
+    It may share memory with `value`.
+    """
     check_expansion(value, name)
     if sp.issparse(value):
         value = value.toarray()
@@ -25,11 +28,14 @@ def as_array(value: Any, name: str) -> Array:
         raise InputError(f"`{name}` has masked entries. Fill them first.")
     try:
         array = np.asarray(value)
-        if value is None or array.dtype.kind not in "biufO":
+        if value is None or array.dtype.kind not in "biufO" + "c" * complex_ok:
             raise TypeError(f"got {array.dtype if array.ndim else type(value).__name__}")
-        array = array.astype(np.float64, copy=False)
+        if complex_ok and array.dtype.kind == "O" and any(map(np.iscomplexobj, array.flat)):
+            array = array.astype(complex)
+        array = array.astype(complex if array.dtype.kind == "c" else FLOAT64, copy=False)
     except (TypeError, ValueError) as error:
-        raise InputTypeError(f"`{name}` must be an array of real numbers: {error}.") from error
+        numbers = "complex or real numbers" if complex_ok else "real numbers"
+        raise InputTypeError(f"`{name}` must be an array of {numbers}: {error}.") from error
     finite = np.isfinite(array)
     if not finite.all():
         index = np.argwhere(~finite)[0].tolist() if array.ndim else []
@@ -39,19 +45,26 @@ def as_array(value: Any, name: str) -> Array:
     return array
 
 
-def as_point(value: Any, shape: tuple[int, ...], name: str, limit: float = LARGEST) -> Array:
+def as_point(
+    value: Any, shape: tuple[int, ...], name: str, limit: float = LARGEST, is_complex: bool = False
+) -> Array:
     """A point of the given shape, flattened by rows. It may share memory with `value`."""
-    if type(value) is np.ndarray and value.dtype is _FLOAT64 and value.shape == shape:
+    if (
+        type(value) is np.ndarray
+        and value.dtype is FLOAT64
+        and value.shape == shape
+        and not is_complex
+    ):
         flat = value.ravel()
         if norm(flat) < limit:
             return flat
     if sp.issparse(value) or math.prod(shape_of(value)) > math.prod(shape):
         check_shape(value, shape, name)  # before anything is allocated
-    array = as_array(value, name)
+    array = as_array(value, name, is_complex)
     if not sp.issparse(value):
         check_shape(array, shape, name)
-    flat = array.ravel()
-    if not norm(flat) < limit:
+    flat = array.ravel().astype(complex if is_complex else FLOAT64, copy=False)
+    if not norm(flat.view(FLOAT64)) < limit:
         raise InputError(f"`{name}` is too large for double precision to work with. Rescale it.")
     return flat
 

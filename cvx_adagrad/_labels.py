@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._arrays import Array, Indices
-from ._inputs import LARGEST, as_point
+from ._inputs import FLOAT64, LARGEST, as_point
+from ._space import Part, Space
 from .errors import InputError
 
 _SHOWN = 5  # labels of each kind in an error
@@ -25,6 +26,7 @@ class Labels(NamedTuple):
     axes: tuple[Any, ...]  # each a pandas index or a list
     source: str  # where they came from, for errors
     restored: bool = False  # from JSON, where a label such as a date is kept as its text
+    parts: "tuple[Labels | None, ...]" = ()  # with several variables, those that each one has
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -62,27 +64,100 @@ class Labels(NamedTuple):
 
 
 class Coordinates:
-    """The order of a point's entries, which the first labels that are met fix for good."""
+    """The order of a point's entries, which the first labels that are met fix for good.
 
-    def __init__(self, shape: tuple[int, ...], labels: Labels | None = None) -> None:
-        self.shape, self.labels = shape, labels
+    Each of several variables has labels of its own, and `labels` then runs over all their entries.
+    """
+
+    def __init__(self, space: Space | tuple[int, ...], labels: Labels | None = None) -> None:
+        self.space = space if isinstance(space, Space) else Space.of_shape(space)
+        self.shape, self.labels = self.space.shape, labels
+
+    @property
+    def parts(self) -> list[Labels | None]:
+        """The labels of each variable."""
+        if self.labels and self.space.container:
+            return list(self.labels.parts)
+        return [self.labels] * len(self.space.parts)
+
+    def meet_part(self, k: int, given: Labels | None) -> Labels | None:
+        """The labels to align variable k with, which are the given ones if they are the first."""
+        parts = self.parts
+        if parts[k] is None and given is not None:
+            parts[k] = given
+            self.labels = joined(self.space, parts) if self.space.container else given
+        return parts[k]
 
     def meet(self, given: Labels | None) -> Labels | None:
-        """The labels to align with, which are the given ones if they are the first."""
-        self.labels = self.labels or given
-        return self.labels
+        """The same, for labels that run over all the entries."""
+        if not self.space.container:
+            return self.meet_part(0, given)
+        if given is None or all(self.parts):
+            return self.labels
+        wanted = self._named()
+        theirs = given.flat()
+        seen = list(map(_plain, theirs)) if wanted.restored else theirs
+        if set(seen) == set(wanted.flat()):
+            return wanted
+        # The variables that have no labels yet take, in order, those that are left over.
+        runs = list(zip(self.space.by_part(wanted.flat()), self.parts, strict=True))
+        known = {label for run, own in runs if own for label in run}
+        spare = [label for label, plain in zip(theirs, seen, strict=True) if plain not in known]
+        if len(spare) == sum(len(run) for run, own in runs if not own):
+            for k, (run, own) in enumerate(runs):
+                if not own:
+                    self.meet_part(k, Labels((spare[: len(run)],), given.source))
+                    del spare[: len(run)]
+        return self._named()
 
     def point(self, value: Any, name: str, limit: float = LARGEST) -> Array:
-        """`as_point`, in our order. It may share memory with `value`."""
-        if type(value) is np.ndarray or (given := labels_of(value, f"`{name}`")) is None:
-            return as_point(value, self.shape, name, limit)
-        if self.labels is None:
-            point, self.labels = as_point(value, self.shape, name, limit), given
-            return point
-        order = self.labels.positions(given)
-        # A Series may name each entry of a matrix.
-        flat = value.ndim == 1 and value.size == math.prod(self.shape)
-        return reordered(as_point(value, value.shape if flat else self.shape, name, limit), order)
+        """`Space.flatten`, in our order. It may share memory with `value`."""
+        space = self.space
+        if type(value) is np.ndarray:
+            return space.flatten(value, name, limit)
+        if not space.container:
+            return self._part(0, value, name, limit)
+        if (flat := space.packed(value, limit)) is not None:
+            return flat
+        if is_labelled(value) and value.ndim == 1:  # it names each entry
+            order = self._named().positions(Labels((value.index,), f"`{name}`"))
+            runs = space.by_part(reordered(value.to_numpy(), order))
+            value = space.join(map(_shaped, runs, space.parts))
+        items = enumerate(space.split(value, name))
+        return np.concatenate([self._part(k, item, name, limit) for k, item in items])
+
+    def _part(self, k: int, value: Any, name: str, limit: float) -> Array:
+        part, labels = self.space.parts[k], self.parts[k]
+        name, shape, order = self.space.named(name, part), part.shape, None
+        if (given := labels_of(value, f"`{name}`")) and labels:
+            order = labels.positions(given)
+            if value.shape == (part.entries,):  # a Series may name each entry of a matrix
+                shape = value.shape
+        entries = reordered(as_point(value, shape, name, limit, part.complex), order)
+        self.meet_part(k, given)
+        return entries.view(FLOAT64)
+
+    def _named(self) -> Labels:
+        return self.labels or joined(self.space, self.parts)
+
+
+def joined(space: Space, parts: list[Labels | None]) -> Labels:
+    """Labels for all entries. If two variables share one, it is put after the variable's name."""
+    defaults = space.by_part(space.names())
+    runs = [own.flat() if own else run for own, run in zip(parts, defaults, strict=True)]
+    if len(set().union(*runs)) < sum(len(set(run)) for run in runs):
+        for k, part in enumerate(space.parts):
+            runs[k] = [f"{part.name}[{label}]" for label in runs[k]] if parts[k] else runs[k]
+    source = " and ".join(dict.fromkeys(own.source for own in parts if own)) or "the set's entries"
+    restored = any(own.restored for own in parts if own)
+    flat = [_plain(label) if restored else label for run in runs for label in run]
+    return Labels((flat,), source, restored, tuple(parts))
+
+
+def _shaped(entries: Array, part: Part) -> Array:
+    """One variable's share of a Series, which is complex throughout if any variable is."""
+    real = np.iscomplexobj(entries) and not entries.imag.any()
+    return (entries.real if real else entries).reshape(part.shape)
 
 
 def is_labelled(value: Any) -> bool:

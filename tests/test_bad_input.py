@@ -36,7 +36,6 @@ refused = (ca.InputError, ca.InputTypeError)
         ([cp.FiniteSet(x, [0, 1])], "constraint 0 is a FiniteSet"),
         ([x <= cp.Variable(integer=True, name="k")], "k in constraint 0 is integer"),
         ([x <= cp.Variable(boolean=True)], "boolean"),
-        ([x <= cp.real(cp.Variable(complex=True))], "complex"),
         ([x >= 0, x <= np.array([1, np.nan, 1])], "NaN in constraint 1"),
         ([np.array([1, np.inf, 1]) @ x <= 1], "infinite value.* in constraint 0"),
         ([x == np.inf], "infinite value.* in constraint 0"),
@@ -57,7 +56,10 @@ def test_bad_constraints(constraints, cause):
     [
         (2 * x, "must be a cvxpy.Variable"),
         (cp.Variable(2, integer=True), "integer"),
-        (cp.Variable((2, 2), hermitian=True), "complex"),
+        ({}, "no variables"),
+        ({"w": x, "b": 2 * x}, r"`variable\['b'\]` must be a cvxpy.Variable"),
+        ([x, x], r"`variable\[0\]` and `variable\[1\]` are one variable"),
+        ({1: x, "1": other}, "differ as text"),
     ],
 )
 def test_bad_variables(variable, cause):

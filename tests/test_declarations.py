@@ -46,7 +46,8 @@ def test_attributes_are_part_of_the_set(attributes, expected):
 
 def test_every_other_attribute_is_refused_by_name():
     supported = {"nonneg", "nonpos", "pos", "neg", "bounds", "symmetric", "PSD", "NSD", "diag"}
-    refused = {"complex", "imag", "hermitian", "boolean", "integer"}
+    supported |= {"complex", "imag", "hermitian"}
+    refused = {"boolean", "integer"}
     assert set(cp.Variable().attributes) == supported | {"sparsity"} | refused
     for name in refused:
         with pytest.raises(ca.InputError, match=name):

@@ -105,7 +105,7 @@ def flip_header_bits(folder, metric, labelled, stride):
     for g in np.random.default_rng(0).normal(size=(3, size)):
         opt.step(pd.Series(g).add_prefix("w") if labelled else g)
     opt.save(path)
-    whole, expected = path.read_bytes(), pickle.dumps(_checkpoint.read(path))
+    whole, expected = path.read_bytes(), pickle.dumps(_checkpoint.parse(path))
     flips = [(at, bit) for at in header_bytes(path) for bit in range(8)]
     # A shorter header leaves an array that parses, and is read from the wrong place.
     lengths = [(at, bit) for at, bit in flips if whole[at - 8 : at - 2] == b"\x93NUMPY"]
@@ -115,7 +115,7 @@ def flip_header_bits(folder, metric, labelled, stride):
             file.seek(at)
             file.write(bytes([whole[at] ^ 1 << bit]))
             try:
-                assert pickle.dumps(_checkpoint.read(path)) == expected, (at, bit)
+                assert pickle.dumps(_checkpoint.parse(path)) == expected, (at, bit)
                 harmless += 1
             except ca.CheckpointError:
                 refused += 1
@@ -142,8 +142,8 @@ def test_a_checkpoint_that_does_not_fit_is_refused(path):
     ca.AdaGrad(K, 0.5, regularizer=cp.norm1(x)).save(path)
     with pytest.raises(ValueError, match=r"`regularizer`.*Pass it again"):
         ca.AdaGrad.load(path, K)
-    np.savez(newer := path.with_suffix(".npz"), cvx_adagrad_format=2)
-    with pytest.raises(ValueError, match="newer format version 2"):
+    np.savez(newer := path.with_suffix(".npz"), cvx_adagrad_format=3)
+    with pytest.raises(ValueError, match="newer format version 3"):
         ca.AdaGrad.load(newer, K)
 
 

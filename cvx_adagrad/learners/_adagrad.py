@@ -6,10 +6,10 @@ import os
 from typing import Any, Self
 
 import cvxpy as cp
-from numpy.typing import ArrayLike
 
 from .._arrays import Array, clip, peak
 from .._inputs import as_choice, as_number_or_auto
+from .._space import Point
 from ..errors import CheckpointError, InputError
 from ..metrics import HISTORIES, DiagonalHistory, History, Metric, sum_of
 from ..sets import ConvexSet, Projection, as_set, describe
@@ -34,6 +34,9 @@ class AdaGrad(Learner):
     regulariser, this bounds the regret in which round t is charged r(x_{t+1}), from the first
     non-zero gradient on if eps is "auto".
 
+    A complex entry counts as two real ones. In the diagonal metric they share one weight, whose
+    G_jj is the sum of |g_j|^2.
+
     Parameters
     ----------
     K : ConvexSet
@@ -44,10 +47,10 @@ class AdaGrad(Learner):
         Squared under the root, like ``initial_accumulator_value=eps**2`` in PyTorch and Optax.
         "auto" is 1e-4 times the largest entry of the first non-zero gradient. With 0, H may be
         singular: ties go to the point nearest y, and K must be bounded or polyhedral.
-    x0 : array_like, optional
+    x0 : array_like, dict or list, optional
         A point of K. The default is the one nearest the origin.
     regularizer : cvxpy.Expression, optional
-        A convex scalar r(x) in K's variable. It needs eps > 0.
+        A convex scalar r(x) in any of K's variables. It needs eps > 0.
 
     Examples
     --------
@@ -63,7 +66,7 @@ class AdaGrad(Learner):
         eta: float | str,
         metric: str = "diagonal",
         eps: float | str = "auto",
-        x0: ArrayLike | None = None,
+        x0: Point | None = None,
         regularizer: cp.Expression | None = None,
     ) -> None:
         self._metric = as_choice(metric, HISTORIES, "metric")
@@ -82,7 +85,9 @@ class AdaGrad(Learner):
                 )
             K.geometry.check_singular_metric()
         self._history = None if fixed_eps is None else self._empty_history(fixed_eps)
-        self._box = self._projector.fixed_box() if metric == "diagonal" else None
+        self._paired = metric == "diagonal" and K.space.complex
+        local = metric == "diagonal" and not self._paired
+        self._box = self._projector.fixed_box() if local else None
         # After a local update, the coordinates of y that it changed; x and H are then ours alone.
         self._patch: SparseGradient | None = None
 
@@ -100,8 +105,8 @@ class AdaGrad(Learner):
         if history is None:
             if not g.any():  # stay put, unless the set has moved
                 return self._projector.without_regularizer(self._x)
-            history = self._empty_history(_AUTO_EPS * peak(g))
-        history = history.including(g)
+            history = self._empty_history(_AUTO_EPS * peak(self._space.moduli(g)))
+        history = history.including(self._space.moduli(g) if self._paired else g)
         H = history.metric
         x = self._descend(self._eta, g, H, self._penalty)
         self._history, self._patch = history, None
@@ -135,7 +140,7 @@ class AdaGrad(Learner):
             return super().explain()
         y = self._x.copy()
         y[self._patch.positions] = self._patch.values
-        return self._K.explain(y.reshape(self._shape), self.H)
+        return self._K.explain(self._space.unflatten(y), self.H)
 
     @property
     def diameter(self) -> float:
@@ -150,8 +155,8 @@ class AdaGrad(Learner):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint to exactly this path. An earlier one stays whole until replaced."""
         regularized = self.regularizer is not None
-        state = (self.x, self._t, self._eta, self._metric, self._history, regularized)
-        _checkpoint.write(_checkpoint.State(*state, self._coordinates.labels), path)
+        state = (self._x, self._t, self._eta, self._metric, self._history, regularized)
+        _checkpoint.write(_checkpoint.State(*state, self._coordinates.labels), self._space, path)
 
     @classmethod
     def load(
@@ -164,22 +169,18 @@ class AdaGrad(Learner):
         CheckpointError
             If the file is damaged or of a newer format, or does not go with these arguments.
         """
-        state = _checkpoint.read(path)
-        if state.x.shape != as_set(K).shape:
-            raise CheckpointError(
-                f"{path} holds points of shape {state.x.shape}, but `K` has shape {K.shape}."
-            )
+        state = _checkpoint.read(path, as_set(K).space)
         if state.regularized != (regularizer is not None):
             advice = "with one. Pass it again" if state.regularized else "without. Leave it out"
             raise CheckpointError(f"The `regularizer` does not match: {path} was saved {advice}.")
         # A set with parameters may have moved on since.
-        if not K.parameters and not K.contains(state.x, 1e-3 if K.solver else 1e-6):
+        if not K.parameters and not K.geometry.contains(state.x, 1e-3 if K.solver else 1e-6):
             raise CheckpointError(
                 f"The point in {path} is outside `K`. Was it saved on another set?"
             )
         eps = "auto" if state.history is None else state.history.eps
         learner = cls(K, state.eta, state.metric, eps, None, regularizer)
-        learner._x, learner._t, learner._history = state.x.ravel(), state.t, state.history
+        learner._x, learner._t, learner._history = state.x, state.t, state.history
         learner._coordinates.labels = state.labels
         return learner
 

@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._arrays import Array
 from .._inputs import as_number
+from .._space import Point
 from ..metrics import Diagonal, FullHistory, Metric
 from ..sets import ConvexSet
 from ._learner import Learner
@@ -23,10 +23,10 @@ class OnlineGradientDescent(Learner):
     K : ConvexSet
     eta : float
         In the units of x over those of g.
-    x0 : array_like, optional
+    x0 : array_like, dict or list, optional
     """
 
-    def __init__(self, K: ConvexSet, eta: float, x0: ArrayLike | None = None) -> None:
+    def __init__(self, K: ConvexSet, eta: float, x0: Point | None = None) -> None:
         super().__init__(K, as_number(eta, "eta"), x0)
         self._euclidean, self._energy = Diagonal(np.ones(len(self._x))), 0.0
 
@@ -52,12 +52,10 @@ class OnlineNewtonStep(Learner):
     eta : float
     eps : float
         Positive, in the units of g.
-    x0 : array_like, optional
+    x0 : array_like, dict or list, optional
     """
 
-    def __init__(
-        self, K: ConvexSet, eta: float, eps: float = 1.0, x0: ArrayLike | None = None
-    ) -> None:
+    def __init__(self, K: ConvexSet, eta: float, eps: float = 1.0, x0: Point | None = None) -> None:
         super().__init__(K, as_number(eta, "eta"), x0)
         self._history = FullHistory.empty(len(self._x), as_number(eps, "eps"))
 

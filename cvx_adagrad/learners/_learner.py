@@ -6,12 +6,12 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .._arrays import Array, brief, norm, peak
+from .._arrays import Array, norm, peak
 from .._display import Described
 from .._inputs import as_point
 from .._labels import Coordinates, is_labelled
+from .._space import Point
 from ..errors import InputError, UnboundedSetError
 from ..metrics import Diagonal, Metric
 from ..sets import ConvexSet, Projection, as_set
@@ -27,12 +27,13 @@ class Learner(Described):
         self,
         K: ConvexSet,
         eta: float,
-        x0: ArrayLike | None,
+        x0: Point | None,
         regularizer: cp.Expression | None = None,
     ) -> None:
-        self._K, self._shape, self._eta = as_set(K), K.shape, eta
+        self._K, self._space, self._eta = as_set(K), K.space, eta
+        self._shape = K.shape if K.space.plain else None
         self._projector = K.projector(regularizer)
-        self._coordinates = Coordinates(K.shape)
+        self._coordinates = Coordinates(K.space)
         start = None if x0 is None else self._coordinates.point(x0, "x0").copy()
         self._x = K.geometry.nearest_origin if start is None else _start(K, start, eta)
         self._t = 0
@@ -50,9 +51,9 @@ class Learner(Described):
         return self._projector.regularizer
 
     @property
-    def x(self) -> Array:
+    def x(self) -> Point:
         """The point to play."""
-        return self._x.reshape(self._shape).copy()
+        return self._space.unflatten(self._x)
 
     @property
     def t(self) -> int:
@@ -61,31 +62,41 @@ class Learner(Described):
 
     @property
     def labels(self) -> list[Any] | None:
-        """The first pandas labels met, one for each entry of ``x.ravel()``; or None."""
+        """The first pandas labels met, one for each entry of the point; or None."""
         labels = self._coordinates.labels
         return None if labels is None else labels.flat()
 
     @property
-    def H(self) -> Array:
+    def H(self) -> Any:
         """The metric of the last step, in the form that `ConvexSet.project` takes."""
         metric = self._current_metric()
-        array = metric.array().copy()
-        return array.reshape(self._shape) if isinstance(metric, Diagonal) else array
+        if isinstance(metric, Diagonal):
+            return self._space.weights(metric.weights)
+        return metric.array().copy()
 
-    def step(self, g: ArrayLike) -> Array:
+    def step(self, g: Point) -> Point:
         """Take the (sub)gradient at `x`, and return the next point.
 
         A Series or DataFrame is aligned with `labels`. A step that raises leaves the learner as it
         was.
         """
-        if type(g) is np.ndarray or not is_labelled(g):
-            self._x = self._next_point(as_point(g, self._shape, "g", math.inf))
+        shape = self._shape
+        if shape is None:
+            flat = self._space.packed(g, math.inf)
+        elif type(g) is np.ndarray or not is_labelled(g):
+            flat = as_point(g, shape, "g", math.inf)
         else:
-            coordinates = copy.copy(self._coordinates)
+            flat = None
+        if flat is not None:
+            self._x = self._next_point(flat)
+        else:
+            coordinates = Coordinates(self._space, self._coordinates.labels)
             self._x = self._next_point(coordinates.point(g, "g", math.inf))
             self._coordinates.labels = coordinates.labels
         self._t += 1
-        return (self._x if len(self._shape) == 1 else self._x.reshape(self._shape)).copy()
+        if shape is None:
+            return self._space.unflatten(self._x)
+        return (self._x if len(shape) == 1 else self._x.reshape(shape)).copy()
 
     def explain(self) -> Projection:
         """The last step's projection: its route, residuals and multipliers."""
@@ -146,7 +157,7 @@ class Learner(Described):
 
     def _fields(self) -> dict[str, str]:
         fields = {"set": self._K.summary(), "eta": f"{self._eta:.6g}"}
-        return fields | {"rounds": f"{self._t:,}", "x": brief(self._x.reshape(self._shape))}
+        return fields | {"rounds": f"{self._t:,}", "x": self._space.brief(self._x)}
 
     def __copy__(self) -> Any:
         """An independent learner on the same set."""
@@ -173,7 +184,7 @@ def diameter(K: ConvexSet, metric: str) -> float:
 
 
 def _start(K: ConvexSet, point: Array, eta: float) -> Array:
-    x0 = point.reshape(K.shape)
+    x0 = K.space.unflatten(point)
     nearest = K.geometry.project(point, Diagonal(np.ones(len(point))))
     # A cone has no length of its own against which to judge a start near its apex.
     if (

@@ -17,6 +17,7 @@ from .._labels import Coordinates, Labels
 from ..errors import InputError, InputTypeError
 from ..sets import (
     ConvexSet,
+    Variables,
     check_convex_scalar,
     describe,
     like,
@@ -33,14 +34,14 @@ from ._trees import pairings
 class Expression(Loss):
     """f_t(x) = a convex CVXPY expression, with its parameters set to row t of their data.
 
-    Subgradients are found for you, also at kinks. The values of your variable and parameters are
+    Subgradients are found for you, also at kinks. The values of your variables and parameters are
     never changed. A parameter without rows counts with the value it has when a round's loss is
     observed, which is before that round's callback. The trace keeps those values.
 
     Parameters
     ----------
     expression : cvxpy.Expression
-        Scalar and convex, in the set's variable alone.
+        Scalar and convex, in any of the set's variables and no others.
     data : dict
         From each ``cp.Parameter`` to its values, one row a round. pandas tables are aligned with
         each other by label.
@@ -66,6 +67,7 @@ class Expression(Loss):
                 f"`data` must be a dict from parameters to their rows, not {type(data).__name__}."
             )
         self._expression, self._fed = expression, list(data or {})
+        self._variables = Variables(variables_of(expression))  # in a run, laid out as the set's
         tables = [_rows_for(p, rows, expression) for p, rows in (data or {}).items()]
         self._data = _aligned(tables, self._fed, expression)
         counts = {f"`{p.name()}`": r.rounds for p, r in zip(self._fed, self._data, strict=True)}
@@ -89,7 +91,7 @@ class Expression(Loss):
 
     @cached_property
     def _tape(self) -> Tape:
-        return Tape(self._expression, self._fed + self._loose)
+        return Tape(self._expression, self._variables, self._fed + self._loose)
 
     @property
     def form(self) -> Form:
@@ -106,14 +108,7 @@ class Expression(Loss):
         return part
 
     def on(self, K: ConvexSet) -> Self:
-        # A copy of the set has a variable of its own, which stands in for ours.
-        (variable,) = variables_of(self._expression)
-        auxiliary = (v for c in K.constraints for v in variables_of(c) if v is not K.variable)
-        if variable.shape != K.shape or any(v is variable for v in auxiliary):
-            raise InputError(
-                f"The `expression` is in {variable.name()} of shape {variable.shape}, but the "
-                f"set's variable is {K.variable.name()} of shape {K.shape}."
-            )
+        variables = _laid_out(variables_of(self._expression), K)
         fed = {id(p) for p in self._fed}
         if shared := [p.name() for p in K.parameters if id(p) in fed]:
             raise InputError(
@@ -121,18 +116,23 @@ class Expression(Loss):
                 "set a parameter of its own, and change it in the `callback` of `run`."
             )
         ready = copy.copy(self)
-        ready._seen = []
+        ready._variables, ready._seen = variables, []
         return ready
 
     def aligned(self, coordinates: Coordinates) -> Self:
-        columns = self._columns()
-        if (wanted := coordinates.meet(columns)) is None:
-            return self
+        leaves, groups = self._variables.leaves, pairings(self._expression)
+        meets = [_meeting(leaf, groups) for leaf in leaves]
+        columns = list(map(self._columns, leaves, meets))
+        wanted = [coordinates.meet_part(k, given) for k, given in enumerate(columns)]
         ready = copy.copy(self)
-        ready._data = [
-            rows.with_columns(wanted) if rows.columns is columns else _along(rows, wanted)
-            for rows in self._data
-        ]
+        ready._data = []
+        for parameter, rows in zip(self._fed, self._data, strict=True):
+            labelled = [(k, labels) for k, labels in enumerate(wanted) if labels]
+            owners = [pair for pair in labelled if id(parameter) in meets[pair[0]]] or labelled
+            if whole := [labels for k, labels in owners if rows.columns is columns[k]]:
+                ready._data.append(rows.with_columns(_agreed(whole) if rows.columns else None))
+            else:
+                ready._data.append(_along(rows, [labels for _, labels in owners]))
         return ready
 
     def observe(self, t: int, x: Array) -> tuple[float, Gradient]:
@@ -147,13 +147,12 @@ class Expression(Loss):
         rounds = enumerate(map(self._loose_values, range(len(self))))
         return np.array([self._tape.value(x, self._row(t) + loose) for t, loose in rounds])
 
-    def expression(self, x: cp.Expression) -> cp.Expression:
-        terms = []
+    def expression(self, x: Variables) -> cp.Expression:
+        terms, expression = [], x.replacing(self._expression, self._variables)
         for t in range(len(self)):
             values = zip(self._fed + self._loose, self._row(t) + self._loose_values(t), strict=True)
             leaves = {id(p): like(p, cp.Constant(value)) for p, value in values}
-            leaves[id(variables_of(self._expression)[0])] = x
-            terms.append(cp.vec(substitute(self._expression, leaves), order="C"))
+            terms.append(cp.vec(substitute(expression, leaves), order="C"))
         return cp.sum(cp.hstack(terms))
 
     def _row(self, t: int) -> list[Array]:
@@ -175,13 +174,15 @@ class Expression(Loss):
             seen.append(values)
         return values
 
-    def _columns(self) -> Labels | None:
-        """The labels of the variable's entries, by preference from a table that meets them."""
-        (variable,) = variables_of(self._expression)
-        meets = set().union(*(g for g in pairings(self._expression) if id(variable) in g))
+    def _columns(self, variable: cp.Variable, meets: set[int]) -> Labels | None:
+        """The labels of the variable's entries, by preference from a table that `meets` them."""
+        own = variables_of(self._expression)
         tables = sorted(
             zip(self._fed, self._data, strict=True), key=lambda p: id(p[0]) not in meets
         )
+        # A table's width alone points to the variable only if no other is as large.
+        if [id(v) for v in own if v.size == variable.size] != [id(variable)]:
+            tables = [pair for pair in tables if id(pair[0]) in meets]
         named = [rows.columns for _, rows in tables if rows.columns]
         # The rows and the columns of a matrix, such as a covariance, may name them too.
         sides = [c._replace(axes=c.axes[:1]) for c in named if c.shape == (variable.size,) * 2]
@@ -201,8 +202,7 @@ def _aligned(tables: list[Rows], fed: list[cp.Parameter], expression: cp.Express
         next((rows.labels for rows in tables if rows.labels), None),
         pairings(expression),
     )
-    variable = id(variables_of(expression)[0])
-    groups.append(set().union(*(group for group in groups if variable in group)))
+    groups += [_meeting(variable, groups) for variable in variables_of(expression)]
     done: list[Rows] = []
     for parameter, rows in zip(fed, tables, strict=True):
         for other, earlier in zip(fed, done, strict=False):
@@ -215,14 +215,30 @@ def _aligned(tables: list[Rows], fed: list[cp.Parameter], expression: cp.Express
     return done
 
 
-def _along(rows: Rows, wanted: Labels) -> Rows:
-    """The rows, with each axis that names the `wanted` entries in their order."""
-    if rows.columns is None:
+def _meeting(variable: cp.Variable, groups: list[set[int]]) -> set[int]:
+    return set().union(*(group for group in groups if id(variable) in group))
+
+
+def _agreed(wanted: list[Labels]) -> Labels:
+    """The labels of the variables that one table describes."""
+    for other in wanted[1:]:
+        if wanted[0].positions(other) is not None:
+            raise InputError(
+                f"One table describes two variables whose labels are in different orders, from "
+                f"{wanted[0].source} and from {other.source}. Give them one order."
+            )
+    return wanted[0]
+
+
+def _along(rows: Rows, wanted: list[Labels]) -> Rows:
+    """The rows, with each axis that names the entries of a variable in their `wanted` order."""
+    if rows.columns is None or not wanted:
         return rows
     matrix = rows.matrix.reshape(-1, *rows.columns.shape)
     for k, axis in enumerate(rows.columns.axes, 1):
         side = rows.columns._replace(axes=(axis,))
-        if wanted.overlaps(side) and (order := wanted.positions(side)) is not None:
+        named = [labels for labels in wanted if labels.overlaps(side)]
+        if named and (order := _agreed(named).positions(side)) is not None:
             matrix = matrix.take(order, axis=k)
     return rows._replace(matrix=matrix.reshape(rows.matrix.shape), columns=None)
 
@@ -230,9 +246,33 @@ def _along(rows: Rows, wanted: Labels) -> Rows:
 def _check_expression(expression: Any) -> None:
     check_convex_scalar(expression, "expression")
     check_formulas(expression)
-    if len(variables_of(expression)) != 1:
-        names = ", ".join(v.name() for v in variables_of(expression)) or "none"
-        raise InputError(f"`expression` must hold the set's variable alone, but holds {names}.")
+    if not variables_of(expression):
+        raise InputError("`expression` must hold a variable of the set, but holds none.")
+
+
+def _laid_out(own: list[cp.Variable], K: ConvexSet) -> Variables:
+    """The set's variables, with an expression's `own` in their places.
+
+    A copy of the set has other variables, which stand in for ours: by name, if there are several.
+    """
+    leaves = list(K.unknowns.leaves)
+    strangers = [v for v in own if not K.unknowns.holds([v])]
+    auxiliary = {id(v) for c in K.constraints for v in variables_of(c)} if strangers else set()
+    for variable in strangers:
+        places = [
+            k
+            for k, leaf in enumerate(leaves)
+            if not any(leaf is v for v in own)
+            and (leaf.shape, leaf.is_complex()) == (variable.shape, variable.is_complex())
+            and (len(leaves) == 1 or leaf.name() == variable.name())
+        ]
+        if len(places) != 1 or id(variable) in auxiliary:
+            raise InputError(
+                f"The `expression` is in {variable.name()} of shape {variable.shape}, but must be "
+                f"in the set's variable{'s' * (len(leaves) > 1)} alone: {K.space}."
+            )
+        leaves[places[0]] = variable
+    return Variables(K.space.join(leaves))
 
 
 def _rows_for(parameter: Any, data: ArrayLike, expression: cp.Expression) -> Rows:
@@ -244,7 +284,7 @@ def _rows_for(parameter: Any, data: ArrayLike, expression: cp.Expression) -> Row
     if not any(p is parameter for p in parameters_of(expression)):
         raise InputError(f"The parameter {name} in `data` does not appear in `expression`.")
     check_fit(shape_of(data), parameter.shape, name, "the parameter")
-    rows = as_rows(data, name)
+    rows = as_rows(data, name, bool(parameter.is_complex()))
     rows = rows._replace(shape=parameter.shape)
     # Convexity may rest on the attributes.
     for t in range(rows.rounds if parameter.num_attributes else 0):

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from .._arrays import Array
 from .._inputs import as_array, as_count, check_shape, shape_of
 from .._labels import Coordinates
+from .._space import Space
 from ..errors import InputError, InputTypeError
 from ..learners import SparseGradient
 from ..sets import ConvexSet
@@ -47,7 +48,7 @@ class Function(Loss):
         return part
 
     def on(self, K: ConvexSet) -> Self:
-        return self.aligned(Coordinates(K.shape))
+        return self.aligned(Coordinates(K.space))
 
     def aligned(self, coordinates: Coordinates) -> Self:
         ready = copy.copy(self)
@@ -62,10 +63,10 @@ class Function(Loss):
             return np.array([self._call(t, x)[0] for t in range(len(self))], float).ravel()
 
     def _call(self, t: int, x: Array) -> tuple[Any, Any]:
-        shape = self._coordinates.shape
-        point = x.reshape(shape).copy()
+        space = self._coordinates.space
+        point = space.unflatten(x)
         answer = self._fn(self._rounds[t], point) if self._timed else self._fn(point)
-        if not _is_pair(answer, shape):
+        if not _is_pair(answer, space):
             raise InputTypeError(
                 f"`fn` must return (loss, gradient), but did not in round {t + 1}."
             )
@@ -86,7 +87,7 @@ def takes_round(fn: Callable[..., Any]) -> bool:
 def as_feedback(answer: Any, coordinates: Coordinates, t: int) -> tuple[float, Gradient]:
     """A loss, NaN if there is none, and a gradient of our own, from what the user gave."""
     try:
-        if not _is_pair(answer, coordinates.shape):
+        if not _is_pair(answer, coordinates.space):
             return np.nan, _as_gradient(answer, coordinates)
         value = as_array(answer[0], "loss")
         if value.size != 1:
@@ -96,15 +97,18 @@ def as_feedback(answer: Any, coordinates: Coordinates, t: int) -> tuple[float, G
         raise type(error)(f"In round {t + 1}: {error}") from error
 
 
-def _is_pair(answer: Any, shape: tuple[int, ...]) -> bool:
-    """(loss, gradient), as against a gradient with two rows that is written as a tuple."""
+def _is_pair(answer: Any, space: Space) -> bool:
+    """(loss, gradient), as against a tuple that is a gradient with two rows or variables."""
     if not isinstance(answer, tuple) or len(answer) != 2:
         return False
+    if space.container:
+        return space.fits(answer[1]) or not space.fits(answer)
+    shape = space.shape
     return shape[:1] != (2,) or shape_of(answer[1]) != shape[1:]
 
 
 def _as_gradient(g: Any, coordinates: Coordinates) -> Gradient:
-    if not sp.issparse(g):
+    if not (sp.issparse(g) and coordinates.space.plain):
         return coordinates.point(g, "gradient", np.inf).copy()
     check_shape(g, coordinates.shape, "gradient")
     entries = g.tocoo(copy=True)

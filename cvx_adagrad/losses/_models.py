@@ -1,4 +1,4 @@
-"""Losses that depend on x through one number a round, the score <a_t, x>."""
+"""Losses that depend on x through one number a round, the score Re <a_t, x>."""
 
 import copy
 import math
@@ -16,12 +16,13 @@ from scipy.special import expit
 from .._arrays import Array, Matrix, peak
 from .._inputs import as_array, shape_of
 from .._labels import Coordinates, positions, reordered, row_labels
-from ..errors import InputError
+from .._space import Point
+from ..errors import InputError, InputTypeError
 from ..learners import SparseGradient
-from ..sets import ConvexSet
+from ..sets import ConvexSet, Variables
 from ._loss import Form, Gradient, Loss, undefined
 from ._relatives import check_relatives
-from ._rows import as_rows, check_fit
+from ._table import as_table
 
 
 class _Model(Loss):
@@ -31,17 +32,20 @@ class _Model(Loss):
     _least_score = -math.inf
     _advice = "the arithmetic overflows. Rescale the data"
 
-    def __init__(self, data: ArrayLike, name: str) -> None:
-        self._rows, self._name = as_rows(data, name), name
-        matrix, count = self._rows.matrix, self._rows.rounds
-        self._sparse = sp.issparse(matrix)
+    def __init__(self, data: Point, name: str) -> None:
+        self._table, self._name = as_table(data, name), name
+        self._use(self._table.lead.matrix)
+        self._targets = np.broadcast_to(0.0, len(self))
+
+    def _use(self, matrix: Matrix) -> None:
+        """Take the rows over the coordinates. Only a real table has them before `aligned`."""
+        self._matrix, self._sparse = matrix, sp.issparse(matrix)
         largest = peak(matrix.data if self._sparse else matrix.ravel())
         self._steepest = sys.float_info.max / max(largest, 1.0)  # past it, a gradient may overflow
-        self._targets = np.broadcast_to(0.0, count)
 
     def _as_targets(self, values: ArrayLike, name: str) -> Array:
         """One number for each row, in the rows' order."""
-        order = positions(self._rows.labels, row_labels(values, f"`{name}`"))
+        order = positions(self._table.lead.labels, row_labels(values, f"`{name}`"))
         shape = shape_of(values) or as_array(values, name).shape
         if not shape or math.prod(shape) != shape[0]:
             raise InputError(f"`{name}` must hold one number a round, but has shape {shape}.")
@@ -53,7 +57,7 @@ class _Model(Loss):
 
     @property
     def index(self) -> Any:
-        return self._rows.labels and self._rows.labels.axes[0]
+        return self._table.lead.labels and self._table.lead.labels.axes[0]
 
     def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         """The loss, and its slope in z. `xp` is `math` for floats, where it is much faster."""
@@ -64,27 +68,30 @@ class _Model(Loss):
         return np.zeros(len(z))
 
     def __len__(self) -> int:
-        return self._rows.rounds
+        return self._matrix.shape[0]
 
     def _take(self, rounds: slice) -> Self:
         part = copy.copy(self)
-        part._rows, part._targets = self._rows.take(rounds), self._targets[rounds]
+        part._table, part._targets = self._table.take(rounds), self._targets[rounds]
+        if self._matrix is self._table.lead.matrix:
+            part._matrix = part._table.lead.matrix
+        elif len(part._targets) < len(self) or rounds.step:
+            part._matrix = self._matrix[rounds]
         return part
 
     def on(self, K: ConvexSet) -> Self:
-        check_fit((len(self), *self._rows.shape), K.shape, self._name, "the variable")
+        self._table.check(K.space)
         return self
 
     def aligned(self, coordinates: Coordinates) -> Self:
-        rows = self._rows.with_columns(coordinates.meet(self._rows.columns))
-        if rows is self._rows:
+        if (matrix := self._table.matrix(coordinates)) is self._matrix:
             return self
         ready = copy.copy(self)
-        ready._rows = rows
+        ready._use(matrix)
         return ready
 
     def observe(self, t: int, x: Array) -> tuple[float, Gradient]:
-        matrix = self._rows.matrix
+        matrix = self._matrix
         if self._sparse:
             span = slice(matrix.indptr.item(t), matrix.indptr.item(t + 1))
             at, row = matrix.indices[span], matrix.data[span]
@@ -101,14 +108,14 @@ class _Model(Loss):
 
     def values(self, x: Array) -> Array:
         with np.errstate(all="ignore"):
-            return self._link(self._rows.matrix @ x, self._targets)[0]
+            return self._link(self._matrix @ x, self._targets)[0]
 
     def gradient(self, x: Array) -> Array:
-        slopes = self._link(self._rows.matrix @ x, self._targets)[1]
-        return np.full(len(self), slopes) @ self._rows.matrix
+        slopes = self._link(self._matrix @ x, self._targets)[1]
+        return np.full(len(self), slopes) @ self._matrix
 
     def hessian(self, x: Array, diagonal: bool) -> Array:
-        factor = self._rows.matrix * self._root_curvature(self._rows.matrix @ x)[:, None]
+        factor = self._matrix * self._root_curvature(self._matrix @ x)[:, None]
         if diagonal:
             return (factor * factor).sum(axis=0)
         return as_array(factor.T @ factor, "the Hessian")
@@ -116,19 +123,18 @@ class _Model(Loss):
     @property
     def matrix(self) -> Matrix:
         """For the package's own use: the rows a_t, flat."""
-        return self._rows.matrix
+        return self._matrix
 
     def slopes(self, x: Array) -> Array:
         """For the package's own use: those of the links."""
-        return np.full(len(self), self._link(self._rows.matrix @ x, self._targets)[1])
+        return np.full(len(self), self._link(self._matrix @ x, self._targets)[1])
 
     def root_curvatures(self, x: Array, shift: Array | float = 0.0) -> Array:
         """For the package's own use: those of the links, with the scores moved by `shift`."""
-        return self._root_curvature(self._rows.matrix @ x + shift)
+        return self._root_curvature(self._matrix @ x + shift)
 
     def _fields(self) -> dict[str, str]:
-        kind = "sparse" if self._sparse else "dense"
-        return super()._fields() | {"rows": f"shape {self._rows.shape}, {kind}"}
+        return super()._fields() | {"rows": str(self._table)}
 
 
 class Linear(_Model):
@@ -136,13 +142,14 @@ class Linear(_Model):
 
     Parameters
     ----------
-    G : array_like, DataFrame or sparse matrix
-        One row a round, in the variable's shape or flattened.
+    G : array_like, DataFrame, sparse matrix, or a dict of them
+        One row a round, in the variable's shape or over all the entries. A dict has the rows for
+        each variable, or one number for them all, such as 1 for an intercept.
     """
 
     form = "linear"
 
-    def __init__(self, G: ArrayLike) -> None:
+    def __init__(self, G: Point) -> None:
         super().__init__(G, "G")
 
     def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
@@ -154,13 +161,14 @@ class Squared(_Model):
 
     Parameters
     ----------
-    A : array_like, DataFrame or sparse matrix
-        One row a round, in the variable's shape or flattened.
+    A : array_like, DataFrame, sparse matrix, or a dict of them
+        One row a round, in the variable's shape or over all the entries. A dict has the rows for
+        each variable, or one number for them all, such as 1 for an intercept.
     b : array_like
         One target a round. If both are from pandas, b is aligned with the rows of A by label.
     """
 
-    def __init__(self, A: ArrayLike, b: ArrayLike) -> None:
+    def __init__(self, A: Point, b: ArrayLike) -> None:
         super().__init__(A, "A")
         self._targets = self._as_targets(b, "b")
 
@@ -173,13 +181,14 @@ class Squared(_Model):
 
 
 class _Classifier(_Model):
-    def __init__(self, A: ArrayLike, y: ArrayLike) -> None:
+    def __init__(self, A: Point, y: ArrayLike) -> None:
         """Take examples and their labels.
 
         Parameters
         ----------
-        A : array_like, DataFrame or sparse matrix
-            One row a round, in the variable's shape or flattened.
+        A : array_like, DataFrame, sparse matrix, or a dict of them
+            One row a round, in the variable's shape or over all the entries. A dict has the rows
+            for each variable, or one number for them all, such as 1 for an intercept.
         y : array_like
             Labels: -1 and 1, or 0 and 1, or booleans. If both are from pandas, y is aligned with
             the rows of A by their index.
@@ -197,8 +206,8 @@ class Logistic(_Classifier):
     def _root_curvature(self, z: Array) -> Array:
         return _logistic_root_curvature(z)
 
-    def expression(self, x: cp.Expression) -> cp.Expression:
-        margins = cp.multiply(self._targets, self._rows.matrix @ cp.vec(x, order="C"))
+    def expression(self, x: Variables) -> cp.Expression:
+        margins = cp.multiply(self._targets, self._matrix @ x.vector())
         return cp.sum(cp.logistic(-margins))
 
 
@@ -211,13 +220,13 @@ class Hinge(_Classifier):
         shortfall = 1 - b * z
         return abs(shortfall) * (shortfall > 0), -b * (shortfall > 0)
 
-    def expression(self, x: cp.Expression) -> cp.Expression:
-        return self.minorant(x, np.zeros(x.size), math.inf)
+    def expression(self, x: Variables) -> cp.Expression:
+        return self.minorant(x, np.zeros(x.space.size), math.inf)
 
-    def minorant(self, x: cp.Expression, near: Array, width: float) -> cp.Expression:
+    def minorant(self, x: Variables, near: Array, width: float) -> cp.Expression:
         """The sum with only the kinks within `width` of `near`, and the others' tangents there."""
-        A, y = self._rows.matrix, self._targets
-        shortfalls, flat = 1 - y * (A @ near), cp.vec(x, order="C")
+        A, y = self._matrix, self._targets
+        shortfalls, flat = 1 - y * (A @ near), x.vector()
         kept, sloped = abs(shortfalls) <= width, shortfalls > width
         tangents = sloped.sum() - ((y * sloped) @ A) @ flat
         if not kept.any():
@@ -226,13 +235,13 @@ class Hinge(_Classifier):
 
     def smoothed(self, width: float) -> Loss:
         """The loss with its kink rounded over a range of margins of about `width`."""
-        return _SmoothHinge(self._rows.matrix, self._targets, width)
+        return _SmoothHinge(self._matrix, self._targets, width)
 
 
 class _SmoothHinge(_Model):
     """The logistic loss, shrunk by `width` and moved to the hinge's kink."""
 
-    def __init__(self, A: ArrayLike, y: Array, width: float) -> None:
+    def __init__(self, A: Point, y: Array, width: float) -> None:
         super().__init__(A, "A")
         self._targets, self._width = y, width
 
@@ -249,7 +258,7 @@ class LogWealth(_Model):
 
     Parameters
     ----------
-    R : array_like, DataFrame or sparse matrix
+    R : array_like, DataFrame, sparse matrix, or a dict of them
         Price relatives, one row a round: 1.02 for a gain of 2%. What looks like returns, or like
         cumulative prices, is refused.
     """
@@ -257,9 +266,18 @@ class LogWealth(_Model):
     _least_score = 0.0
     _advice = "its logarithm has no finite slope. `R` holds price relatives: 1.02 for a 2% gain"
 
-    def __init__(self, R: ArrayLike) -> None:
+    def __init__(self, R: Point) -> None:
         super().__init__(R, "R")
-        check_relatives(self._rows.matrix)
+        if self._table.is_complex:
+            raise InputTypeError("`R` must be an array of real numbers, but is complex.")
+        if not self._table.keyed:
+            check_relatives(self._matrix)
+
+    def aligned(self, coordinates: Coordinates) -> Self:
+        ready = super().aligned(coordinates)
+        if self._table.keyed:  # only now is there one table to judge
+            check_relatives(ready._matrix)
+        return ready
 
     def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         return -xp.log(z), -1 / z
@@ -267,8 +285,8 @@ class LogWealth(_Model):
     def _root_curvature(self, z: Array) -> Array:
         return 1 / z
 
-    def expression(self, x: cp.Expression) -> cp.Expression:
-        return -cp.sum(cp.log(self._rows.matrix @ cp.vec(x, order="C")))
+    def expression(self, x: Variables) -> cp.Expression:
+        return -cp.sum(cp.log(self._matrix @ x.vector()))
 
 
 def _logistic(z: Any, b: Any, xp: ModuleType) -> tuple[Any, Any]:

@@ -7,31 +7,31 @@ import cvxpy as cp
 
 from .._arrays import Array
 from ..errors import InputError
-from ..sets import like, parameters_of, substitute, variables_of
+from ..sets import Variables, like, parameters_of, substitute, variables_of
 from ._tape import Tape, value_of
 
 
 class Regularizer:
-    """r(x) for an expression in one variable, at the values that its parameters have now."""
+    """r(x) for an expression in any of the variables, at its parameters' present values."""
 
-    def __init__(self, expression: cp.Expression) -> None:
+    def __init__(self, expression: cp.Expression, variables: Variables) -> None:
         values = {id(p): like(p, cp.Constant(value_of(p))) for p in parameters_of(expression)}
-        self._expression = substitute(expression, values)
-        self._tape = Tape(self._expression)
+        self._expression, self._variables = substitute(expression, values), variables
+        self._tape = Tape(self._expression, variables)
 
     def __call__(self, x: Array) -> float:
         return self._tape.value(x)
 
-    def expression(self, x: cp.Expression) -> cp.Expression:
-        return substitute(self._expression, {id(variables_of(self._expression)[0]): x})
+    def expression(self, x: Variables) -> cp.Expression:
+        return x.replacing(self._expression, self._variables)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Regularizer, (self._expression,)
+        return Regularizer, (self._expression, self._variables)
 
 
-def as_regularizer(expression: cp.Expression | None, x: cp.Variable) -> Regularizer | None:
+def as_regularizer(expression: cp.Expression | None, x: Variables) -> Regularizer | None:
     """None also if only a solver could evaluate it, as with auxiliary variables or an indicator."""
-    if expression is not None and list(map(id, variables_of(expression))) == [id(x)]:
+    if expression is not None and x.holds(variables_of(expression)):
         with contextlib.suppress(InputError):
-            return Regularizer(expression)
+            return Regularizer(expression, x)
     return None

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from .._arrays import Array, Matrix
 from .._inputs import as_array, check_expansion, shape_of
 from .._labels import Coordinates, Labels, is_labelled, positions, row_labels
+from .._space import Part, Space
 from ..errors import InputError
 
 
@@ -56,23 +57,46 @@ def check_fit(table: tuple[int, ...], shape: tuple[int, ...], name: str, owner: 
         )
 
 
-def as_rows(data: Any, name: str) -> Rows:
+def check_space(table: tuple[int, ...], space: Space, name: str) -> None:
+    """A table's rows are points of the space, or run over all their entries."""
+    if not space.container:
+        check_fit(table, space.shape, name, "the variable")
+    elif table and (table[1:] or (1,)) != (space.entries,):
+        example = ", ".join(f"{part.key!r}: ..." for part in space.parts)
+        raise InputError(
+            f"Each row of `{name}` has shape {table[1:]}, but the variables have {space.entries} "
+            f"entries in all: {space}. Pass a column for each entry, or {{{example}}} with the "
+            "rows for each variable. There a number stands for every row: 1 for an intercept, and "
+            "0 for a variable that the loss leaves out."
+        )
+
+
+def canonical(matrix: Matrix) -> Matrix:
+    """A sparse matrix as a new one, in the form in which rounds read it."""
+    matrix = sp.csr_array(matrix, copy=True)
+    matrix.sum_duplicates()
+    matrix.indices = matrix.indices.astype(np.intp)  # NumPy would convert them every round
+    matrix.indptr = matrix.indptr.astype(np.intp)
+    return matrix
+
+
+def as_rows(data: Any, name: str, complex_ok: bool = False) -> Rows:
     if sp.issparse(data) and data.ndim == 2:
-        matrix = sp.csr_array(data, copy=True)
-        matrix.sum_duplicates()
-        matrix.data = as_array(matrix.data, f"{name}.data")
-        matrix.indices = matrix.indices.astype(np.intp)  # NumPy would convert them every round
-        matrix.indptr = matrix.indptr.astype(np.intp)
+        matrix = canonical(data)
+        matrix.data = as_array(matrix.data, f"{name}.data", complex_ok)
         return Rows(matrix, matrix.shape[1:], None, None)
     columns = None
     if isinstance(data, list | tuple) and len(shape_of(data)) > 1 and any(map(is_labelled, data)):
         check_expansion(data, name)
-        entries = Coordinates(shape_of(data)[1:])
-        data = [entries.point(r, f"{name}[{t}]").reshape(entries.shape) for t, r in enumerate(data)]
+        is_complex = complex_ok and any(map(np.iscomplexobj, data))
+        entries = Coordinates(Space([Part(0, name, shape_of(data)[1:], is_complex)]))
+        data = [
+            entries.space.views(entries.point(r, f"{name}[{t}]"))[0] for t, r in enumerate(data)
+        ]
         columns = entries.labels
     elif hasattr(data, "columns"):
         columns = Labels((data.columns,), f"the columns of `{name}`")
-    array = as_array(data, name)
+    array = as_array(data, name, complex_ok)
     if array.ndim == 0:
         raise InputError(f"`{name}` must have one row for each round, but is a single number.")
     shape = array.shape[1:]

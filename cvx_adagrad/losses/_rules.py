@@ -163,6 +163,8 @@ RULES: dict[str, Rule] = {
     "AddExpression": lambda atom, i, w, value, args: w,
     "NegExpression": lambda atom, i, w, value, args: -w,
     "Promote": lambda atom, i, w, value, args: w,
+    "real": lambda atom, i, w, value, args: w,  # only ever of a variable, as is "imag"
+    "imag": lambda atom, i, w, value, args: 1j * w,
     "MulExpression": _matmul,
     "multiply": lambda atom, i, w, value, args: w * args[1 - i],
     "DivExpression": lambda atom, i, w, value, args: w / args[1],

@@ -1,6 +1,6 @@
 """Everything that `run` accepts as losses, in one form."""
 
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable, Mapping, Sized
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -14,7 +14,7 @@ from ..sets import ConvexSet
 from ._function import as_feedback, takes_round
 from ._loss import Gradient, Loss
 from ._models import Linear
-from ._rows import check_fit
+from ._rows import check_space
 
 
 class Stream(NamedTuple):
@@ -34,10 +34,13 @@ def as_stream(source: Any, K: ConvexSet, coordinates: Coordinates, rounds: int |
     if isinstance(source, Loss):
         loss = source.on(K)[:limit].aligned(coordinates)
         return Stream(loss.observe, len(loss), loss, loss)
-    if isinstance(source, type | str | dict | cp.Expression):
+    if isinstance(source, type | str | cp.Expression) or (
+        isinstance(source, Mapping) and not K.space.container
+    ):
         raise _unusable(source)
-    if sp.issparse(source) or hasattr(source, "__array__"):
-        check_fit(shape_of(source), K.shape, "losses", "the variable")
+    if sp.issparse(source) or hasattr(source, "__array__") or isinstance(source, Mapping):
+        if not isinstance(source, Mapping):
+            check_space(shape_of(source), K.space, "losses")
         rows = Linear(source).on(K)[:limit].aligned(coordinates)
         return Stream(lambda t, x: (float("nan"), rows.observe(t, x)[1]), len(rows), None, rows)
     if callable(source):
@@ -52,10 +55,10 @@ def as_stream(source: Any, K: ConvexSet, coordinates: Coordinates, rounds: int |
 
 
 def _asking(fn: Any, coordinates: Coordinates) -> Callable[[int, Array], tuple[float, Gradient]]:
-    timed, shape = takes_round(fn), coordinates.shape
+    timed, space = takes_round(fn), coordinates.space
 
     def observe(t: int, x: Array) -> tuple[float, Gradient]:
-        point = x.reshape(shape).copy()
+        point = space.unflatten(x)
         return as_feedback(fn(t, point) if timed else fn(point), coordinates, t)
 
     return observe
@@ -64,11 +67,11 @@ def _asking(fn: Any, coordinates: Coordinates) -> Callable[[int, Array], tuple[f
 def _drawing(
     source: Iterable[Any], coordinates: Coordinates
 ) -> Callable[[int, Array], tuple[float, Gradient] | None]:
-    items, shape = iter(source), coordinates.shape
+    items, space = iter(source), coordinates.space
 
     def observe(t: int, x: Array) -> tuple[float, Gradient] | None:
         for item in items:
-            answer = item(x.reshape(shape).copy()) if callable(item) else item
+            answer = item(space.unflatten(x)) if callable(item) else item
             return as_feedback(answer, coordinates, t)
         return None
 

@@ -19,6 +19,7 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 from .._arrays import Array, densified
 from ..errors import InputError
 from ..sets import (
+    Variables,
     describe,
     exact,
     kind,
@@ -26,7 +27,6 @@ from ..sets import (
     parameters_of,
     parts,
     using_cvxpy,
-    variables_of,
     walk,
 )
 from . import _matrix_functions as matrix
@@ -50,18 +50,21 @@ class _Step(NamedTuple):
 
 
 class Tape:
-    """A scalar expression in one variable, laid out as steps over numbered slots.
+    """A scalar expression in any of the variables, laid out as steps over numbered slots.
 
-    Slot 0 is the variable, and the `fed` parameters follow. Other parameters are read once, here.
+    The first slots are the variables, and the `fed` parameters follow. Other parameters are read
+    once, here.
     """
 
-    def __init__(self, expression: cp.Expression, fed: Sequence[cp.Parameter] = ()) -> None:
+    def __init__(
+        self, expression: cp.Expression, variables: Variables, fed: Sequence[cp.Parameter] = ()
+    ) -> None:
         check_formulas(expression)
-        (variable,) = variables_of(expression)
-        self._shape = variable.shape
-        self._slots: list[Any] = [None] * (1 + len(fed))
+        self._space, leaves = variables.space, [*variables.leaves, *fed]
+        self._shape = self._space.shape if self._space.plain else None
+        self._slots: list[Any] = [None] * len(leaves)
         self._steps: list[_Step] = []
-        placed = {id(leaf): i for i, leaf in enumerate([variable, *fed])}
+        placed = {id(leaf): i for i, leaf in enumerate(leaves)}
         with using_cvxpy():
             expression, live = exact(expression), dict.fromkeys(placed, True)
             _mark(expression, live)
@@ -108,7 +111,9 @@ class Tape:
         return len(self._slots) - 1
 
     def _forward(self, x: Array, row: Sequence[Array]) -> list[Any]:
-        slots = [x.reshape(self._shape), *row, *self._slots[1 + len(row) :]]
+        shape = self._shape
+        point = self._space.views(np.ascontiguousarray(x)) if shape is None else [x.reshape(shape)]
+        slots = [*point, *row, *self._slots[len(point) + len(row) :]]
         for _, forward, _, inputs, output, _ in self._steps:
             slots[output] = forward([slots[i] for i in inputs])
         return slots
@@ -125,7 +130,12 @@ class Tape:
                 if part.shape != shape:
                     part = _unbroadcast(part, shape)
                 adjoints[slot] = adjoints[slot] + part if slot in adjoints else part
-        return adjoints[0].flatten() if 0 in adjoints else np.zeros(slots[0].size)
+        if self._shape is not None and 0 in adjoints:
+            return adjoints[0].flatten()
+        g = np.zeros(self._space.size)
+        for slot, entries in enumerate(self._space.views(g)):
+            entries[...] = adjoints.get(slot, 0.0)
+        return g
 
 
 def check_formulas(expression: cp.Expression) -> None:
@@ -182,6 +192,8 @@ _OPERATIONS: dict[str, Callable[[list[Any]], Any]] = {
     ),
     "multiply": lambda args: args[0] * args[1],
     "DivExpression": lambda args: args[0] / args[1],
+    "real": lambda args: args[0].real,
+    "imag": lambda args: args[0].imag,
     "abs": lambda args: abs(args[0]),
     "log": lambda args: np.log(args[0]),
     "logistic": lambda args: np.logaddexp(0.0, args[0]),

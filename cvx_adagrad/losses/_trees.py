@@ -5,7 +5,7 @@ from typing import Any
 import cvxpy as cp
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 
-_ENTRYWISE = ("AddExpression", "NegExpression", "multiply", "DivExpression")
+_ENTRYWISE = ("AddExpression", "NegExpression", "multiply", "DivExpression", "conj", "real", "imag")
 
 
 def pairings(expression: cp.Expression) -> list[set[int]]:

@@ -1,7 +1,7 @@
 """The metric H as a value, and the gradient histories that produce it."""
 
 from ._histories import HISTORIES, DiagonalHistory, FullHistory, History
-from ._parse import as_metric, metric_array
+from ._parse import as_metric, metric_array, metric_on
 from ._values import Diagonal, Metric, Spectral, check_dense_size, sum_of
 
 __all__ = [
@@ -15,5 +15,6 @@ __all__ = [
     "as_metric",
     "check_dense_size",
     "metric_array",
+    "metric_on",
     "sum_of",
 ]

@@ -1,6 +1,7 @@
 """Validate a metric given by the user."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from scipy.linalg.lapack import dgejsv
 from .. import _limits
 from .._arrays import EPS, Array
 from .._inputs import as_array, has_shape, shape_of
-from .._labels import Labels, is_labelled, labels_of, positions, reordered
+from .._labels import Coordinates, Labels, is_labelled, labels_of, positions, reordered
+from .._space import Space
 from ..errors import InputError
 from ._values import Diagonal, Metric, Spectral, check_dense_size
 
@@ -18,6 +20,54 @@ from ._values import Diagonal, Metric, Spectral, check_dense_size
 _ROUNDING = 1e-10
 _FLOAT32_ROUNDING = 1e-6
 _UNEVEN = 1e3  # a ratio between the roots of a matrix's diagonal entries
+
+
+def metric_on(coordinates: Coordinates, H: Any, any_multiple: bool = False) -> Metric:
+    """The metric over the coordinates of any space.
+
+    H is None; weights shaped like a point; a Hermitian PSD matrix over the entries; or a real PSD
+    matrix over the coordinates.
+    """
+    space, labels = coordinates.space, coordinates.labels
+    if H is None or space.plain:
+        return as_metric(H, space.shape if space.plain else (space.size,), labels, any_multiple)
+    sides = None if isinstance(H, Mapping) or space.fits(H) else shape_of(H)
+    if sides == (space.entries,) * 2:
+        rows = Labels((H.index,), "the rows of `H`") if is_labelled(H) else None
+        labels = coordinates.meet(rows)
+        if not (space.complex or np.iscomplexobj(H)):
+            return as_metric(H, (space.size,), labels, any_multiple)
+        return _from_hermitian(H, space, labels, any_multiple)
+    if sides == (space.size,) * 2:
+        return as_metric(H, (space.size,), None, any_multiple)
+    if sides is not None and (hasattr(H, "shape") or not space.container) and len(sides) != 1:
+        raise _wrong_shape(H, "H", space.shape, space.entries)
+    given = Coordinates(space, labels).point(H, "H", math.inf)
+    if given[space.imaginary].any():
+        raise InputError("The weights `H` must be real: one weight serves both parts of an entry.")
+    weights = given[~space.imaginary]
+    if weights.min() < 0:
+        raise _negative(f"of {space.names()[weights.argmin()]}", weights.min())
+    return Diagonal(weights[space.entry])
+
+
+def _from_hermitian(H: Any, space: Space, labels: Labels | None, any_multiple: bool) -> Metric:
+    """v* H v, as a real form in the coordinates of v."""
+    if sp.issparse(H) and H.count_nonzero() == np.count_nonzero(H.diagonal().real):
+        return _from_weights(as_array(H.diagonal().real, "H")[space.entry])
+    array = metric_array(H, (space.entries,), labels, "H", complex_ok=True)
+    rounding = _rounding(H)
+    if (gap := abs(array - array.conj().T).max()) > rounding * abs(array).max():
+        raise InputError(
+            "The metric `H` must be Hermitian, but differs from its conjugate transpose by "
+            f"{gap:.3g}."
+        )
+    if np.count_nonzero(array) == np.count_nonzero(array.diagonal()):
+        return _from_weights(array.diagonal().real[space.entry])
+    check_dense_size(space.size)
+    units = np.where(space.imaginary, 1j, 1)
+    form = units.conj()[:, None] * array[np.ix_(space.entry, space.entry)] * units
+    return _from_matrix(form.real, rounding, any_multiple)
 
 
 def as_metric(
@@ -42,11 +92,18 @@ def as_metric(
         return _from_weights(array.ravel())
     if np.count_nonzero(array) == np.count_nonzero(array.diagonal()):
         return _from_weights(array.diagonal())
-    single = np.all(getattr(H, "dtypes", getattr(H, "dtype", None)) == np.float32)
-    return _from_matrix(array, _FLOAT32_ROUNDING if single else _ROUNDING, any_multiple)
+    return _from_matrix(array, _rounding(H), any_multiple)
 
 
-def metric_array(H: Any, shape: tuple[int, ...], labels: Labels | None, name: str) -> Array:
+def _rounding(H: Any) -> float:
+    dtypes = getattr(H, "dtypes", getattr(H, "dtype", None))
+    single = np.all(dtypes == np.float32) or np.all(dtypes == np.complex64)
+    return _FLOAT32_ROUNDING if single else _ROUNDING
+
+
+def metric_array(
+    H: Any, shape: tuple[int, ...], labels: Labels | None, name: str, complex_ok: bool = False
+) -> Array:
     """H as dense weights or a dense matrix, aligned. Its size is checked before it is read."""
     size, given = math.prod(shape), shape_of(H)
     if is_labelled(H) and len(given) == len(shape) and (given == shape or given != (size, size)):
@@ -61,28 +118,36 @@ def metric_array(H: Any, shape: tuple[int, ...], labels: Labels | None, name: st
         columns = Labels((H.columns,), f"the columns of `{name}`")
         sides = [positions(labels or rows, side) for side in (rows, columns)]
     if given != (size, size):
-        if not given:  # perhaps no array at all
-            as_array(H, name)
-        raise InputError(
-            f"The metric `{name}` has shape {given}. Pass weights of shape {shape}, or a matrix "
-            f"of shape {(size, size)}."
-        )
+        raise _wrong_shape(H, name, shape, size)
     # Past the limit only a diagonal matrix will do, and the first row shows most others.
     if size > _limits.DENSE_METRIC and isinstance(H, np.ndarray) and np.any(H[:1, 1:]):
         check_dense_size(size)
-    array = as_array(H, name)
+    array = as_array(H, name, complex_ok)
     for order in sides:
         array = reordered(array, order).T
     return array
 
 
+def _wrong_shape(H: Any, name: str, shape: Any, size: int) -> InputError:
+    if not (given := shape_of(H)):  # perhaps no array at all
+        as_array(H, name)
+    return InputError(
+        f"The metric `{name}` has shape {given}. Pass weights of shape {shape}, or a matrix "
+        f"of shape {(size, size)}."
+    )
+
+
+def _negative(which: object, weight: float) -> InputError:
+    return InputError(
+        f"The metric `H` must be positive semidefinite, but its weight {which} is negative "
+        f"({weight:.3g})."
+    )
+
+
 def _from_weights(weights: Array) -> Diagonal:
     lowest = weights.argmin()
     if weights[lowest] < 0:
-        raise InputError(
-            f"The metric `H` must be positive semidefinite, but its weight {lowest} is negative "
-            f"({weights[lowest]:.3g})."
-        )
+        raise _negative(lowest, weights[lowest])
     return Diagonal(weights.copy())
 
 

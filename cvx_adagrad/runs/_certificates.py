@@ -123,7 +123,7 @@ class Certificates:
         room = abs(margins) @ abs(x) + abs(margins) @ (
             total.length(x, total.weights) / total.weights
         )
-        kept = [margins @ cp.vec(K.variable, order="C") >= margins @ x - room]
+        kept = [margins @ K.unknowns.vector() >= margins @ x - room]
         if total.r is not None and total.regularizer is not None:
             kept.append(total.r <= total.regularizer(x) + total.scale(x) / total.penalty)
         with contextlib.suppress(EmptySetError):
@@ -137,7 +137,7 @@ class Certificates:
         if total.r is None:
             return -_support(K, -g, math.nan)
         level = cp.Variable()
-        tangent = g @ cp.vec(K.variable, order="C") + total.penalty * total.r
+        tangent = g @ K.unknowns.vector() + total.penalty * total.r
         with contextlib.suppress(EmptySetError):
             epigraph = ConvexSet(level, [*K.constraints, tangent / total.unit <= level])
             return -total.unit * _support(epigraph, -np.ones(1), math.nan)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Array, peak
+from .._space import Point
 from ..errors import ProjectionError, UnboundedSetError
 from ..losses import Function, Hinge, Logistic, Loss
 from ..losses._regularizer import Regularizer
@@ -35,8 +36,8 @@ Descent = Iterable[tuple[Step, Curvature | None]]
 class Hindsight(NamedTuple):
     """The best fixed point for a whole run."""
 
-    x: Array
-    """The point, in the variable's shape."""
+    x: Point
+    """The point, shaped like the declaration."""
     loss: float
     """Its total loss, with the regulariser counted in every round."""
     gap: float
@@ -92,10 +93,10 @@ def _totals(
         # A smooth stand-in shows which few of the kinks matter.
         for width in _WIDTHS:
             start = _roughly(Total(K, loss.smoothed(width), regularizer, None, start, size), start)
-        minorant = loss.minorant(K.variable, start, 20 * width)
+        minorant = loss.minorant(K.unknowns, start, 20 * width)
         yield Total(K, loss, regularizer, minorant, start, size), start
     # Slower, but it takes any kinks, and needs no start inside the domain.
-    if (conic := loss.expression(K.variable)) is not None:
+    if (conic := loss.expression(K.unknowns)) is not None:
         yield Total(K, loss, regularizer, conic, start, size), start
 
 
@@ -136,7 +137,7 @@ class _Search:
 
     def result(self) -> Hindsight:
         value = math.fsum(self.total.values(self.x))
-        return Hindsight(self.x.reshape(self.total.K.shape).copy(), value, float(self.gap))
+        return Hindsight(self.total.K.space.unflatten(self.x), value, float(self.gap))
 
     def run(self) -> None:
         """Descend until the gap is acceptable. Raises if there is provably no best point."""

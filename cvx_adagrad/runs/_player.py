@@ -1,9 +1,8 @@
 """A learner as the loop drives it."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from .._arrays import Array
-from .._inputs import as_point
 from ..learners import Learner, SparseGradient
 
 
@@ -17,15 +16,15 @@ class _Overridden:
 
     @property
     def point(self) -> Array:
-        return as_point(self._learner.x, self._learner.K.shape, "x").copy()
+        return self._learner.K.space.flatten(self._learner.x, "x").copy()
 
     @property
-    def H(self) -> Array:
+    def H(self) -> Any:
         return self._learner.H
 
     def update(self, g: Array | SparseGradient) -> None:
         assert not isinstance(g, SparseGradient)
-        self._learner.step(g.reshape(self._learner.K.shape).copy())
+        self._learner.step(self._learner.K.space.unflatten(g))
         self.t += 1
 
 

@@ -48,7 +48,7 @@ class Checkpoint(NamedTuple):
 
     rounds: int
     bound_terms: tuple[float, float]
-    H: Array | None  # only in two dimensions, for the picture
+    H: Any  # only in two dimensions, for the picture
 
 
 class Record(NamedTuple):

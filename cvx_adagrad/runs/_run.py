@@ -5,9 +5,9 @@ import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._arrays import Array
 from .._inputs import as_count
 from .._progress import progress_bar
+from .._space import Point
 from ..errors import InputError, InputTypeError
 from ..learners import Learner
 from ..losses import Loss
@@ -24,7 +24,7 @@ def run(
     rounds: int | None = None,
     *,
     every: int = 1,
-    callback: Callable[[int, Array], object] | None = None,
+    callback: Callable[[int, Point], object] | None = None,
     explain: bool = False,
     progress: bool = True,
 ) -> Trace:
@@ -34,11 +34,12 @@ def run(
     ----------
     learner : AdaGrad, OnlineGradientDescent or OnlineNewtonStep
         It is advanced in place. A subclass that overrides `step` or `x` is played through them.
-    losses : stream, callable or iterable
+    losses : stream, callable, iterable or dict
         A stream from `cvx_adagrad.losses`. Or a callable ``fn(t, x)`` or ``fn(x)``, with t from 0,
         that returns a gradient or ``(loss, gradient)``. Or an iterable of such answers, or of
         callables ``fn(x)``, drawn one a round. Gradients may be sparse. Labelled ones, and the
-        columns of data, are aligned with the first labels that the learner met.
+        columns of data, are aligned with the first labels that the learner met. A dict holds the
+        gradients of all rounds for each variable, as `Trace.gradients` does.
     rounds : int, optional
         The most rounds to play. A callable needs it.
     every : int
@@ -85,11 +86,11 @@ def _play(
     player: Player,
     stream: Stream,
     every: int,
-    callback: Callable[[int, Array], object] | None,
+    callback: Callable[[int, Point], object] | None,
     explain: bool,
     progress: bool,
 ) -> Trace:
-    regularizer = as_regularizer(learner.regularizer, learner.K.variable)
+    regularizer = as_regularizer(learner.regularizer, learner.K.unknowns)
     recorder = Recorder(player, every, regularizer)
     recorder.check_room(stream.rounds or 0)
     watch = _Watch(learner)

@@ -72,7 +72,7 @@ class Total:
         self._values, self._gradient = _remembering(loss.values), _remembering(loss.gradient)
         self._sums = _remembering(self._add_up)
         terms: list[Any] = [] if conic is None else [conic / len(loss)]
-        terms += [] if regularizer is None else [regularizer.expression(K.variable)]
+        terms += [] if regularizer is None else [regularizer.expression(K.unknowns)]
         # That of one round, so it counts `penalty` times.
         self.r: cp.Expression | None = sum(terms[1:], terms[0]) if terms else None
         self.penalty = float(len(loss)) if terms else 0.0
@@ -187,7 +187,7 @@ class Total:
     @cached_property
     def _conic_tape(self) -> Tape:
         assert self._conic is not None
-        return Tape(self._conic)
+        return Tape(self._conic, self.K.unknowns)
 
 
 def column_norms(matrix: Matrix) -> Array:

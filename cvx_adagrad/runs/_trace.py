@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .._arrays import Array, Indices, Mask, brief, peak
+from .._arrays import Array, Indices, Mask, peak
 from .._display import Described
 from .._inputs import as_choice
 from .._labels import Coordinates, Labels, is_labelled
+from .._space import Point
 from ..errors import InputError
 from ..learners import Learner
 from ..losses import Linear, Loss
@@ -30,8 +30,9 @@ if TYPE_CHECKING:
 class Trace(Described):
     """The rounds of a run, and their regret. `run` makes it.
 
-    Arrays have one row for each recorded round, and are copies. ``len(trace)`` is the number of
-    rounds played. The trace does not change when the learner goes on or a parameter moves.
+    Arrays have one row for each recorded round, and are copies. With several variables,
+    `iterates` and `gradients` hold such an array for each. ``len(trace)`` is the number of rounds
+    played. The trace does not change when the learner goes on or a parameter moves.
     """
 
     def __init__(
@@ -45,7 +46,7 @@ class Trace(Described):
     ) -> None:
         self._totals, self._blocks, self._checkpoints = record
         self._learner, self._regularizer = learner, regularizer
-        self._binding, self._changed, self._shape = binding, changed, learner.K.shape
+        self._binding, self._changed, self._space = binding, changed, learner.K.space
         self._loss = None if stream.loss is None else stream.loss[: len(self)]
         self._index = getattr(stream.labelled, "index", None)
         self._best: dict[bool, Hindsight] = {}
@@ -64,14 +65,14 @@ class Trace(Described):
         return self._column("rounds").astype(np.intp)
 
     @property
-    def iterates(self) -> Array:
+    def iterates(self) -> Point:
         """The points played."""
-        return self._column("iterates").reshape(-1, *self._shape)
+        return self._space.join(self._space.views(self._column("iterates")))
 
     @property
-    def gradients(self) -> Array:
+    def gradients(self) -> Point:
         """The losses' subgradients at those points."""
-        return self._column("gradients").reshape(-1, *self._shape)
+        return self._space.join(self._space.views(self._column("gradients")))
 
     @property
     def losses(self) -> Array:
@@ -89,10 +90,10 @@ class Trace(Described):
         return self._totals.loss
 
     @property
-    def average(self) -> Array:
+    def average(self) -> Point:
         """The mean of the points of all rounds."""
         self._check_played()
-        return (self._totals.point_sum / len(self)).reshape(self._shape)
+        return self._space.unflatten(self._mean)
 
     @property
     def binding(self) -> Mask:
@@ -105,11 +106,10 @@ class Trace(Described):
 
     @property
     def labels(self) -> list[Any]:
-        """A name for each entry of the variable: the learner's labels, if it met any."""
+        """A name for each entry of a point: the learner's labels, if it met any."""
         if (labels := self._learner.labels) is not None:
             return labels
-        name = self._K.variable.name()
-        return [f"{name}{list(at) if at else ''}" for at in np.ndindex(self._shape)]
+        return self._space.names()
 
     def hindsight(self, *, linearized: bool = False) -> Hindsight:
         """The best fixed point of the set for all rounds, its total loss, and a bound on the error.
@@ -128,14 +128,14 @@ class Trace(Described):
             self._check_unchanged("best fixed point", " Pass a `comparator`.")
             self._best[linearized] = self._minimise(loss)
         best = self._best[linearized]
-        return best._replace(x=best.x.copy())
+        return best._replace(x=copy.deepcopy(best.x))
 
-    def regret(self, comparator: ArrayLike | None = None, *, linearized: bool = False) -> float:
+    def regret(self, comparator: Point | None = None, *, linearized: bool = False) -> float:
         """The sum over all rounds of f_t(x_t) + r(x_t) - f_t(u) - r(u).
 
         Parameters
         ----------
-        comparator : array_like, optional
+        comparator : array_like, dict or list, optional
             The point u, which need not be in the set. The default is that of `hindsight`. A
             Series or DataFrame is aligned by label.
         linearized : bool
@@ -144,9 +144,7 @@ class Trace(Described):
         """
         return self.regret_curve(comparator, linearized=linearized).item(-1)
 
-    def regret_curve(
-        self, comparator: ArrayLike | None = None, *, linearized: bool = False
-    ) -> Array:
+    def regret_curve(self, comparator: Point | None = None, *, linearized: bool = False) -> Array:
         """The regret up to each recorded round, against the same point as `regret`."""
         loss = self._functions(linearized)
         if comparator is None:
@@ -176,7 +174,7 @@ class Trace(Described):
         """
         self._check_played()
         self._check_unchanged("regret bound")
-        if self._K.parameters and not self._K.contains(self._start, 1e-6):
+        if self._K.parameters and not self._K.geometry.contains(self._start, 1e-6):
             raise InputError("The run began outside the set, so there is no regret bound.")
         return self._learner.regret_bound() + self._late_charges
 
@@ -187,34 +185,39 @@ class Trace(Described):
         bounds = self._learner.diameter**2 * spread + variation + self._late_charges
         return np.array([c.rounds for c in self._checkpoints]), bounds
 
-    def metrics(self) -> dict[int, Array]:
+    def metrics(self) -> dict[int, Any]:
         """In two dimensions, H after each of the rounds of `bound_curve`."""
-        return {c.rounds: c.H.copy() for c in self._checkpoints if c.H is not None}
+        return {c.rounds: copy.deepcopy(c.H) for c in self._checkpoints if c.H is not None}
 
     def to_frame(self, values: str = "iterates") -> "pd.DataFrame":
         """A table of the "iterates" or the "gradients", with the losses, in the data's labels."""
         import pandas as pd
 
         entries = self._column(as_choice(values, ("iterates", "gradients"), "values"))
-        table = np.column_stack([entries, self.losses, self.cumulative_losses])
+        blocks = [*self._by_entry(entries), self.losses, self.cumulative_losses]
+        table = pd.concat(list(map(pd.DataFrame, blocks)), axis=1)
         index = pd.Index(self.rounds, name="round")
         if self._index is not None:
             index = self._index[self.rounds - 1]
-        return pd.DataFrame(table, index, [*self.labels, "loss", "cumulative loss"])
+        table.index, table.columns = index, [*self.labels, "loss", "cumulative loss"]
+        return table
 
-    def labelled(self, point: ArrayLike | None = None) -> "pd.Series | pd.DataFrame":
+    def labelled(self, point: Point | None = None) -> "pd.Series | pd.DataFrame":
         """The best fixed point, or another such as `average`, as a Series over `labels`.
 
         A matrix whose rows and columns have labels comes as a DataFrame.
         """
         import pandas as pd
 
-        x = self._as_point(self.hindsight().x if point is None else point, "point").copy()
+        flat = self._as_point(self.hindsight().x if point is None else point, "point")
+        x = np.hstack(self._by_entry(flat[None]))[0]
         labels = self._learner.coordinates.labels
         axes = (self.labels,) if labels is None else labels.axes
         axes = tuple(pd.Index(axis) if isinstance(axis, list) else axis for axis in axes)
         return (
-            pd.DataFrame(x.reshape(self._shape), *axes) if len(axes) == 2 else pd.Series(x, *axes)
+            pd.DataFrame(x.reshape(self._space.shape), *axes)
+            if len(axes) == 2
+            else pd.Series(x, *axes)
         )
 
     def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
@@ -227,19 +230,29 @@ class Trace(Described):
 
     @property
     def _start(self) -> Array:
-        return self._blocks[0].iterates[0].reshape(self._shape)
+        return self._blocks[0].iterates[0]
+
+    @property
+    def _mean(self) -> Array:
+        return self._totals.point_sum / len(self)
+
+    def _by_entry(self, rows: Array) -> list[Any]:
+        """For each variable, a table with one column an entry."""
+        pairs = zip(self._space.views(rows), self._space.parts, strict=True)
+        return [block.reshape(len(rows), part.entries) for block, part in pairs]
 
     def _as_point(self, value: Any, name: str) -> Array:
         labels = self._learner.coordinates.labels
         # The names that we made up count only when they are handed back.
-        if labels is None and is_labelled(value) and not set(self.labels).isdisjoint(value.index):
+        single = labels is None and not self._space.container
+        if single and is_labelled(value) and not set(self.labels).isdisjoint(value.index):
             labels = Labels((self.labels,), "the trace")
-        return Coordinates(self._shape, labels).point(value, name)
+        return Coordinates(self._space, labels).point(value, name)
 
     def _column(self, name: str) -> Any:
         assert name in Rows._fields
         if not self._blocks:
-            return np.empty((0, math.prod(self._shape)) if name in ("iterates", "gradients") else 0)
+            return np.empty((0, self._space.size) if name in ("iterates", "gradients") else 0)
         return np.concatenate([getattr(block, name) for block in self._blocks])
 
     def _functions(self, linearized: bool) -> Loss:
@@ -261,15 +274,15 @@ class Trace(Described):
         K = ConvexSet(self._K.variable, self._K.constraints) if self._K.solver else self._K
         size = max(peak(block.iterates.ravel()) for block in self._blocks)
         size = max(size, peak(self._learner.point)) or 1.0
-        return best_fixed_point(K, loss, self._regularizer, self.average.ravel(), size)
+        return best_fixed_point(K, loss, self._regularizer, self._mean, size)
 
     @cached_property
     def _late_charges(self) -> float:
         self._check_regularizer()
         if self._regularizer is None:
             return 0.0
-        least = self._minimise(Linear(np.zeros((1, math.prod(self._shape)))))
-        excess = self._regularizer(self._start.ravel()) - least.loss
+        least = self._minimise(Linear(np.zeros((1, self._space.size))))
+        excess = self._regularizer(self._start) - least.loss
         if not math.isfinite(excess):
             raise InputError("The regulariser is undefined at the start, so there is no bound.")
         return min(self._totals.idle + 1, len(self)) * max(excess, 0.0)
@@ -290,7 +303,7 @@ class Trace(Described):
         if r is not None and self._regularizer is None:
             raise InputError(
                 "The regret cannot count a regulariser that holds auxiliary variables or an "
-                "indicator. Write it in the set's variable alone, with constraints in the set."
+                "indicator. Write it in the set's variables alone, with constraints in the set."
             )
         if r is not None and parameters_of(r):
             self._check_unchanged("regret")
@@ -303,4 +316,4 @@ class Trace(Described):
         }
         if not math.isnan(self.total_loss):
             fields["total loss"] = f"{self.total_loss:.6g}"
-        return fields | ({"average": brief(self.average)} if len(self) else {})
+        return fields | ({"average": self._space.brief(self._mean)} if len(self) else {})

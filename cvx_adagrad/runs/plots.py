@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._arrays import Array
 from .._inputs import as_choice
+from .._labels import Coordinates
+from .._space import Point
 from ..errors import InputError, InputTypeError
 from ..learners import AdaGrad, Learner
+from ..metrics import metric_on
 from ..sets import ConvexSet, describe
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ def regret(
     trace: "Trace",
     ax: "Axes | None" = None,
     *,
-    comparator: ArrayLike | None = None,
+    comparator: Point | None = None,
     linearized: bool = False,
     bound: bool = True,
 ) -> "Axes":
@@ -48,7 +50,7 @@ def compare(
     ax: "Axes | None" = None,
     *,
     what: str = "regret",
-    comparator: ArrayLike | None = None,
+    comparator: Point | None = None,
 ) -> "Axes":
     """The "regret" or the cumulative "loss" of several runs, in a list or in a dict by name.
 
@@ -74,8 +76,11 @@ def compare(
 
 
 def iterates(trace: "Trace", ax: "Axes | None" = None, *, top: int = 10) -> "Axes":
-    """The entries of the point over time: the `top` that are largest on average."""
-    points, labels = _checked(trace).iterates.reshape(len(trace.rounds), -1), trace.labels
+    """The entries of the point over time: the `top` that are largest on average.
+
+    A complex entry is drawn as its real and its imaginary part.
+    """
+    points, labels = _coordinates(_checked(trace))
     shown = np.sort(np.argsort(-abs(points).mean(axis=0), kind="stable")[:top])
     some = f"the {len(shown)} largest of {len(labels):,} entries"
     ax = _axes(ax, "round", "entries" if len(shown) == len(labels) else some)
@@ -113,11 +118,15 @@ def path(trace: "Trace", ax: "Axes | None" = None, *, ellipses: int = 5) -> "Axe
     size. A set that changed is drawn as it was at the end.
     """
     learner = _checked(trace).learner
-    if learner.x.size != 2:
-        raise InputError(f"A path needs a variable with 2 entries, not shape {learner.K.shape}.")
-    points = np.vstack([trace.iterates.reshape(-1, 2), learner.point])
+    space = learner.K.space
+    if space.size != 2:
+        raise InputError(
+            f"A path needs a variable with 2 entries, or one complex one, not shape {space.shape}."
+        )
+    points, labels = _coordinates(trace)
+    points = np.vstack([points, learner.point])
     rounds = np.append(trace.rounds, len(trace) + 1)
-    lower, upper = (side.ravel() for side in learner.K.bounding_box())
+    lower, upper = learner.K.geometry.bounding_box
     margin = np.ptp(points, axis=0).max() / 2 or 1.0
     lower = np.where(np.isfinite(lower), np.minimum(lower, points.min(0)), points.min(0) - margin)
     upper = np.where(np.isfinite(upper), np.maximum(upper, points.max(0)), points.max(0) + margin)
@@ -125,12 +134,13 @@ def path(trace: "Trace", ax: "Axes | None" = None, *, ellipses: int = 5) -> "Axe
     angles = np.linspace(0, 2 * np.pi, 241)
     circle = np.column_stack([np.cos(angles), np.sin(angles)])
 
-    ax = _axes(ax, *map(_plain, trace.labels))
+    ax = _axes(ax, *map(_plain, labels))
     ax.fill(*_outline(learner.K, centre + 3 * width * circle).T, fc="0.93", ec="0.5", zorder=0)
     (line,) = ax.plot(*points.T, ".-", linewidth=0.8, markersize=3, label="path")
     ax.plot(*points[0], "o", color=line.get_color(), fillstyle="none", label="start")
     ax.plot(*points[-1], "*", color="black", markersize=9, label="end")
-    metrics = [(t + 1, H) for t, H in trace.metrics().items() if H.any()]
+    arrays = {t: metric_on(Coordinates(space), H).array() for t, H in trace.metrics().items()}
+    metrics = [(t + 1, H) for t, H in arrays.items() if H.any()]
     chosen = np.linspace(0, len(metrics) - 1, min(ellipses, len(metrics))).round().astype(int)
     for k, (t, H) in enumerate(metrics[i] for i in chosen):
         ring = points[rounds.searchsorted(t)] + 0.1 * width * circle @ _semi_axes(H)
@@ -155,9 +165,20 @@ def _checked(trace: Any, name: str = "trace") -> "Trace":
     return trace
 
 
+def _coordinates(trace: "Trace") -> tuple[Array, list[Any]]:
+    """The points played as real rows, and a label for each column."""
+    space, labels = trace.learner.K.space, trace.labels
+    blocks = zip(space.split(trace.iterates, "iterates"), space.parts, strict=True)
+    points = space.coordinates(np.hstack([b.reshape(len(b), part.entries) for b, part in blocks]))
+    names: list[Any] = []
+    for part, run in zip(space.parts, space.by_part(labels), strict=True):
+        names += [f"{h} {label}" for label in run for h in ("Re", "Im")] if part.complex else run
+    return points, names
+
+
 def _outline(K: ConvexSet, ring: Array) -> Array:
     """The boundary in order, as the projections of a ring that goes around the view."""
-    return np.array([K.project(y.reshape(K.shape)).ravel() for y in ring])
+    return np.array([K.space.flatten(K.project(K.space.unflatten(y)), "x") for y in ring])
 
 
 def _semi_axes(H: Array) -> Array:

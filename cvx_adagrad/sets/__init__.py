@@ -8,11 +8,13 @@ from ._private_copy import like
 from ._projection import Projection
 from ._projector import Projector
 from ._tree import describe, kind, parameters_of, parts, substitute, variables_of, walk
+from ._variables import Variables
 
 __all__ = [
     "ConvexSet",
     "Projection",
     "Projector",
+    "Variables",
     "as_set",
     "check_convex_scalar",
     "describe",

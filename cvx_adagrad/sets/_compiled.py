@@ -31,7 +31,7 @@ class Compiled:
         return Compiled, (self.declaration, *self._options)
 
     def with_regularizer(self, regularizer: Any) -> "Compiled":
-        variable, constraints = self.declaration.variable, self.declaration.constraints
+        variable, constraints = self.declaration.variables.declared, self.declaration.constraints
         return Compiled(Declaration(variable, constraints, regularizer), *self._options)
 
     def current(self) -> Snapshot:

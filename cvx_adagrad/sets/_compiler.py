@@ -34,7 +34,7 @@ class Compiler:
     """Canonicalises once if it can, and later only fills in the parameters; otherwise, each time.
 
     CVXPY does not say which columns a variable gets, and rewrites those with attributes. So a plain
-    variable is set equal to it and given the costs 1, 2, 3, ..., which mark its columns.
+    variable is set equal to the coordinates and given the costs 1, 2, 3, ..., which mark them.
     """
 
     def __init__(self, declaration: Declaration, portable: bool, verbose: bool) -> None:
@@ -81,11 +81,12 @@ class Compiler:
 
     def _build(self) -> _Program:
         """The constraints in order, then regulariser <= level, then what the rewriting adds."""
-        declaration, size = self._declaration, self._declaration.variable.size
+        declaration, variables = self._declaration, self._declaration.variables
+        size = variables.space.size
         copy = PrivateCopy(self._follow)
         rewrite = (ConicAtoms if self._portable else RegularAtoms)(self._inner)
         marked = cp.Variable(size + (declaration.regularizer is not None))
-        link = marked[:size] == cp.reshape(copy(declaration.variable), (size,), order="F")
+        link = marked[:size] == copy(variables.vector())
         constraints = []
         for index, declared in enumerate(declaration.constraints):
             # Exponents that were rounded or had no value may have hidden the curvature.
@@ -105,7 +106,10 @@ class Compiler:
             data, chain, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={})
         except (cp.SolverError, cp.DCPError, ValueError) as error:
             raise InputError(f"CVXPY cannot compile the constraints: {error}") from error
-        layout, (m, n) = Layout(data, self._declaration.variable.shape, norms), data["A"].shape
+        layout, (m, n) = (
+            Layout(data, self._declaration.variables.space.size, norms),
+            data["A"].shape,
+        )
         own = list(zip(self._declaration.constraints, problem.constraints, strict=False))
 
         def duals(z: Array) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Complex expressions of real variables, as pairs of real ones.
+"""Complex expressions and variables, as pairs of real ones.
 
 CVXPY's own reduction drops real parts below 1e-5, and loses half of a semidefinite multiplier.
 """
@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.affine.trace import Trace
 from cvxpy.atoms.affine.wraps import Wrap, nsd_wrap, psd_wrap
 from cvxpy.expressions.leaf import Leaf
 
@@ -25,7 +27,7 @@ class _Pair(NamedTuple):
 
 
 def in_real_numbers(root: Any) -> Any:
-    """A real expression or a constraint with nothing complex in it, save parameters' two parts."""
+    """A real expression or a constraint with nothing complex in it, save the leaves' two parts."""
     if not any(map(_is_complex, walk(root, inner_sets=False))):
         return root
     done: dict[int, tuple[Any, Any]] = {}
@@ -40,9 +42,42 @@ def in_real_numbers(root: Any) -> Any:
     return result.real if isinstance(result, _Pair) else result
 
 
+def real_halves(variable: cp.Variable) -> tuple[dict[str, cp.Expression], list[cp.Constraint]]:
+    """The "real" and "imag" parts of a complex variable in new real ones, and what binds them."""
+    shape, attributes = variable.shape, variable.attributes
+    hermitian = variable.is_hermitian()
+    shared = {name: attributes[name] for name in ("diag", "sparsity", "symmetric")}
+    if attributes["imag"]:
+        real = cp.Constant(np.zeros(shape))
+    else:
+        real = cp.Variable(shape, **({"symmetric": True} if hermitian else shared))
+    imag = _skew_symmetric(shape) if hermitian else cp.Variable(shape, **shared)
+    signs = [sign for name, sign in (("PSD", 1), ("NSD", -1)) if attributes[name]]
+    implied = [cp.PSD(sign * _real_form(_Pair(real, imag))) for sign in signs]
+    return {"real": real, "imag": imag}, implied
+
+
+def _skew_symmetric(shape: tuple[int, ...]) -> cp.Expression:
+    """With one variable for each entry above the diagonal."""
+    places, (rows, columns) = (
+        np.arange(np.prod(shape)).reshape(shape),
+        np.triu_indices(shape[-1], 1),
+    )
+    above, below = places[..., rows, columns].ravel(), places[..., columns, rows].ravel()
+    if not len(above):
+        return cp.Constant(np.zeros(shape))
+    identity = sp.eye_array(places.size, format="csc")
+    spread = identity[:, above] - identity[:, below]
+    return cp.reshape(spread @ cp.Variable(len(above)), shape, order="C")
+
+
 def complex_multiplier(constraint: cp.Constraint, multiplier: Any) -> Any:
     """The constraint's multiplier, from that of its form in real numbers."""
-    if not any(arg.is_complex() for arg in constraint.args):
+    if isinstance(constraint, cp.PSD | cp.Zero) or kind(constraint) == "Equality":
+        doubled = np.size(multiplier) > constraint.size
+    else:
+        doubled = isinstance(constraint, cp.SOC) and constraint.args[1].is_complex()
+    if not doubled:
         return multiplier
     if isinstance(constraint, cp.PSD):
         (a, b), (c, d) = (np.split(half, 2, -1) for half in np.split(multiplier, 2, -2))
@@ -69,9 +104,13 @@ def _split(node: Any, old: list[Any], new: list[Any]) -> Any:
     if not any(isinstance(part, _Pair) for part in new):
         return updated(node, old, new)
     if isinstance(node, cp.Constraint):
-        result = _constraint(node, list(map(_pair, new)))
+        result: Any = _constraint(node, list(map(_pair, new)))
     else:
         result = _affine(node, new) if isinstance(node, AffAtom) else _real_valued(node, new)
+    if isinstance(node, Trace) and node.is_real():  # of a Hermitian matrix
+        return result.real
+    if result is None and not any(part.is_complex() for part in old):  # such as i times i
+        return rebuilt(node, [_pair(part).real for part in new])
     if result is None:
         raise InputError(f"{kind(node)} is not supported with complex arguments: {describe(node)}")
     return result

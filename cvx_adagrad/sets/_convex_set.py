@@ -1,19 +1,19 @@
 """The feasible set, as users see it."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._arrays import Array
 from .._display import Described
 from .._inputs import as_choice, as_number, as_point
-from .._labels import labels_of
+from .._labels import Coordinates
+from .._space import Point, Space
 from ..errors import InputError, InputTypeError, ProjectionError
-from ..metrics import HISTORIES, Metric, as_metric
+from ..metrics import HISTORIES, Metric, as_metric, metric_on
 from ..projection import Geometry
 from ._compiled import Compiled
 from ._declaration import Declaration
@@ -21,6 +21,7 @@ from ._named_solver import NamedSolver, as_solver
 from ._projection import Projection
 from ._projector import Projector
 from ._tree import describe
+from ._variables import Variables
 
 _SHOWN = 12  # constraints in a repr
 
@@ -33,8 +34,10 @@ class ConvexSet(Described):
 
     Parameters
     ----------
-    variable : cvxpy.Variable
-        Real and continuous, of any shape. Its attributes, such as ``nonneg``, are part of the set.
+    variable : cvxpy.Variable, or a dict or list of them
+        Continuous, real or complex, of any shape. Attributes, such as ``nonneg`` or ``hermitian``,
+        are part of the set. With a dict or list, points, gradients and weights are dicts or lists
+        like it. Complex variables form a real vector space under Re <a, b>.
     constraints : iterable of cvxpy.Constraint
         Any DCP constraints. Other variables in them are auxiliary.
     solver : str, optional
@@ -51,11 +54,14 @@ class ConvexSet(Described):
     >>> K = ConvexSet(x, [x >= 0, cp.sum(x) == 1])
     >>> K.project([1, 1, -1], H=[1, 3, 1])
     array([0.25, 0.75, 0.  ])
+    >>> t = cp.Variable()
+    >>> ConvexSet({"x": x, "t": t}, [x <= t]).project({"x": [4, 0, 1], "t": 0})
+    {'x': array([2., 0., 1.]), 't': array(2.)}
     """
 
     def __init__(
         self,
-        variable: cp.Variable,
+        variable: cp.Variable | Mapping[Any, cp.Variable] | Sequence[cp.Variable],
         constraints: Iterable[cp.Constraint] = (),
         solver: str | None = None,
         solver_options: Mapping[str, Any] | None = None,
@@ -67,15 +73,17 @@ class ConvexSet(Described):
         self._compiled = Compiled(self._declaration, solver is not None, bool(verbose))
         self._named = self._named_solver()
         self._idle: list[Projector] = []
-        self._shape: tuple[int, ...] = variable.shape
+        self._space = self._declaration.variables.space
+        self._shape = self._space.shape if self._space.plain else None
         # Parameters may be set later. Without any, an empty set is reported here and now.
         if not self._declaration.parameters:
             with contextlib.suppress(ProjectionError):
                 _ = self.geometry.nearest_origin
 
     @property
-    def variable(self) -> cp.Variable:
-        return self._declaration.variable
+    def variable(self) -> Any:
+        """The variable, or the dict or list of them."""
+        return self._declaration.variables.declared
 
     @property
     def constraints(self) -> tuple[cp.Constraint, ...]:
@@ -86,25 +94,27 @@ class ConvexSet(Described):
         return tuple(self._declaration.parameters)
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape of a point."""
-        return self._shape
+    def shape(self) -> Any:
+        """The shape of a point, or the dict or list of its variables' shapes."""
+        return self._space.shape
 
     @property
     def solver(self) -> str | None:
         return self._solver
 
-    def project(self, y: ArrayLike, H: ArrayLike | None = None) -> Array:
+    def project(self, y: Point, H: Any = None) -> Point:
         """The minimiser of (x - y)' H (x - y) over the set; among ties, the one nearest y.
 
         Parameters
         ----------
-        y : array_like
-            In the variable's shape.
-        H : array_like, optional
-            Weights >= 0 shaped like y, or a positive semidefinite matrix over ``y.ravel()``. The
-            default is the Euclidean metric. If both are from pandas, H is aligned with y by label.
-            The result is always in the order of y.
+        y : array_like, dict or list
+            Shaped like the declaration.
+        H : array_like, dict or list, optional
+            Real weights >= 0 shaped like y, or a positive semidefinite matrix over the entries: the
+            variables in order, each by rows. The default is the Euclidean metric. With complex
+            variables a matrix is Hermitian; or else it is real, with a row for the real and then
+            the imaginary part of each complex entry. If both are from pandas, H is aligned with y
+            by label. The result is always in the order of y.
 
         Raises
         ------
@@ -113,11 +123,12 @@ class ConvexSet(Described):
         """
         point, metric = self._arguments(y, H, any_multiple=True)
         projector = self._borrow()
-        x = projector.project(point, metric).reshape(self._shape).copy()
+        flat, shape = projector.project(point, metric), self._shape
+        x = self._space.unflatten(flat) if shape is None else flat.reshape(shape).copy()
         self._idle.append(projector)
         return x
 
-    def explain(self, y: ArrayLike, H: ArrayLike | None = None) -> Projection:
+    def explain(self, y: Point, H: Any = None) -> Projection:
         """`project`, with the route, the residuals and the constraints' multipliers."""
         projector = self._borrow()
         projector.project(*self._arguments(y, H))
@@ -125,22 +136,25 @@ class ConvexSet(Described):
         self._idle.append(projector)
         return result
 
-    def contains(self, p: ArrayLike, tol: float = 1e-9) -> bool:
+    def contains(self, p: Point, tol: float = 1e-9) -> bool:
         """Whether p is within `tol` of the set, relative to the smaller of their sizes."""
-        point, tol = as_point(p, self._shape, "p"), as_number(tol, "tol", zero_ok=True)
+        point, tol = self._flat(p, "p"), as_number(tol, "tol", zero_ok=True)
         return self.geometry.contains(point, tol)
 
-    def __contains__(self, p: ArrayLike) -> bool:
+    def __contains__(self, p: Point) -> bool:
         return self.contains(p)
 
-    def support(self, direction: ArrayLike) -> float:
-        """The supremum of <direction, x> over the set, which may be ``inf``."""
-        return self.geometry.support(as_point(direction, self._shape, "direction"))
+    def support(self, direction: Point) -> float:
+        """The supremum of Re <direction, x> over the set, which may be ``inf``."""
+        return self.geometry.support(self._flat(direction, "direction"))
 
-    def bounding_box(self) -> tuple[Array, Array]:
-        """The least and the greatest value of each entry over the set, which may be infinite."""
+    def bounding_box(self) -> tuple[Point, Point]:
+        """The least and the greatest value of each entry over the set, which may be infinite.
+
+        The real and the imaginary part of a complex entry are bounded apart.
+        """
         lower, upper = self.geometry.bounding_box
-        return lower.reshape(self._shape).copy(), upper.reshape(self._shape).copy()
+        return self._space.unflatten(lower), self._space.unflatten(upper)
 
     def is_bounded(self) -> bool:
         return self.geometry.bounded
@@ -156,6 +170,16 @@ class ConvexSet(Described):
         """For the package's own use: the compiled set at the current parameter values."""
         return self._compiled.current().geometry
 
+    @property
+    def space(self) -> Space:
+        """For the package's own use: the layout of a point."""
+        return self._space
+
+    @property
+    def unknowns(self) -> Variables:
+        """For the package's own use: the variables, however they were declared."""
+        return self._declaration.variables
+
     def projector(self, regularizer: cp.Expression | None = None) -> Projector:
         """For the package's own use: a projector with a warm start of its own."""
         if regularizer is None:
@@ -163,21 +187,16 @@ class ConvexSet(Described):
         return Projector(self._compiled.with_regularizer(regularizer), self._named_solver())
 
     def summary(self) -> str:
-        """The variable and the number of constraints, on one line."""
+        """The variables and the number of constraints, on one line."""
         count = len(self.constraints)
-        return (
-            f"{self.variable.name()} of shape {self._shape}, {count} constraint{'s' * (count != 1)}"
-        )
+        return f"{self._space}, {count} constraint{'s' * (count != 1)}"
 
     def _fields(self) -> dict[str, str]:
-        attributes = [
-            name
-            for name, on in self.variable.attributes.items()
-            if on is not False and on is not None
-        ]
-        fields = {
-            "variable": ", ".join([f"{self.variable.name()}, shape {self._shape}", *attributes])
-        }
+        fields = {}
+        for part, leaf in zip(self._space.parts, self.unknowns.leaves, strict=True):
+            on = [name for name, a in leaf.attributes.items() if a is not False and a is not None]
+            name = self._space.named("variable", part)
+            fields[name] = ", ".join([f"{leaf.name()}, shape {part.shape}", *on])
         for index, constraint in enumerate(self.constraints[:_SHOWN]):
             fields[f"constraint {index}"] = describe(constraint)
         if len(self.constraints) > _SHOWN:
@@ -188,11 +207,17 @@ class ConvexSet(Described):
             fields["routes"] = ", then ".join([*(r.name for r in self.geometry.methods), "newton"])
         return fields | ({"solver": self._solver} if self._solver else {})
 
-    def _arguments(
-        self, y: ArrayLike, H: ArrayLike | None, any_multiple: bool = False
-    ) -> tuple[Array, Metric]:
-        labels = None if type(y) is np.ndarray else labels_of(y, "`y`")
-        return as_point(y, self._shape, "y").copy(), as_metric(H, self._shape, labels, any_multiple)
+    def _arguments(self, y: Point, H: Any, any_multiple: bool = False) -> tuple[Array, Metric]:
+        if self._shape is not None and type(y) is np.ndarray:
+            point = as_point(y, self._shape, "y").copy()
+            return point, as_metric(H, self._shape, None, any_multiple)
+        coordinates = Coordinates(self._space)
+        return coordinates.point(y, "y").copy(), metric_on(coordinates, H, any_multiple)
+
+    def _flat(self, value: Point, name: str) -> Array:
+        if type(value) is np.ndarray:
+            return self._space.flatten(value, name)
+        return Coordinates(self._space).point(value, name)
 
     def _borrow(self) -> Projector:
         """A projector serves one thread at a time, and comes back warm."""

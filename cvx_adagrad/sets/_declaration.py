@@ -1,4 +1,4 @@
-"""What the user declared: a variable, constraints and perhaps a regulariser, checked."""
+"""What the user declared: variables, constraints and perhaps a regulariser, checked."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -14,28 +14,14 @@ from ._exclusive import using_cvxpy
 from ._known_atoms import check_atoms
 from ._private_copy import value_of
 from ._tree import describe, variables_of, walk
-
-_REFUSED = {
-    "integer": "integer",
-    "boolean": "boolean",
-    "complex": "complex",
-    "hermitian": "complex (hermitian)",
-    "imag": "complex (imag)",
-}
+from ._variables import Variables
 
 
 class Declaration:
-    """A declaration known to be convex, real and continuous. Parameters may still be unset."""
+    """A declaration known to be convex and continuous. Parameters may still be unset."""
 
     def __init__(self, variable: Any, constraints: Any, regularizer: Any = None) -> None:
-        if not isinstance(variable, cp.Variable):
-            raise InputTypeError(
-                f"`variable` must be a cvxpy.Variable, not {type(variable).__name__}. To constrain "
-                "an expression, make a variable and set it equal to the expression."
-            )
-        if variable.size == 0:
-            raise InputError("`variable` has no entries.")
-        self.variable, self.constraints = variable, _as_constraints(constraints)
+        self.variables, self.constraints = Variables(variable), _as_constraints(constraints)
         self.regularizer = regularizer
         if regularizer is not None:
             check_convex_scalar(regularizer, "regularizer")
@@ -46,7 +32,9 @@ class Declaration:
 
     def parts(self) -> Iterator[tuple[str, Any]]:
         """Each piece, with the words that name it in an error."""
-        yield "`variable`", self.variable
+        space = self.variables.space
+        for part, leaf in zip(space.parts, self.variables.leaves, strict=True):
+            yield f"`{space.named('variable', part)}`", leaf
         for index, constraint in enumerate(self.constraints):
             yield f"constraint {index}", constraint
         if self.regularizer is not None:
@@ -69,27 +57,25 @@ class Declaration:
         return InputError(f"The constraints evaluate to {fault}.")
 
     def _check_variables(self, variables: list[cp.Variable]) -> None:
-        variable, name = self.variable, self.variable.name()
+        ours = set(map(id, self.variables.leaves))
+        name = f"{'the variable' if len(ours) == 1 else 'any of the variables'} {self.variables}"
         groups = [set(map(id, variables_of(constraint))) for constraint in self.constraints]
-        if groups and not any(id(variable) in group for group in groups):
+        if groups and not any(ours & group for group in groups):
             raise InputError(
-                f"None of the constraints involves the variable {name}. Were they written for "
-                "another variable?"
+                f"None of the constraints involves {name}. Were they written for another variable?"
             )
         if self.regularizer is not None:
             own = set(map(id, variables_of(self.regularizer)))
-            if own.isdisjoint({id(variable)}.union(*groups)):
-                raise InputError(f"`regularizer` does not involve the variable {name}.")
+            if own.isdisjoint(ours.union(*groups)):
+                raise InputError(f"`regularizer` does not involve {name}.")
             groups.append(own)
         if len({v.id for v in variables}) < len(variables):
-            _check_copies(variable, variables, groups)
+            _check_copies(ours, variables, groups)
 
 
-def _check_copies(
-    variable: cp.Variable, variables: list[cp.Variable], groups: list[set[int]]
-) -> None:
+def _check_copies(ours: set[int], variables: list[cp.Variable], groups: list[set[int]]) -> None:
     """Two objects are two variables. A namesake that nothing links to the set is a stray copy."""
-    linked = {id(variable)}
+    linked = set(ours)
     while reached := [group for group in groups if group & linked and not group <= linked]:
         linked.update(*reached)
     names = {(v.id, v.name(), v.shape) for v in variables if id(v) in linked}
@@ -165,9 +151,15 @@ def _checked_leaves(label: str, part: Any) -> list[Any]:
     """The variables and parameters."""
     leaves = [node for node in walk(part) if isinstance(node, cp.Variable | cp.Parameter)]
     for variable in (leaf for leaf in leaves if isinstance(leaf, cp.Variable)):
-        if kinds := [words for name, words in _REFUSED.items() if variable.attributes[name]]:
+        if kinds := [name for name in ("integer", "boolean") if variable.attributes[name]]:
             raise InputError(
-                f"The variable {variable.name()} in {label} is {kinds[0]}. Only real, continuous "
+                f"The variable {variable.name()} in {label} is {kinds[0]}. Only continuous "
                 "variables are supported."
+            )
+        signed = variable.bounds or variable.is_nonneg() or variable.is_nonpos()
+        if signed and variable.is_complex():
+            raise InputError(
+                f"The variable {variable.name()} in {label} is complex, so it can have no sign or "
+                "bounds. Constrain its `cp.real` and `cp.imag` parts."
             )
     return leaves

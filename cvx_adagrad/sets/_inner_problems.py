@@ -63,6 +63,8 @@ def perspective(s: cp.Variable, f: cp.Expression, compile: Compile) -> Rewritten
 def support(node: Any, compile: Compile) -> Rewritten:
     """max {y'x: b - A u in cones} = min {b'z: A'z = y, z in the dual cones}."""
     x, constraints = node._parent.x, node._parent.constraints
+    if x.is_complex():
+        raise InputError(f"suppfunc is not supported of a set in the complex variable {x.name()}.")
     if node.args[0].size != x.size:
         raise InputError(
             f"suppfunc of a set with {x.size} entries is applied to {describe(node.args[0])}, "

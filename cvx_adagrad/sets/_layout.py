@@ -28,21 +28,21 @@ class Layout:
     The last second-order cones stand for the `norms`.
     """
 
-    def __init__(
-        self, data: dict[str, Any], shape: tuple[int, ...], norms: list[MatrixNorm]
-    ) -> None:
+    def __init__(self, data: dict[str, Any], size: int, norms: list[MatrixNorm]) -> None:
         A, (m, n) = data["A"], data["A"].shape
         row, column = A.indices.astype(np.intp), np.arange(n).repeat(np.diff(A.indptr))
         marked = data["c"].nonzero()[0]
         marked = marked[data["c"][marked].argsort()]
-        size = int(np.prod(shape))
         # A marked column has one entry, in its link. The link's other entry, if any, is the column
-        # of the variable itself; entries that are zero by declaration have none and keep the link.
+        # of the variable itself. Entries that by declaration are zero, or the negative of another,
+        # have no column of their own and keep the link.
         link, own = row[A.indptr[marked[:size]]], np.full(m, -1)
-        is_own = (data["c"][column] == 0) & (A.data != 0)
+        signs = np.zeros(m)
+        signs[link] = A.data[A.indptr[marked[:size]]]
+        is_own = (data["c"][column] == 0) & (A.data * signs[row] < 0)
         own[row[is_own]] = column[is_own]
         linked = own[link] >= 0
-        at = np.where(linked, own[link], marked[:size]).reshape(shape, order="F").ravel()
+        at = np.where(linked, own[link], marked[:size])
         visible = at[np.sort(np.unique(at, return_index=True)[1])]
         hidden = np.ones(n, dtype=bool)
         hidden[visible] = hidden[marked] = False

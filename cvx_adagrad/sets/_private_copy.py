@@ -17,6 +17,7 @@ from cvxpy.atoms.elementwise.power import Power
 
 from .._arrays import Array, Indices, densified
 from ..errors import InputError
+from ._complex import real_halves
 from ._known_atoms import is_known
 from ._tree import PRODUCTS, describe, kind, parameters_of, parts, rebuilt, walk
 
@@ -43,9 +44,10 @@ class PrivateCopy:
 
     def __init__(self, follow: bool) -> None:
         self.stand_ins: list[tuple[cp.Parameter, Reader]] = []
-        self.bounds: list[cp.Constraint] = []  # variables' bounds that are expressions
+        self.bounds: list[cp.Constraint] = []  # the attributes that the twins cannot carry
         self._follow = follow
         self._done: dict[int, tuple[Any, Any]] = {}
+        self._halves: dict[int, dict[str, cp.Expression]] = {}  # of each complex variable
 
     def __call__(self, node: Any) -> Any:
         if isinstance(node, cp.Constant):
@@ -59,6 +61,11 @@ class PrivateCopy:
     def _expression(self, node: Any) -> cp.Expression:
         if isinstance(node, cp.Variable):
             return self._variable(node)
+        if isinstance(node, cp.real | cp.imag) and isinstance(leaf := node.args[0], cp.Variable):
+            if id(leaf) not in self._halves:
+                self._halves[id(leaf)], implied = real_halves(leaf)
+                self.bounds += implied
+            return self._halves[id(leaf)][kind(node)]
         if isinstance(node, cp.Parameter):
             return like(node, self._parameter(node))
         if node.size and node.is_constant() and not _is_linear(node) and _has_formula(node):

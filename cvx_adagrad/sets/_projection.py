@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array
+from .._space import Point, Space
 from ..projection import Residuals, Solution
 from ._compiled import Snapshot
 
@@ -14,16 +15,16 @@ class Projection:
 
     Attributes
     ----------
-    x : ndarray
-        The point, in the variable's shape.
+    x : ndarray, dict or list
+        The point, shaped like the declaration.
     route : str
         What found it.
     residuals : Residuals
         The primal, dual and complementarity residuals that the verifier passed, free of units.
     """
 
-    def __init__(self, solution: Solution, snapshot: Snapshot, shape: tuple[int, ...]) -> None:
-        self.x: Array = snapshot.geometry.point(solution).reshape(shape).copy()
+    def __init__(self, solution: Solution, snapshot: Snapshot, space: Space) -> None:
+        self.x: Point = space.unflatten(snapshot.geometry.point(solution))
         self.route: str = solution.answer.route
         self.residuals: Residuals = solution.residuals
         self._solution, self._snapshot = solution, snapshot
@@ -47,4 +48,6 @@ class Projection:
         return self._snapshot.duals(self._snapshot.geometry.multipliers(z))
 
     def __repr__(self) -> str:
-        return f"Projection(x={np.array2string(self.x, threshold=12)}, route={self.route!r})"
+        with np.printoptions(threshold=12):
+            x = np.array2string(self.x) if isinstance(self.x, np.ndarray) else repr(self.x)
+        return f"Projection(x={x}, route={self.route!r})"

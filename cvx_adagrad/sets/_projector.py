@@ -75,7 +75,7 @@ class Projector:
             raise InputError("There is no projection to explain yet. Call `step` first.")
         if isinstance(self._last, _Evaluated):
             return copy.deepcopy(self._last)
-        return Projection(*self._last, self.compiled.declaration.variable.shape)
+        return Projection(*self._last, self.compiled.declaration.variables.space)
 
     @property
     def regularizer(self) -> cp.Expression | None:

@@ -37,21 +37,23 @@ class Ridge(NamedTuple):
 
 def split_ridge(compiled: Compiled) -> tuple[Ridge, Compiled] | None:
     """The regulariser's ridge terms, if it has any, and the set without them."""
-    variable, regularizer = compiled.declaration.variable, compiled.declaration.regularizer
+    variables, regularizer = compiled.declaration.variables, compiled.declaration.regularizer
     if regularizer is None:
         return None
     ridges, rest = [], []
     for term in regularizer.args if isinstance(regularizer, AddExpression) else [regularizer]:
-        alone = list(map(id, variables_of(term))) == [id(variable)] and not parameters_of(term)
+        alone = (own := variables_of(term)) and variables.holds(own) and not parameters_of(term)
         ridge = None
         if alone and term.is_quadratic():
             ridge = separable_cost(
-                Compiled(Declaration(variable, (), term)).current().geometry.form
+                Compiled(Declaration(variables.declared, (), term)).current().geometry.form
             )
         if ridge is not None:
             ridges.append(ridge)
         elif not term.is_constant():
             rest.append(term)
-    if not ridges or (rest and not any(v is variable for term in rest for v in variables_of(term))):
+    if not ridges or (
+        rest and not any(variables.holds([v]) for term in rest for v in variables_of(term))
+    ):
         return None
     return Ridge(*np.sum(ridges, axis=0)), compiled.with_regularizer(cp.sum(rest) if rest else None)
