@@ -92,29 +92,28 @@ class Coordinates:
         """The same, for labels that run over all the entries."""
         if not self.space.container:
             return self.meet_part(0, given)
-        if given is None or all(self.parts):
+        if given is None:
             return self.labels
-        wanted = self._named()
-        theirs = given.flat()
+        wanted, theirs = self._named(), given.flat()
         seen = list(map(_plain, theirs)) if wanted.restored else theirs
         if set(seen) == set(wanted.flat()):
             return wanted
         # The variables that have no labels yet take, in order, those that are left over.
-        runs = list(zip(self.space.by_part(wanted.flat()), self.parts, strict=True))
-        known = {label for run, own in runs if own for label in run}
+        known = set(self._own())
         spare = [label for label, plain in zip(theirs, seen, strict=True) if plain not in known]
-        if len(spare) == sum(len(run) for run, own in runs if not own):
-            for k, (run, own) in enumerate(runs):
-                if not own:
-                    self.meet_part(k, Labels((spare[: len(run)],), given.source))
-                    del spare[: len(run)]
-        return self._named()
+        needs = {k: p.entries for k, p in enumerate(self.space.parts) if not self.parts[k]}
+        if len(spare) == sum(needs.values()):
+            for k, count in needs.items():
+                self.meet_part(k, Labels((spare[:count],), given.source))
+                del spare[:count]
+        # In the same order, even labels that two variables share are paired in one way only.
+        return given if all(self.parts) and self._own() == seen else self._named()
 
     def point(self, value: Any, name: str, limit: float = LARGEST) -> Array:
         """`Space.flatten`, in our order. It may share memory with `value`."""
         space = self.space
-        if type(value) is np.ndarray:
-            return space.flatten(value, name, limit)
+        if type(value) is np.ndarray and space.plain:
+            return as_point(value, self.shape, name, limit)
         if not space.container:
             return self._part(0, value, name, limit)
         if (flat := space.packed(value, limit)) is not None:
@@ -136,6 +135,11 @@ class Coordinates:
         entries = reordered(as_point(value, shape, name, limit, part.complex), order)
         self.meet_part(k, given)
         return entries.view(FLOAT64)
+
+    def _own(self) -> list[Any]:
+        """The variables' own labels, end to end."""
+        labels = [label for own in self.parts if own for label in own.flat()]
+        return list(map(_plain, labels)) if self.labels and self.labels.restored else labels
 
     def _named(self) -> Labels:
         return self.labels or joined(self.space, self.parts)

@@ -49,6 +49,7 @@ class Space:
         self.parts, self.container = tuple(parts), container
         self.complex = any(part.complex for part in self.parts)
         self.plain = container is None and not self.complex
+        self.shape = self.join(part.shape for part in self.parts)
         sizes = [part.entries * (1 + part.complex) for part in self.parts]
         self.size, self.entries = sum(sizes), sum(part.entries for part in self.parts)
         ends = itertools.pairwise(itertools.accumulate(sizes, initial=0))
@@ -65,10 +66,6 @@ class Space:
     def of_shape(cls, shape: tuple[int, ...]) -> "Space":
         """That of one real array."""
         return cls([Part(0, "x", shape)])
-
-    @property
-    def shape(self) -> Any:
-        return self.join(part.shape for part in self.parts)
 
     def join(self, items: Iterable[Any]) -> Any:
         """One item for each part, in the container."""
@@ -109,7 +106,7 @@ class Space:
     def flatten(self, value: Point, name: str, limit: float = LARGEST) -> Array:
         """The checked coordinates, of norm below `limit`. They may share memory with `value`."""
         if self.plain:
-            return as_point(value, self.parts[0].shape, name, limit)
+            return as_point(value, self.shape, name, limit)
         if (flat := self.packed(value, limit)) is not None:
             return flat
         pairs = zip(self.parts, self.split(value, name), strict=True)
@@ -138,6 +135,8 @@ class Space:
 
     def unflatten(self, flat: Array) -> Point:
         """A new point with these coordinates."""
+        if self.plain:
+            return flat.reshape(self.shape).copy()
         flat = flat.copy()
         if self._sliced is dict:
             point = {}
@@ -146,7 +145,7 @@ class Space:
             return point
         if self._sliced:
             return [flat[at] for _, at, _ in self._slots]
-        return flat.reshape(self.parts[0].shape) if self.plain else self.join(self.views(flat))
+        return self.join(self.views(flat))
 
     def views(self, flat: Array) -> list[Any]:
         """Each part of contiguous coordinates, not copied. Leading axes, as of rounds, are kept."""

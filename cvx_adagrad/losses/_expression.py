@@ -147,8 +147,8 @@ class Expression(Loss):
         rounds = enumerate(map(self._loose_values, range(len(self))))
         return np.array([self._tape.value(x, self._row(t) + loose) for t, loose in rounds])
 
-    def expression(self, x: Variables) -> cp.Expression:
-        terms, expression = [], x.replacing(self._expression, self._variables)
+    def expression(self, x: Any) -> cp.Expression:
+        terms, expression = [], Variables(x).replacing(self._expression, self._variables)
         for t in range(len(self)):
             values = zip(self._fed + self._loose, self._row(t) + self._loose_values(t), strict=True)
             leaves = {id(p): like(p, cp.Constant(value)) for p, value in values}
@@ -176,6 +176,8 @@ class Expression(Loss):
 
     def _columns(self, variable: cp.Variable, meets: set[int]) -> Labels | None:
         """The labels of the variable's entries, by preference from a table that `meets` them."""
+        if variable.size == 1 < len(self._variables.leaves):  # any column would pass for its own
+            return None
         own = variables_of(self._expression)
         tables = sorted(
             zip(self._fed, self._data, strict=True), key=lambda p: id(p[0]) not in meets

@@ -108,7 +108,7 @@ def _is_pair(answer: Any, space: Space) -> bool:
 
 
 def _as_gradient(g: Any, coordinates: Coordinates) -> Gradient:
-    if not (sp.issparse(g) and coordinates.space.plain):
+    if not sp.issparse(g) or not coordinates.space.plain:
         return coordinates.point(g, "gradient", np.inf).copy()
     check_shape(g, coordinates.shape, "gradient")
     entries = g.tocoo(copy=True)

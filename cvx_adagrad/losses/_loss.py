@@ -12,7 +12,7 @@ from .._display import Described
 from .._labels import Coordinates
 from ..errors import InputError, InputTypeError
 from ..learners import SparseGradient
-from ..sets import ConvexSet, Variables
+from ..sets import ConvexSet
 
 Gradient: TypeAlias = Array | SparseGradient
 Form: TypeAlias = Literal["linear", "curved", "smooth", "kinked"]
@@ -74,8 +74,8 @@ class Loss(Described):
         squares = (g * g if diagonal else np.outer(g, g) for g in self._gradients(x))
         return sum(squares, np.zeros(len(x) if diagonal else (len(x), len(x))))
 
-    def expression(self, x: Variables) -> cp.Expression | None:
-        """The sum over all rounds, in the variables of a set, if CVXPY can state it."""
+    def expression(self, x: Any) -> cp.Expression | None:
+        """The sum over all rounds, for x a set's `variable`, if CVXPY can state it."""
         return None
 
     def _gradients(self, x: Array) -> Iterator[Array]:

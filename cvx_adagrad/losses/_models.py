@@ -206,8 +206,8 @@ class Logistic(_Classifier):
     def _root_curvature(self, z: Array) -> Array:
         return _logistic_root_curvature(z)
 
-    def expression(self, x: Variables) -> cp.Expression:
-        margins = cp.multiply(self._targets, self._matrix @ x.vector())
+    def expression(self, x: Any) -> cp.Expression:
+        margins = cp.multiply(self._targets, self._matrix @ Variables(x).vector())
         return cp.sum(cp.logistic(-margins))
 
 
@@ -220,13 +220,13 @@ class Hinge(_Classifier):
         shortfall = 1 - b * z
         return abs(shortfall) * (shortfall > 0), -b * (shortfall > 0)
 
-    def expression(self, x: Variables) -> cp.Expression:
-        return self.minorant(x, np.zeros(x.space.size), math.inf)
+    def expression(self, x: Any) -> cp.Expression:
+        return self.minorant(x, np.zeros(self._matrix.shape[1]), math.inf)
 
-    def minorant(self, x: Variables, near: Array, width: float) -> cp.Expression:
+    def minorant(self, x: Any, near: Array, width: float) -> cp.Expression:
         """The sum with only the kinks within `width` of `near`, and the others' tangents there."""
         A, y = self._matrix, self._targets
-        shortfalls, flat = 1 - y * (A @ near), x.vector()
+        shortfalls, flat = 1 - y * (A @ near), Variables(x).vector()
         kept, sloped = abs(shortfalls) <= width, shortfalls > width
         tangents = sloped.sum() - ((y * sloped) @ A) @ flat
         if not kept.any():
@@ -285,8 +285,8 @@ class LogWealth(_Model):
     def _root_curvature(self, z: Array) -> Array:
         return 1 / z
 
-    def expression(self, x: Variables) -> cp.Expression:
-        return -cp.sum(cp.log(self._matrix @ x.vector()))
+    def expression(self, x: Any) -> cp.Expression:
+        return -cp.sum(cp.log(self._matrix @ Variables(x).vector()))
 
 
 def _logistic(z: Any, b: Any, xp: ModuleType) -> tuple[Any, Any]:

@@ -110,18 +110,28 @@ def _by_variable(data: Any, name: str) -> Mapping[Any, Any] | None:
         return data
     if not isinstance(data, list | tuple) or not data:
         return None
-    if isinstance(first := data[0], Mapping):  # one dict a round
-        for t, row in enumerate(data):
-            if not isinstance(row, Mapping) or row.keys() != first.keys():
-                found = list(row) if isinstance(row, Mapping) else type(row).__name__
-                raise InputError(f"`{name}[{t}]` must have the keys {list(first)}, not {found}.")
-        return {key: [row[key] for row in data] for key in first}
-    # Arrays of one shape are rounds. Tables of different shapes can only be for variables.
-    if all(isinstance(item, Number) or hasattr(item, "shape") for item in data):
-        shapes = {getattr(item, "shape", ()) for item in data}
-        if len(shapes) > 1 and (() in shapes or max(map(len, shapes)) > 1):
-            return dict(enumerate(data))
-    return None
+    if _is_uneven(data):
+        return dict(enumerate(data))
+    if _is_uneven(data[0]):  # one list a round
+        data = [dict(enumerate(row)) if isinstance(row, list | tuple) else row for row in data]
+    if not isinstance(first := data[0], Mapping):
+        return None
+    for t, row in enumerate(data):
+        if not isinstance(row, Mapping) or row.keys() != first.keys():
+            found = list(row) if isinstance(row, Mapping) else type(row).__name__
+            raise InputError(f"`{name}[{t}]` must have the keys {list(first)}, not {found}.")
+    return {key: [row[key] for row in data] for key in first}
+
+
+def _is_uneven(items: Any) -> bool:
+    """Whether it lists arrays and numbers that make no one array, and so are for variables."""
+    if not isinstance(items, list | tuple):
+        return False
+    if not all(isinstance(item, Number) or hasattr(item, "shape") for item in items):
+        return False
+    shapes = {getattr(item, "shape", ()) for item in items}
+    # Vectors of different lengths are more likely ragged rows.
+    return len(shapes) > 1 and set(map(len, shapes)) != {1}
 
 
 def _numbers(block: Rows | complex) -> Any:

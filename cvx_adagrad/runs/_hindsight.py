@@ -93,10 +93,10 @@ def _totals(
         # A smooth stand-in shows which few of the kinks matter.
         for width in _WIDTHS:
             start = _roughly(Total(K, loss.smoothed(width), regularizer, None, start, size), start)
-        minorant = loss.minorant(K.unknowns, start, 20 * width)
+        minorant = loss.minorant(K.variable, start, 20 * width)
         yield Total(K, loss, regularizer, minorant, start, size), start
     # Slower, but it takes any kinks, and needs no start inside the domain.
-    if (conic := loss.expression(K.unknowns)) is not None:
+    if (conic := loss.expression(K.variable)) is not None:
         yield Total(K, loss, regularizer, conic, start, size), start
 
 

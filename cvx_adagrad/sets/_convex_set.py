@@ -1,6 +1,7 @@
 """The feasible set, as users see it."""
 
 import contextlib
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -96,7 +97,7 @@ class ConvexSet(Described):
     @property
     def shape(self) -> Any:
         """The shape of a point, or the dict or list of its variables' shapes."""
-        return self._space.shape
+        return copy.copy(self._space.shape)
 
     @property
     def solver(self) -> str | None:
@@ -215,8 +216,6 @@ class ConvexSet(Described):
         return coordinates.point(y, "y").copy(), metric_on(coordinates, H, any_multiple)
 
     def _flat(self, value: Point, name: str) -> Array:
-        if type(value) is np.ndarray:
-            return self._space.flatten(value, name)
         return Coordinates(self._space).point(value, name)
 
     def _borrow(self) -> Projector:

@@ -141,7 +141,8 @@ def test_every_source_of_gradients(container):
         Linear(cut(G, container)),
         Linear(sparse if container is dict else list(sparse.values())),
         Function(lambda t, x: (G[t] @ flat(x), rows[t]), 30),
-        *([cut(G), Linear(rows)] if container is dict else []),
+        Linear(rows),
+        cut(G) if container is dict else tuple(rows),
     ]
     for source in sources:
         trace = ca.run(ca.AdaGrad(K, 0.3), source, 30)
@@ -272,6 +273,9 @@ def test_variables_may_share_labels():
     stream = Expression(r @ (long - short), {r: table})
     trace = ca.run(ca.AdaGrad(K, 1), stream)
     assert trace.labels == ["long[p]", "long[q]", "short[p]", "short[q]"]
+    both = ca.run(ca.AdaGrad(K, 1), pd.concat([table, -table], axis=1))
+    pd.testing.assert_frame_equal(both.to_frame().iloc[:, :4], trace.to_frame().iloc[:, :4])
+    close(both.gradients["short"], trace.gradients["short"])
     start = {"long": pd.Series(0, ["p", "q"]), "short": pd.Series(0, ["q", "p"])}
     with pytest.raises(ca.InputError, match="different orders"):
         ca.run(ca.AdaGrad(K, 1, x0=start), stream)
