@@ -1,4 +1,4 @@
-"""The time of a default `check_projection` at d = 10; with --gallery, its verdicts on ten seeds."""
+"""The time of a default `check_projection` at d = 10; or its verdicts on ten seeds."""
 
 import argparse
 import statistics
@@ -8,6 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 import cvx_adagrad as ca
+from tests.checks import proximal_gallery
 from tests.checks.projection_gallery import KERNELS, RIGHT, WRONG
 
 SIZE, SEEDS = 10, range(10)
@@ -71,7 +72,26 @@ def gallery() -> None:
         print(f"{len(group)} {title}: {runs - misses} of {runs} runs", flush=True)
 
 
+def proximal() -> None:
+    right, wrong = proximal_gallery.RIGHT, proximal_gallery.WRONG
+    passed = caught = named = 0
+    for seed in SEEDS:
+        for name, example in right.items():
+            passed += (report := example.check(seed=seed)).ok
+            if not report.ok:
+                print(f"{name}, seed {seed}: {report}")
+        for name, flaw in wrong.items():
+            caught += bool((report := flaw.example.check(seed=seed)).faults)
+            named += flaw.is_named_by(report)
+            if not flaw.is_named_by(report):
+                print(f"{name}, seed {seed}: {report}")
+    print(f"{len(right)} right: passed in {passed} of {len(right) * len(SEEDS)} runs")
+    print(f"{len(wrong)} wrong: caught in {caught}, named in {named} of {len(wrong) * len(SEEDS)}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--gallery", action="store_true")
-    gallery() if parser.parse_args().gallery else timings()
+    parser.add_argument("--gallery", action="store_true", help="right and wrong projections")
+    parser.add_argument("--proximal", action="store_true", help="right and wrong proximal maps")
+    options = parser.parse_args()
+    proximal() if options.proximal else gallery() if options.gallery else timings()

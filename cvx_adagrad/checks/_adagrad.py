@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -18,11 +19,12 @@ from ..sets import ConvexSet
 from ._adagrad_report import AdaGradReport
 from ._arguments import as_list, check_function
 from ._calls import Outcome, call, coarser, in_order, working_precision
-from ._numbers import significant
+from ._proximal_reference import ProximalReference
 from ._reference import Reference
-from ._variants import Cause, Causes, suspects, updates
+from ._regularized import Regularized
+from ._streams import plain_stream, regularized_stream
+from ._variants import Cause, Causes, penalty, suspects, updates
 
-_ROUNDS = 100
 _EVIDENCE = (100, 5)  # rounds, from the first that differs, which a cause has to reproduce
 
 
@@ -33,12 +35,13 @@ def check_adagrad(
     metric: str = "diagonal",
     eps: float | str = "auto",
     x0: ArrayLike | None = None,
+    regularizer: cp.Expression | None = None,
     *,
     gradients: Iterable[ArrayLike] | None = None,
     tol: float = 1e-6,
     seed: int = 0,
 ) -> AdaGradReport:
-    """Find the first round in which `step` differs from ``AdaGrad(K, eta, metric, eps, x0).step``.
+    """Find the first round in which `step` differs from that of `AdaGrad` with these arguments.
 
     Each of our steps starts from the implementation's own last point, so errors do not add up.
 
@@ -46,41 +49,46 @@ def check_adagrad(
     ----------
     step : callable
         ``step(g)`` of a fresh optimiser that stands at `x0`. It returns the next point.
-    K, eta, metric, eps, x0
+    K, eta, metric, eps, x0, regularizer
         As for `AdaGrad`.
     gradients : iterable of array_like, optional
         The default is 100 seeded rounds on the scale of `eps`, where conventions differ most.
+        With a regulariser they also pass through its slope.
     tol, seed
         As for `check_projection`.
 
     Examples
     --------
-    >>> import cvxpy as cp
     >>> x = cp.Variable(2)
     >>> K = ConvexSet(x, [cp.norm(x) <= 1])
     >>> check_adagrad(AdaGrad(K, 0.5, eps=0.1).step, K, 0.5, eps=0.01).causes
     ('another eps convention: sqrt(G + eps)',)
     """
     check_function(step, "step", ("g",))
-    ours = AdaGrad(K, eta, metric, eps, x0)
-    reference, start = Reference(K.geometry, as_number(tol, "tol", zero_ok=True)), ours.x.ravel()
+    ours = AdaGrad(K, eta, metric, eps, x0, regularizer)
+    tol, start = as_number(tol, "tol", zero_ok=True), ours.x.ravel()
+    proximal = None if regularizer is None else ProximalReference(Regularized(K, regularizer), tol)
+    reference = proximal or Reference(K.geometry, tol)
     entries, rng = ours.coordinates, np.random.default_rng(as_count(seed, "seed", 0))
-    if gradients is None:
-        stream = _stream(len(start), 1.0 if isinstance(ours.eps, str) else ours.eps or 1.0, rng)
+    fixed_eps = None if isinstance(ours.eps, str) else ours.eps
+    if gradients is None and proximal:
+        stream = regularized_stream(proximal, start, ours.eta, fixed_eps, rng)
+    elif gradients is None:
+        stream = plain_stream(len(start), fixed_eps or 1.0, rng)
     else:
         stream = as_list(gradients, "gradients", lambda g, name: entries.point(g, name).copy())
-    first = next((g for g in stream if g.any()), None)
+    first = next((t for t, g in enumerate(stream) if g.any()), None)
     if first is None:
         raise InputError("`gradients` must hold a gradient that is not zero.")
-    if ours.eps == "auto":
-        ours.step(first.reshape(K.shape))
+    if fixed_eps is None:
+        ours.step(stream[first].reshape(K.shape))
 
     outcomes: list[Outcome] = []
     for g in stream:
         outcomes.append(call(in_order(step, entries), K.shape, g=g.reshape(K.shape)))
         if outcomes[-1].point is None:
             break
-    replay = _Replay(reference, ours, start, stream, outcomes)
+    replay = _Replay(reference, ours, start, stream, outcomes, first if fixed_eps is None else 0)
     return _report(replay, np.reshape(stream, (-1, *K.shape)), outcomes)
 
 
@@ -91,10 +99,14 @@ class _Round(NamedTuple):
     expected: Array | None
     agrees: bool | None
     projected: bool = False
+    regularized: bool = False
 
 
 class _Replay:
-    """Steps taken from the points that an implementation played."""
+    """Steps taken from the points that an implementation played.
+
+    In the first `idle` rounds an automatic eps awaits a gradient, and the point stays put.
+    """
 
     def __init__(
         self,
@@ -103,7 +115,10 @@ class _Replay:
         start: Array,
         stream: list[Array],
         outcomes: list[Outcome],
+        idle: int,
     ) -> None:
+        self.problem = reference.problem if isinstance(reference, ProximalReference) else None
+        self._idle = idle
         self._reference, self._ours, self._stream = reference, ours, stream[: len(outcomes)]
         self._results = [outcome.point for outcome in outcomes]
         self._played = [start, *(point for point in self._results if point is not None)]
@@ -113,7 +128,7 @@ class _Replay:
         """Those of the variant with these causes, leaving out the first `start`."""
         steps = updates(causes, self._stream, self._ours.metric, float(self._ours.eps))
         for t, (direction, H) in itertools.islice(enumerate(steps), start, None):
-            yield self._round(t, self._ours.eta * direction, H, Cause.TIES in causes)
+            yield self._round(t, self._ours.eta * direction, H, causes)
 
     def diagnose(self, first: int) -> Causes:
         """The fewest causes that explain round `first`, counted from 0, and those around it.
@@ -123,7 +138,7 @@ class _Replay:
         fitting = (
             causes
             for stretch in _EVIDENCE
-            for causes in suspects()
+            for causes in suspects(self.problem is not None)
             if self._explains(causes, first, stretch)
         )
         return next(fitting, ())
@@ -138,22 +153,48 @@ class _Replay:
         except (UnboundedSetError, SizeLimitError):  # this variant cannot run on this set
             return False
 
-    def _round(self, t: int, move: Array, H: Metric | None, any_minimiser: bool) -> _Round:
+    def _round(self, t: int, move: Array, H: Metric, causes: Causes) -> _Round:
         reference, x, got = self._reference, self._played[t], self._results[t]
         y = x - move
-        expected = y if H is None else reference.project(y, H)
+        expected = self._next_point(t, y, H, causes)
         if got is None or expected is None:
             return _Round(x, expected, False if got is None else None)
         # Where the step cancels x, y is small but has the rounding of both.
         data = max(y, x, key=peak)
-        H = H or reference.euclidean
+        if t < self._idle or (Cause.NO_PROJECTION in causes and not self.problem):
+            H = reference.euclidean
         allowed = reference.allowance(data, H, expected, self._precision)
         error = peak(got - expected)
-        if any_minimiser and (member := reference.project(got, reference.euclidean)) is not None:
+        if (
+            Cause.TIES in causes
+            and (member := reference.project(got, reference.euclidean)) is not None
+        ):
             error = max(peak(H.range_part(got - expected)), peak(got - member))
-        if error <= allowed and reference.excuses_anything(allowed, data, expected):
+        if error <= allowed and reference.excuses_anything(allowed, data, H, expected):
             return _Round(x, expected, None)
-        return _Round(x, expected, error <= allowed, peak(y - expected) > allowed)
+        if causes:
+            return _Round(x, expected, error <= allowed)
+
+        def matters(cause: Cause) -> bool:
+            other = self._next_point(t, y, H, (cause,))
+            return other is not None and peak(other - expected) > allowed
+
+        regularized = self.problem is not None and matters(Cause.NO_REGULARIZER)
+        return _Round(x, expected, error <= allowed, matters(Cause.NO_PROJECTION), regularized)
+
+    def _next_point(self, t: int, y: Array, H: Metric, causes: Causes) -> Array | None:
+        problem, project = self.problem, self._reference.project
+        weight = 0.0 if t < self._idle else penalty(causes, self._ours.eta)
+        if problem is None:
+            return y if Cause.NO_PROJECTION in causes else project(y, H)
+        if Cause.NO_PROJECTION in causes:
+            return problem.unconstrained(y, H, weight) if weight else y
+        if not weight:
+            return problem.without_regularizer(y, H)
+        if Cause.PROX_THEN_PROJECTION in causes:
+            x = problem.unconstrained(y, H, weight)
+            return None if x is None else project(x, H)
+        return problem.prox(y, H, weight)
 
 
 def _report(replay: _Replay, gradients: Array, outcomes: list[Outcome]) -> AdaGradReport:
@@ -164,7 +205,8 @@ def _report(replay: _Replay, gradients: Array, outcomes: list[Outcome]) -> AdaGr
             break
     skipped = sum(each.agrees is None for each in rounds)
     projected = sum(each.projected for each in rounds)
-    report = AdaGradReport(gradients, len(rounds) - skipped, skipped, projected)
+    regularized = sum(each.regularized for each in rounds) if replay.problem else None
+    report = AdaGradReport(gradients, len(rounds) - skipped, skipped, projected, regularized)
     if last.agrees is not False:
         return report
     outcome, shape = outcomes[len(rounds) - 1], gradients.shape[1:]
@@ -180,14 +222,3 @@ def _report(replay: _Replay, gradients: Array, outcomes: list[Outcome]) -> AdaGr
     error, causes = peak(outcome.point - last.expected), replay.diagnose(len(rounds) - 1)
     detail = f"The next point is off by {error:.3g}."
     return dataclasses.replace(report, causes=causes, detail=detail, error=error)
-
-
-def _stream(size: int, scale: float, rng: np.random.Generator) -> list[Array]:
-    """Noise around a drift that reaches the boundary and then turns; uneven, sparse, once zero."""
-    drifts = rng.standard_normal((2, size)).repeat(_ROUNDS // 2, axis=0)
-    gradients = (drifts + rng.standard_normal(drifts.shape)) * 10 ** rng.uniform(-0.5, 1, size)
-    # Growing gradients keep the steps from shrinking.
-    gradients *= np.geomspace(1, 1e3, _ROUNDS)[:, None]
-    gradients[1:] *= rng.random((_ROUNDS - 1, size)) > 0.2
-    gradients[_ROUNDS // 4] = 0
-    return list(significant(scale * gradients, 3))

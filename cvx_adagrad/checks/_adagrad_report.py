@@ -21,6 +21,8 @@ class AdaGradReport(Described):
         The rounds that were judged, up to the first that differs, and those that could not be.
     projected : int
         The checked rounds in which the step left the set. With none, the projection went untested.
+    regularized : int or None
+        Those in which the regulariser changed the step. None without a regulariser.
     round : int or None
         The first round that differs, counted from 1.
     causes : tuple of Cause
@@ -37,6 +39,7 @@ class AdaGradReport(Described):
     checked: int
     skipped: int
     projected: int
+    regularized: int | None = None
     round: int | None = None
     causes: tuple[Cause, ...] = ()
     detail: str = ""
@@ -56,6 +59,8 @@ class AdaGradReport(Described):
     def _fields(self) -> dict[str, str]:
         rounds = f"{self.checked:,} checked, {self.skipped:,} skipped"
         rounds += f"; the step left the set in {self.projected:,}"
+        if self.regularized is not None:
+            rounds += f", and the regulariser changed it in {self.regularized:,}"
         if self.round is None or self.x is None:
             verdict = "ok" if self.ok else "INCONCLUSIVE: most rounds had to be skipped"
             return {"verdict": verdict, "rounds": rounds}

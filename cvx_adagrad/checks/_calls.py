@@ -1,6 +1,5 @@
 """Call the function under test, and survive whatever it does."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from .._arrays import Array
 from .._labels import Coordinates, labels_of, positions
+from .._quiet import quietly
 from ._faults import Fault
 
 # The spacing of numbers near 1, by the name that NumPy, JAX and PyTorch give the type.
@@ -33,7 +33,7 @@ def call(fn: Callable[..., Any], shape: tuple[int, ...], **arguments: Array | No
     """Pass copies of the arguments that are not None, by position. Their names are for messages."""
     given = {name: value.copy() for name, value in arguments.items() if value is not None}
     # Right code often divides by zero in a branch that it then discards.
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    with quietly():
         try:
             result = fn(*given.values())
         except Exception as error:

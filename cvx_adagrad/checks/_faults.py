@@ -15,6 +15,7 @@ class Fault(StrEnum):
     INFEASIBLE = "infeasible"
     MOVES_MEMBERS = "moves members"
     NOT_NEAREST = "not nearest"
+    NOT_MINIMAL = "not the minimiser"
     IGNORES_METRIC = "ignores the metric"
     CHANGED_INPUT = "changed its input"
     IMPRECISE = "imprecise"
@@ -25,7 +26,7 @@ class Fault(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Counterexample:
-    """An input on which a projection fails.
+    """An input on which a projection or a proximal map fails.
 
     Attributes
     ----------

@@ -47,6 +47,8 @@ class _Unverified(Exception):
 class Judge:
     """Compares a function with the reference, one case at a time."""
 
+    _REGION = "the set"
+
     def __init__(
         self, fn: Callable[..., Any], shape: tuple[int, ...], reference: Reference
     ) -> None:
@@ -63,7 +65,7 @@ class Judge:
         # A known minimiser saves a solve, but only the general route can convict.
         expected = case.known
         if expected is None or not self._agrees(case.y, metric, outcome.point, expected):
-            expected = self._reference.project(case.y, metric)
+            expected = self._reference.minimiser(case.y, metric)
         try:
             with np.errstate(over="ignore", invalid="ignore"):  # a wrong result may be enormous
                 finding, skipped = self._compare(case.y, metric, outcome.point, expected), False
@@ -84,7 +86,7 @@ class Judge:
             expected=None if expected is None else expected.reshape(self._shape),
             error=finding.error,
             allowed=self._allowance(case.y, metric, x),
-            size=self._reference.size(case.y, x),
+            size=self._reference.size(case.y, metric, x),
         )
         return Verdict(expected, failure)
 
@@ -106,15 +108,14 @@ class Judge:
         if got is None or expected is None:
             raise _Unverified
         reference, allowed = self._reference, self._allowance(y, metric, expected)
-        size = reference.size(y, expected)
+        size = reference.size(y, metric, expected)
         if peak(got - expected) <= allowed:
-            if reference.excuses_anything(allowed, y, expected):
+            if reference.excuses_anything(allowed, y, metric, expected):
                 raise _Unverified
             return None
         # The set is convex, so a point on the way to a result is outside only if the result is.
         got = expected + (got - expected) / max(peak(got - expected) / _ABSURD, 1.0)
-        warm = reference.geometry.dispatcher()
-        member = reference.project(got, reference.euclidean, warm)
+        member = reference.project(got, reference.euclidean)
         if member is None and self._agrees(y, metric, got, expected):
             raise _Unverified
         # Without a projection, the way to the bounding box is a lower bound.
@@ -123,13 +124,17 @@ class Judge:
         error = max(peak(metric.range_part(got - expected)), outside)
         if error <= allowed:
             return None
-        if member is not None and outside <= allowed and _is_nearer(member, expected, y, metric):
+        if (
+            member is not None
+            and outside <= allowed
+            and reference.excess(member, expected, y, metric) < 0
+        ):
             raise _Unverified  # the function has beaten the reference
         if error > max(_SLIGHT * size, _SLIGHT_FROM_AFAR * peak(y - expected)):
             return _Finding(*self._explain(y, metric, got, expected, outside), error)
         # Residuals bound the reference's own error only up to the conditioning. Solve again,
         # starting from the answer in dispute, and convict only if both solves say the same.
-        again = reference.project(y, metric, warm)
+        again = reference.second_opinion(y, metric, got, expected)
         if again is not None and not self._agrees(y, metric, again, expected):
             raise _Unverified
         detail = f"The result is off by {error:.2g}, which is {error / size:.2g} of the size."
@@ -141,11 +146,20 @@ class Judge:
         self, y: Array, metric: Metric, got: Array, expected: Array, outside: float
     ) -> tuple[Fault, str]:
         """Name an error that is too large to be imprecision."""
-        allowed, gap = self._allowance(y, metric, expected), peak(got - expected)
+        allowed = self._allowance(y, metric, expected)
         # A wrong point that is also a hair outside is named for the larger fault.
-        seen, size = peak(metric.range_part(got - expected)), self._reference.size(y, expected)
+        seen, size = (
+            peak(metric.range_part(got - expected)),
+            self._reference.size(y, metric, expected),
+        )
         if outside > max(allowed, _SLIGHT * max(seen, size / 10)):
-            return Fault.INFEASIBLE, f"The result is outside the set by {outside:.3g}."
+            return Fault.INFEASIBLE, f"The result is outside {self._REGION} by {outside:.3g}."
+        return self._explain_member(y, metric, got, expected)
+
+    def _explain_member(
+        self, y: Array, metric: Metric, got: Array, expected: Array
+    ) -> tuple[Fault, str]:
+        allowed, gap = self._allowance(y, metric, expected), peak(got - expected)
         if peak(y - expected) <= min(allowed, _SLIGHT * gap):
             return Fault.MOVES_MEMBERS, f"y is in the set, but was moved by {gap:.3g}."
         for name, simpler in self._simpler_metrics(metric).items():
@@ -168,6 +182,15 @@ class Judge:
         return simpler
 
 
-def _is_nearer(a: Array, b: Array, y: Array, metric: Metric) -> bool:
-    """Whether |a - y|_H < |b - y|_H, by the difference of squares, which does not cancel."""
-    return bool(metric.apply(a - b) @ ((a - y) + (b - y)) < 0)
+class ProximalJudge(Judge):
+    """One input cannot tell a wrong weight from an ignored metric. That is left to `diagnose`."""
+
+    _REGION = "the set, or the domain of r,"
+
+    def _explain_member(
+        self, y: Array, metric: Metric, got: Array, expected: Array
+    ) -> tuple[Fault, str]:
+        detail = f"The result is off by {peak(got - expected):.3g}."
+        if 0 < (excess := self._reference.excess(got, expected, y, metric)) < math.inf:
+            detail += f" Its objective is {excess:.3g} above the least."
+        return Fault.NOT_MINIMAL, detail

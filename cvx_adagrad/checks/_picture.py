@@ -1,6 +1,8 @@
 """A counterexample, drawn in a plane."""
 
 import contextlib
+import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import cvxpy as cp
@@ -9,8 +11,9 @@ import numpy as np
 from .._arrays import Array, norm, peak
 from ..errors import EmptySetError, InputError, ProjectionError
 from ..metrics import Metric, as_metric
-from ..sets import ConvexSet
-from ._faults import Counterexample
+from ..sets import ConvexSet, describe, parameters_of
+from ._faults import Counterexample, Fault
+from ._regularized import Regularized
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,26 +28,38 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 
 class Scene:
-    """A set as it was when checked."""
+    """A set, and any regulariser, as they were when checked."""
 
-    def __init__(self, K: ConvexSet) -> None:
-        self.K, self._values = K, [np.copy(parameter.value) for parameter in K.parameters]
+    def __init__(self, K: ConvexSet, problem: Regularized | None) -> None:
+        self._K, self._problem = K, problem
+        self._parameters = [*K.parameters, *(parameters_of(problem.r) if problem else [])]
+        self._values = [np.copy(parameter.value) for parameter in self._parameters]
+
+    def fields(self) -> dict[str, str]:
+        regularizer = {"regularizer": describe(self._problem.r)} if self._problem else {}
+        return {"set": self._K.summary()} | regularizer
 
     def draw(self, example: Counterexample, ax: "Axes | None") -> "Axes":
         import matplotlib.pyplot as plt
 
-        K = self.K
-        if not all(map(np.array_equal, self._values, (p.value for p in K.parameters))):
-            raise InputError("The set's parameters have changed since the check. Run it again.")
+        problem = self._problem
+        K = problem.domain if problem else self._K
+        if not all(map(np.array_equal, self._values, (p.value for p in self._parameters))):
+            raise InputError("The parameters have changed since the check. Run it again.")
         points = _drawable(example)
         origin, axes = _plane(points)
         spots = {name: axes @ (point - origin) for name, point in points.items()}
         middle, reach = _window(spots, example.size)
 
         ax = ax or plt.subplots(figsize=(6.6, 4.5), layout="compressed")[1]
-        outline = _outline(K, origin + middle @ axes, reach * axes) * reach + middle
-        ax.fill(*outline.T, facecolor="#d6e6f4", edgecolor="tab:blue", linewidth=2, label="K")
-        if "expected" in spots:
+        view = origin + middle @ axes, reach * axes
+        outline = _outline(K, *view) * reach + middle
+        label = "K" if K is self._K else "K, in the domain of r"
+        ax.fill(*outline.T, facecolor="#d6e6f4", edgecolor="tab:blue", linewidth=2, label=label)
+        if problem and (better := _no_worse(problem, example)):
+            curve = _outline(K, *view, better) * reach + middle
+            ax.fill(*curve.T, fill=False, color="grey", linestyle="--", label="as good as got")
+        elif not problem and "expected" in spots:
             metric = as_metric(example.H, K.shape)
             _draw_level(ax, metric, axes, spots["y"], spots["expected"], middle, reach)
         for name, spot in spots.items():
@@ -92,13 +107,26 @@ def _window(spots: dict[str, Array], size: float) -> tuple[Array, float]:
     return middle, 1.1 * peak(np.ptp(corners, axis=0)) or size
 
 
-def _outline(K: ConvexSet, origin: Array, axes: Array) -> Array:
+def _no_worse(problem: Regularized, example: Counterexample) -> list[cp.Constraint]:
+    """That the objective is at most the function's, if its answer is a member and has a value."""
+    if example.got is None or example.fault not in (Fault.NOT_MINIMAL, Fault.IGNORES_METRIC):
+        return []
+    got, y, metric = example.got.ravel(), example.y.ravel(), as_metric(example.H, example.y.shape)
+    level = (got - y) @ metric.apply(got - y) / 2 + problem.value(got)
+    way, H = cp.vec(problem.K.variable, order="C") - y, metric.array()
+    scaled = cp.multiply(np.sqrt(H), way) if H.ndim == 1 else np.linalg.cholesky(H).T @ way
+    return [cp.sum_squares(scaled) / 2 + problem.r <= level] if math.isfinite(level) else []
+
+
+def _outline(
+    K: ConvexSet, origin: Array, axes: Array, further: Sequence[cp.Constraint] = ()
+) -> Array:
     """Points in order around {u: origin + u @ axes in K}, cut off a little beyond |u| <= 1."""
     u, outline = cp.Variable(2), []
     plane = cp.vec(K.variable, order="C") == origin + axes.T @ u
     # A plane that only touches the set leaves nothing to draw.
     with contextlib.suppress(EmptySetError):
-        cut = ConvexSet(u, [*K.constraints, plane, u >= -1.1, u <= 1.1])
+        cut = ConvexSet(u, [*K.constraints, *further, plane, u >= -1.1, u <= 1.1])
         for angle in np.linspace(0, 2 * np.pi, _OUTLINE_POINTS, endpoint=False):
             with contextlib.suppress(ProjectionError):
                 outline.append(cut.project(30 * np.array([np.cos(angle), np.sin(angle)])))

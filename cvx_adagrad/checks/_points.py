@@ -93,6 +93,26 @@ class Points:
             return "just outside", p + self._decades(self._closest - 0.3, -1) * ray
         return "along a normal", p + self._decades(-1, _FARTHEST) * ray
 
+    def at_threshold(self, p: Array, way: Array) -> Array:
+        """A point at or near a threshold, given that a proximal map takes p + `way` to p.
+
+        A norm has the same subgradient all along the ray from its centre through p. So the centre
+        plus `way` is where the entries or groups that are active at p come to life.
+        """
+        share = self._rng.choice([-1, 0, 1, 1]) * self._decades(self._closest, 0)
+        anchor = self._anchor()
+        return self._tidy(anchor + share * (p - anchor) + way)
+
+    def chord(self, metric: Metric) -> tuple[Array, Array]:
+        """The start of a segment that is likely to cross a kink, and the way to its end."""
+        through = self._anchor() if self._rng.random() < 0.5 else on_grid(self.around(), 2)
+        axis = np.arange(self._size) == self._rng.integers(self._size)
+        way = self._sign() * axis if self._rng.random() < 0.6 else self._direction()
+        way = way * self._decades(0.3, 1.3) * self._length()
+        if self._rng.random() < 0.5:  # thresholds shrink as H grows
+            way = metric.solve_anywhere(way)
+        return through - self._rng.random() * way / 2, way
+
     def around(self) -> Array:
         sides = self._reference.upper - self._reference.lower
         spread = sides if self._reference.width and self._rng.random() < 0.5 else self._length()

@@ -1,8 +1,10 @@
-"""Cross-check a projection against the general route."""
+"""Cross-check a projection or a proximal map against the general route."""
 
+import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -14,18 +16,28 @@ from ..metrics import HISTORIES, Diagonal, as_metric, check_dense_size, metric_a
 from ..sets import ConvexSet, as_set
 from ._arguments import as_list, check_function
 from ._calls import in_order
+from ._diagnosis import Diagnosis, diagnose
 from ._faults import Counterexample, Fault
-from ._judge import Judge
+from ._judge import Judge, ProximalJudge
 from ._metrics import Metrics
 from ._picture import Scene
 from ._points import Points
 from ._projection_report import ProjectionReport
+from ._proximal_reference import ProximalReference
+from ._proximal_search import ProximalSearch
 from ._reference import Reference
+from ._regularized import Regularized
 from ._search import Search
 from ._shrink import shrink
 from ._snippet import name_in_code
 
-_WRONG_POINT = {Fault.INFEASIBLE, Fault.MOVES_MEMBERS, Fault.NOT_NEAREST, Fault.IGNORES_METRIC}
+_WRONG_POINT = {
+    Fault.INFEASIBLE,
+    Fault.MOVES_MEMBERS,
+    Fault.NOT_NEAREST,
+    Fault.NOT_MINIMAL,
+    Fault.IGNORES_METRIC,
+}
 
 
 def check_projection(
@@ -36,11 +48,14 @@ def check_projection(
     tol: float = 1e-6,
     seed: int = 0,
     *,
+    regularizer: cp.Expression | None = None,
     points: Iterable[ArrayLike] = (),
     metrics: Iterable[ArrayLike] = (),
     trials: int = 1000,
 ) -> ProjectionReport:
     """Look for a y and an H at which `fn` does not minimise (x - y)' H (x - y) over K.
+
+    With a regulariser r, `fn` is a proximal map, and must minimise (x - y)' H (x - y) / 2 + r(x).
 
     Parameters
     ----------
@@ -55,8 +70,11 @@ def check_projection(
         Also try singular metrics, under which any minimiser passes.
     tol : float
         The error allowed in an entry, beyond rounding. It is relative to the largest side of K's
-        bounding box; or to the data, if K is unbounded or a point.
+        bounding box; or to the data, if K is unbounded or a point. With a regulariser it is
+        relative to the data, but never to more than that side.
     seed : int
+    regularizer : cvxpy.Expression, optional
+        A convex scalar r(x) in K's variable, with any step size multiplied in. H must be definite.
     points, metrics : iterable of array_like
         Further values of y and of H. Each point is tried with each of these metrics.
     trials : int
@@ -64,16 +82,19 @@ def check_projection(
 
     Examples
     --------
-    >>> import cvxpy as cp
     >>> x = cp.Variable(2)
     >>> K = ConvexSet(x, [cp.norm(x) <= 1])
     >>> check_projection(lambda y: y / max(1, np.linalg.norm(y)), K).ok
     True
     >>> check_projection(lambda y, H: y / max(1, np.linalg.norm(y)), K, "diagonal").fault
     'ignores the metric'
+    >>> soft = lambda y: y - np.clip(y, -1, 1)
+    >>> check_projection(soft, ConvexSet(x), regularizer=cp.norm1(x) / 2).diagnosis
+    'This is the proximal map of 2 r.'
     """
     shape, geometry = as_set(K).shape, K.geometry
-    _check_metric_options(K, metric, singular)
+    regularized = regularizer is not None
+    _check_metric_options(K, metric, singular, regularized)
     advice = " It gets H if, and only if, `metric` is 'diagonal' or 'full'."
     check_function(fn, "fn", ("y", "H") if metric else ("y",), advice)
     tol, trials = as_number(tol, "tol", zero_ok=True), as_count(trials, "trials", 1)
@@ -81,28 +102,39 @@ def check_projection(
     entries = Coordinates(shape)
     own_points = as_list(points, "points", lambda y, name: entries.point(y, name).copy())
     own_metrics = as_list(
-        metrics, "metrics", lambda H, name: _as_given_metric(H, name, K, metric, entries)
+        metrics,
+        "metrics",
+        lambda H, name: _as_given_metric(H, name, K, metric, entries, regularized),
     )
 
-    reference = Reference(geometry, tol)
-    judge = Judge(in_order(fn, entries), shape, reference)
+    problem = None if regularizer is None else Regularized(K, regularizer)
+    reference = ProximalReference(problem, tol) if problem else Reference(geometry, tol)
+    judge = (ProximalJudge if problem else Judge)(in_order(fn, entries), shape, reference)
     source = Metrics(metric, shape, singular, own_metrics, rng)
-    search = Search(judge, Points(reference, rng), source, shape)
+    search = (ProximalSearch if problem else Search)(judge, Points(reference, rng), source, shape)
     search.run(own_points, trials)
 
     groups = _by_fault(search.failures)
+    examples = {fault: shrink(group, judge) for fault, group in groups.items()}
+    diagnosis = Diagnosis()
+    if isinstance(reference, ProximalReference):
+        diagnosis = diagnose(reference, search.failures, search.passes, judge.precision)
+    names = {fault: diagnosis.fault if fault is Fault.NOT_MINIMAL else fault for fault in groups}
     slight = [failure.error / failure.size for failure in groups.get(Fault.IMPRECISE, [])]
     kind = f"{metric or 'Euclidean'} metric{', singular too' * bool(singular)}"
     return ProjectionReport(
         checked=search.checked,
         skipped=search.skipped,
-        faults={fault: len(group) for fault, group in groups.items()},
-        counterexamples={fault: shrink(group, judge) for fault, group in groups.items()},
+        faults={names[fault]: len(group) for fault, group in groups.items()},
+        counterexamples={
+            name: dataclasses.replace(examples[fault], fault=name) for fault, name in names.items()
+        },
+        diagnosis=diagnosis.text,
         imprecision=max(slight, default=0.0),
         precision=judge.precision,
         _name=name_in_code(fn),
         _settings=f"{kind}, tol {tol:g}, seed {seed}",
-        _scene=Scene(K),
+        _scene=Scene(K, problem),
     )
 
 
@@ -122,7 +154,9 @@ def _by_fault(failures: list[Counterexample]) -> dict[Fault, list[Counterexample
     return {fault: group for fault, group in groups.items() if group}
 
 
-def _check_metric_options(K: ConvexSet, metric: str | None, singular: bool) -> None:
+def _check_metric_options(
+    K: ConvexSet, metric: str | None, singular: bool, regularized: bool
+) -> None:
     if metric is not None and as_choice(metric, HISTORIES, "metric") == "full":
         check_dense_size(K.geometry.size)
     if not isinstance(singular, bool | np.bool_):
@@ -130,11 +164,20 @@ def _check_metric_options(K: ConvexSet, metric: str | None, singular: bool) -> N
     if singular:
         if metric is None:
             raise InputError("`singular` needs metric='diagonal' or metric='full'.")
-        K.geometry.check_singular_metric()
+        _check_singular(K, regularized, "`singular` is True")
+
+
+def _check_singular(K: ConvexSet, regularized: bool, cause: str) -> None:
+    if regularized:
+        raise InputError(
+            f"{cause}, but a `regularizer` needs a positive definite metric: it would take "
+            "infinite steps in the directions that H does not see."
+        )
+    K.geometry.check_singular_metric()
 
 
 def _as_given_metric(
-    H: Any, name: str, K: ConvexSet, kind: str | None, entries: Coordinates
+    H: Any, name: str, K: ConvexSet, kind: str | None, entries: Coordinates, regularized: bool
 ) -> Array:
     """A metric of the user's, in the form in which `fn` gets it."""
     if kind is None:
@@ -144,7 +187,7 @@ def _as_given_metric(
         entries.meet(Labels(tuple(H.axes) if H.shape == K.shape else (H.index,), f"`{name}`"))
     metric = as_metric(array, K.shape)
     if metric.singular:
-        K.geometry.check_singular_metric()
+        _check_singular(K, regularized, f"`{name}` is singular")
     if isinstance(metric, Diagonal):
         return np.diag(metric.weights) if kind == "full" else metric.weights.reshape(K.shape)
     if kind != "full":

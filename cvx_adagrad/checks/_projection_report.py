@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ProjectionReport(Described):
-    """The verdict on a projection. It is true if `ok`.
+    """The verdict on a projection or a proximal map. It is true if `ok`.
 
     Attributes
     ----------
@@ -32,6 +32,9 @@ class ProjectionReport(Described):
         The number of failures of each `Fault`, gravest first.
     counterexamples : dict
         A shrunk `Counterexample` for each of those.
+    diagnosis : str
+        With a regulariser, the map that the function computes instead, if a usual one fits its
+        failures and its passes. Otherwise empty.
     imprecision : float
         The largest error among the imprecise answers, relative to the size; 0 if there was none.
     precision : str
@@ -42,6 +45,7 @@ class ProjectionReport(Described):
     skipped: int
     faults: Mapping[Fault, int]
     counterexamples: Mapping[Fault, Counterexample]
+    diagnosis: str
     imprecision: float
     precision: str
     _name: str
@@ -74,6 +78,7 @@ class ProjectionReport(Described):
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw `counterexample`: the set, y, both answers, and a level curve of the metric.
 
+        With a regulariser the curve is the objective's, through the function's answer.
         A set in more than two variables is cut by the plane through y and the two answers.
         """
         if self.counterexample is None:
@@ -83,8 +88,9 @@ class ProjectionReport(Described):
     def _fields(self) -> dict[str, str]:
         fields = {
             "verdict": self._verdict(),
+            **({"diagnosis": self.diagnosis} if self.diagnosis else {}),
             "function": self._name,
-            "set": self._scene.K.summary(),
+            **self._scene.fields(),
             "settings": f"{self._settings}; results in {self.precision}",
             "inputs": f"{self.checked:,} checked, {self.skipped:,} skipped",
         }

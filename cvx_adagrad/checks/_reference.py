@@ -64,30 +64,48 @@ class Reference:
         except ProjectionError:
             return None
 
-    def size(self, y: Array, x: Array) -> float:
+    def minimiser(self, y: Array, metric: Metric) -> Array | None:
+        """What the function under test should return. None if it is not verified."""
+        return self.project(y, metric)
+
+    def second_opinion(self, y: Array, metric: Metric, got: Array, x: Array) -> Array | None:
+        """`minimiser` once more, starting from the answer `got` that disputes its answer x."""
+        warm = self.geometry.dispatcher()
+        self.project(got, self.euclidean, warm)
+        return self.project(y, metric, warm)
+
+    def excess(self, a: Array, b: Array, y: Array, metric: Metric) -> float:
+        """The objective at a less that at b, by a difference of squares that does not cancel."""
+        return float(metric.apply(a - b) @ ((a - y) + (b - y))) / 2
+
+    def size(self, y: Array, metric: Metric, x: Array) -> float:
         """The length to which `tol` is relative, where y projects to x."""
         data, length = max(peak(y), peak(x)), min(self.lengths)
         return self.width or (data if data > 10 * _OWN_ERROR * length else length)
 
     def allowance(self, y: Array, metric: Metric, x: Array, precision: str) -> float:
-        """The largest error in an entry of x that `tol` and rounding explain.
+        """The largest error in an entry of x that `tol` and rounding explain."""
+        data = max(norm(y), norm(x), min(self.lengths))
+        rounding = _ROUNDINGS * ROUNDOFF[precision] * self._sensitivity(y, metric, x, data)
+        return self.tol * self.size(y, metric, x) + rounding + _OWN_ERROR * data + self._noise
+
+    def _sensitivity(self, y: Array, metric: Metric, x: Array, data: float) -> float:
+        """The error in x for each unit of relative error in the input.
 
         A projection is nonexpansive in the norm of H, so an error in y grows by at most
         sqrt(cond H), as does a relative error in each weight. An error in a full matrix is relative
         to its largest eigenvalue, and moves x by up to cond(H) |y - x| times as much.
         """
         condition = metric.largest / metric.smallest if metric.largest else 1.0
-        data = max(norm(y), norm(x), min(self.lengths))
         # The set's own numbers enter the arithmetic too, as c does in c + (y - c).
         sensitivity = math.sqrt(condition) * max(data, min(self.lengths[0], _LOOSE * data))
         if not isinstance(metric, Diagonal):
             sensitivity += condition * norm(y - x)
-        rounding = _ROUNDINGS * ROUNDOFF[precision] * sensitivity
-        return self.tol * self.size(y, x) + rounding + _OWN_ERROR * data + self._noise
+        return sensitivity
 
-    def excuses_anything(self, allowance: float, y: Array, x: Array) -> bool:
+    def excuses_anything(self, allowance: float, y: Array, metric: Metric, x: Array) -> bool:
         """Whether the rounding in an allowance is as large as the set, so that a pass is empty."""
-        return allowance >= (1 + self.tol) * self.size(y, x)
+        return allowance >= (1 + self.tol) * self.size(y, metric, x)
 
 
 def conclusive(checked: int, skipped: int) -> bool:

@@ -1,7 +1,7 @@
 """The order in which inputs are tried, and when to stop."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from .._arrays import Array, peak
 from ..metrics import as_metric
@@ -30,6 +30,8 @@ class Search:
         self._judge, self._points, self._metrics, self._shape = judge, points, metrics, shape
         self.checked = self.skipped = self._grave = 0
         self.failures: list[Counterexample] = []
+        self.passes: list[tuple[Case, Array]] = []
+        self._answer: Array | None = None  # the right one, for the last input that `run` drew
 
     def run(self, given: Sequence[Array], trials: int) -> None:
         """Try every given point, then up to `trials` inputs of our own."""
@@ -43,16 +45,19 @@ class Search:
         limit = self.checked + self.skipped + trials
         landmarks = (Case(*mark, H) for mark in points.landmarks() for H in metrics.several())
         axes = (Case(*mark, metrics.draw()) for mark in points.on_axes())
-        families = itertools.cycle(points.fresh.items())
-        fresh = (Case(name, draw(), metrics.draw()) for name, draw in families)
-        for case in itertools.chain(landmarks, axes, fresh):
+        for case in itertools.chain(landmarks, axes, self._fresh()):
             hopeless = self.skipped >= _ENOUGH_SKIPS and not conclusive(self.checked, self.skipped)
             if hopeless or self._grave >= _ENOUGH_FAILURES or self.checked + self.skipped >= limit:
                 return
-            if (p := self._try(case)) is not None:
+            p = self._answer = self._try(case)
+            if p is not None:
                 points.remember(p)
                 for follower in self._followers(case, p)[: limit - self.checked - self.skipped]:
                     self._try(follower)
+
+    def _fresh(self) -> Iterator[Case]:
+        for name, draw in itertools.cycle(self._points.fresh.items()):
+            yield Case(name, draw(), self._metrics.draw())
 
     def _followers(self, case: Case, p: Array) -> list[Case]:
         source, member = self._points.inside(p)
@@ -73,4 +78,6 @@ class Search:
         if verdict.failure:
             self.failures.append(verdict.failure)
             self._grave += verdict.failure.fault not in _MINOR
+        elif not verdict.skipped and verdict.expected is not None:
+            self.passes.append((case, verdict.expected))
         return verdict.expected

@@ -24,6 +24,12 @@ class Cause(StrEnum):
     ROOT_DIAGONAL = "the diagonal of the root"
     OTHER_METRIC = "diagonal and full metric mixed up"
     TIES = "another choice among the minimisers of a singular metric"
+    NO_REGULARIZER = "no regulariser"
+    WITHOUT_ETA = "the regulariser is not multiplied by eta"
+    DOUBLED = "the regulariser is doubled"
+    HALVED = "the regulariser is halved"
+    EUCLIDEAN_PROX = "the proximal map ignores H"
+    PROX_THEN_PROJECTION = "the proximal map of r alone, and then a projection"
 
     def __repr__(self) -> str:
         return repr(self.value)
@@ -44,19 +50,36 @@ _GROUPS = (
     tuple(_CONVENTIONS),
     (Cause.ROOT_DIAGONAL, Cause.OTHER_METRIC),
 )
+# The weight of the regulariser, from eta.
+_PENALTIES: dict[Cause, Callable[[float], float]] = {
+    Cause.NO_REGULARIZER: lambda eta: 0.0,
+    Cause.WITHOUT_ETA: lambda eta: 1.0,
+    Cause.DOUBLED: lambda eta: 2 * eta,
+    Cause.HALVED: lambda eta: eta / 2,
+}
+_REGULARIZED_GROUPS = (
+    tuple(_PENALTIES),
+    (Cause.EUCLIDEAN_PROX, Cause.NO_PROJECTION, Cause.PROX_THEN_PROJECTION, Cause.SQUARED),
+    *_GROUPS[1:],
+)
 
 
-def suspects() -> Iterator[Causes]:
+def suspects(regularized: bool) -> Iterator[Causes]:
     """Every combination of causes, the fewest first."""
+    every = _REGULARIZED_GROUPS if regularized else _GROUPS
     for count in range(1, len(_GROUPS) + 1):
-        for groups in itertools.combinations(_GROUPS, count):
+        for groups in itertools.combinations(every, count):
             yield from itertools.product(*groups)
+
+
+def penalty(causes: Causes, eta: float) -> float:
+    return next((_PENALTIES[cause](eta) for cause in causes if cause in _PENALTIES), eta)
 
 
 def updates(
     causes: Causes, gradients: Sequence[Array], kind: str, eps: float
-) -> Iterator[tuple[Array, Metric | None]]:
-    """Per round, pinv(H) g and the metric of the projection, if any. Without causes, ours."""
+) -> Iterator[tuple[Array, Metric]]:
+    """Per round, pinv(H) g and the metric of the projection. Without causes, ours."""
     metrics = _metrics(causes, gradients, kind, eps)
     for g, (before, now) in zip(gradients, itertools.pairwise(metrics), strict=True):
         if Cause.LAG in causes:
@@ -84,9 +107,10 @@ def _metrics(causes: Causes, gradients: Sequence[Array], kind: str, eps: float) 
             yield Spectral(history.basis, with_eps(history.roots, eps), floor)
 
 
-def _for_projection(causes: Causes, H: Metric, size: int) -> Metric | None:
-    if Cause.NO_PROJECTION in causes:
-        return None
-    if Cause.EUCLIDEAN in causes or H.largest == 0:
+def _for_projection(causes: Causes, H: Metric, size: int) -> Metric:
+    if Cause.EUCLIDEAN in causes or Cause.EUCLIDEAN_PROX in causes or H.largest == 0:
         return Diagonal(np.ones(size))
-    return H.normalised().squared() if Cause.SQUARED in causes else H
+    if Cause.SQUARED not in causes:
+        return H
+    # The scale matters to a regulariser, so it is given up only if its square is out of range.
+    return (H if 1e-100 < H.largest < 1e100 else H.normalised()).squared()

@@ -63,7 +63,7 @@ def test_our_own_passes(metric, eps):
     assert check_adagrad(ca.AdaGrad(*settings).step, *settings)
 
 
-@pytest.mark.parametrize("cause", [cause for cause in Cause if cause is not Cause.TIES])
+@pytest.mark.parametrize("cause", list(Cause)[: list(Cause).index(Cause.TIES)])
 @pytest.mark.parametrize("metric", ["diagonal", "full"])
 @pytest.mark.parametrize("K", [SIMPLEX, BALL], ids=["simplex", "ball"])
 def test_each_usual_cause_is_named(K, metric, cause):

@@ -1,0 +1,147 @@
+"""Find the map that a wrong proximal operator computes instead.
+
+One input fits many stories, so a story has to fit failures and passes alike.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from .._arrays import Array, peak
+from ..metrics import Diagonal, Metric, Spectral, as_metric
+from ._faults import Counterexample, Fault
+from ._judge import Case
+from ._proximal_reference import ProximalReference
+
+_EVIDENCE = 30  # failures, and as many passes
+_FITS = 4  # failures from which to estimate a multiple of r
+_DECADES, _HALVINGS = 8, 30  # of the search for that multiple, either side of 1
+_CLOSE = 1e-3  # the share of an error that a story may leave unexplained
+
+Map = Callable[[Array, Metric], Array | None]
+T = TypeVar("T")
+
+
+class Diagnosis(NamedTuple):
+    """What the function computes, and the fault that this makes of a wrong minimiser."""
+
+    text: str = ""
+    fault: Fault = Fault.NOT_MINIMAL
+
+
+class _Seen(NamedTuple):
+    y: Array
+    metric: Metric
+    got: Array
+    error: float
+
+
+def diagnose(
+    reference: ProximalReference,
+    failures: Sequence[Counterexample],
+    passes: Sequence[tuple[Case, Array]],
+    precision: str,
+) -> Diagnosis:
+    shape = reference.problem.K.shape
+    wrong = [
+        _Seen(each.y.ravel(), as_metric(each.H, shape), each.got.ravel(), each.error)
+        for each in _spread([each for each in failures if math.isfinite(each.error)], _EVIDENCE)
+        if each.got is not None
+    ]
+    right = [_Seen(c.y, as_metric(c.H, shape), x, 0.0) for c, x in _spread(passes, _EVIDENCE)]
+
+    def fits(story: Map, evidence: list[_Seen]) -> bool:
+        unverified = 0
+        for y, metric, got, error in evidence:
+            allowed = 2 * reference.allowance(y, metric, got, precision)
+            if (x := story(y, metric)) is None:
+                unverified += 1
+            elif peak(got - x) > (min(error / 2, max(allowed, _CLOSE * error)) or allowed):
+                return False
+        return 2 * unverified <= len(evidence)
+
+    if len(wrong) >= _FITS:
+        with np.errstate(over="ignore", invalid="ignore"):  # a wrong result may be enormous
+            for diagnosis, story in _stories(reference, wrong):
+                if fits(story, wrong) and fits(story, right):
+                    return diagnosis
+    return Diagnosis()
+
+
+def _stories(reference: ProximalReference, wrong: list[_Seen]) -> Iterator[tuple[Diagnosis, Map]]:
+    problem, project, euclidean = reference.problem, reference.project, reference.euclidean
+    prox, alone = problem.prox, problem.unconstrained
+
+    def chain(first: Map, second: Map) -> Map:
+        return lambda y, H: None if (x := first(y, H)) is None else second(x, H)
+
+    yield Diagnosis("It ignores r: this is the projection onto K."), problem.without_regularizer
+    yield (
+        Diagnosis("The threshold ignores H: this is the map for H = I.", Fault.IGNORES_METRIC),
+        lambda y, H: prox(y, euclidean),
+    )
+    yield (
+        Diagnosis("It uses only the diagonal of H.", Fault.IGNORES_METRIC),
+        lambda y, H: prox(
+            y, H if isinstance(H, Diagonal) else Diagonal(H.array().diagonal().copy())
+        ),
+    )
+    others: dict[str, Map] = {
+        "It ignores K: this is the map of r alone.": alone,
+        "It applies the map of r and then projects, which is not the joint map.": chain(
+            alone, project
+        ),
+        "It projects and then applies the map of r, which is not the joint map.": chain(
+            project, alone
+        ),
+        "This is y minus the right answer, as for the conjugate of r.": (
+            lambda y, H: None if (x := prox(y, H)) is None else y - x
+        ),
+        "This is the map for the inverse of H.": lambda y, H: prox(y, _power(H, -1)),
+        "This is the map for the square root of H.": lambda y, H: prox(y, _power(H, 0.5)),
+        "This is the map for H squared.": lambda y, H: prox(y, _power(H, 2)),
+        "It rescales H to a largest eigenvalue of 1, which changes the weight of r.": (
+            lambda y, H: prox(y, H.normalised())
+        ),
+    }
+    yield from ((Diagnosis(text), story) for text, story in others.items())
+
+    def scaled(multiple: float) -> Map:
+        return lambda y, H: prox(y, H, multiple)
+
+    clearest = sorted(
+        wrong, key=lambda seen: -seen.error / reference.size(seen.y, seen.metric, seen.got)
+    )
+    estimates = [_multiple(reference, seen) for seen in _spread(clearest, _FITS)]
+    roundings = (f"{estimate:.{digits}g}" for digits in range(1, 8) for estimate in estimates)
+    for text in dict.fromkeys(f"{float(rounded):.7g}" for rounded in roundings):
+        yield Diagnosis(f"This is the proximal map of {text} r."), scaled(float(text))
+
+
+def _multiple(reference: ProximalReference, seen: _Seen) -> float:
+    """The c for which the map of c r moves y as far as the function did. That way grows with c."""
+
+    def squared_way(x: Array) -> float:
+        return float((x - seen.y) @ seen.metric.apply(x - seen.y))
+
+    exponent, step = 0.0, _DECADES / 2
+    for _ in range(_HALVINGS):
+        if (x := reference.problem.prox(seen.y, seen.metric, 10**exponent)) is None:
+            break
+        exponent += step if squared_way(x) < squared_way(seen.got) else -step
+        step /= 2
+    return 10**exponent
+
+
+def _power(H: Metric, exponent: float) -> Metric:
+    if isinstance(H, Diagonal):
+        return Diagonal(H.weights**exponent)
+    order = np.argsort(H.spectrum**exponent)
+    return Spectral(H.basis[order], H.spectrum[order] ** exponent, H.floor and H.floor**exponent)
+
+
+def _spread(items: Sequence[T], count: int) -> Sequence[T]:
+    """At most `count` of them, evenly spaced."""
+    return items[:: math.ceil(len(items) / count) or 1]
