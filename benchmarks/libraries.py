@@ -92,7 +92,7 @@ def pyproximal_maps() -> Iterator[Subject]:
         def fn(y: Any) -> Any:
             return prox(y.ravel() if flat else y, TAU).reshape(y.shape)
 
-        name = type(op).__name__ + ".proxdual" * dual + f" ({note})" * bool(note)
+        name = type(op).__name__.lstrip("_") + ".proxdual" * dual + f" ({note})" * bool(note)
         return Subject(name, fn, ca.ConvexSet(variable), TAU * f)
 
     l1, l2, weights, b = cp.norm1(x), cp.norm(x), abs(NORMAL), np.array([1.0, -2.0])

@@ -16,7 +16,8 @@ from ._judge import Case
 from ._proximal_reference import ProximalReference
 
 _EVIDENCE = 30  # failures, and as many passes
-_FITS = 4  # failures from which to estimate a multiple of r
+_LEAST_EVIDENCE = 4  # failures
+_FITS = 10  # failures from which to estimate a multiple of r
 _DECADES, _HALVINGS = 8, 30  # of the search for that multiple, either side of 1
 _CLOSE = 1e-3  # the share of an error that a story may leave unexplained
 
@@ -62,7 +63,7 @@ def diagnose(
                 return False
         return 2 * unverified <= len(evidence)
 
-    if len(wrong) >= _FITS:
+    if len(wrong) >= _LEAST_EVIDENCE:
         with np.errstate(over="ignore", invalid="ignore"):  # a wrong result may be enormous
             for diagnosis, story in _stories(reference, wrong):
                 if fits(story, wrong) and fits(story, right):

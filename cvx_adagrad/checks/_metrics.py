@@ -13,7 +13,10 @@ _SCALE_DECADES = (4, 8)  # of a metric in other units, either way
 
 
 class Metrics:
-    """A seeded source of H: None, weights or matrices, by `kind`. `given` are the user's own."""
+    """A seeded source of H: None, weights or matrices, by `kind`. `given` are the user's own.
+
+    If `scale_matters`, as it does to a proximal map, more of them are far from 1.
+    """
 
     def __init__(
         self,
@@ -22,7 +25,9 @@ class Metrics:
         singular: bool,
         given: Sequence[Array],
         rng: np.random.Generator,
+        scale_matters: bool,
     ) -> None:
+        self._draws = 13 if scale_matters else 10
         self._kind, self._shape, self._size = kind, shape, math.prod(shape)
         self._singular, self._given, self._rng = singular, given, rng
 
@@ -49,13 +54,13 @@ class Metrics:
 
     def _spectrum(self, worst: float) -> Array:
         rng, size = self._rng, self._size
-        match rng.integers(10):
+        match rng.integers(self._draws):
             case 0:  # a multiple of the identity, or nearly one
                 nudge = rng.choice([0, 10 ** rng.uniform(-5, -1)])
                 return rng.choice([0.5, 1, 3]) * (1 + nudge * rng.random(size))
             case 1 | 2:  # with ties
                 return rng.integers(1, 5, size).astype(float)
-            case 3:  # in other units
+            case 3 | 10 | 11 | 12:  # in other units
                 scale = 10 ** (rng.choice([-1, 1]) * rng.uniform(*_SCALE_DECADES))
                 return scale * 10 ** rng.uniform(0, 1, size)
             case 4 | 5:  # ill-conditioned: spread evenly, or in two clusters

@@ -110,7 +110,7 @@ def check_projection(
     problem = None if regularizer is None else Regularized(K, regularizer)
     reference = ProximalReference(problem, tol) if problem else Reference(geometry, tol)
     judge = (ProximalJudge if problem else Judge)(in_order(fn, entries), shape, reference)
-    source = Metrics(metric, shape, singular, own_metrics, rng)
+    source = Metrics(metric, shape, singular, own_metrics, rng, regularized)
     search = (ProximalSearch if problem else Search)(judge, Points(reference, rng), source, shape)
     search.run(own_points, trials)
 

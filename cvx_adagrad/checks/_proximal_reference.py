@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -26,7 +27,11 @@ class ProximalReference(Reference):
     def __init__(self, problem: Regularized, tol: float) -> None:
         super().__init__(problem.domain.geometry, tol)
         self.problem, self.centre = problem, self._least_point(problem)
-        bends = self._bends()
+        bends = self._bends(problem.prox)
+        if problem.K.constraints:  # a narrow set hides thresholds that are far larger than it
+            bends += [
+                each for each in self._bends(problem.unconstrained) if each > max(bends, default=0)
+            ]
         # A cone's length of 1 is only a stand-in.
         self.lengths = bends + self.lengths if self.geometry.form.b.any() else bends or self.lengths
 
@@ -68,16 +73,16 @@ class ProximalReference(Reference):
                 return point
         return self.centre
 
-    def _bends(self) -> list[float]:
+    def _bends(self, prox: Callable[[Array, Metric], Array | None]) -> list[float]:
         """The distances from the centre at which the map's slope changes most, the chief first."""
         centre, direction = self.centre, generic_direction(len(self.centre))
-        image = self.minimiser(centre, self.euclidean)
+        image = prox(centre, self.euclidean)
         offset = 0.0 if image is None else peak(image - centre)
         steps = _SCANNED * 10 ** np.round(np.log10(self.lengths[0]))
         steps = steps[steps >= min(_RESOLVED * (peak(centre) + offset), steps[-3])]
         bends = np.zeros(len(steps) - 2)
         for way in (direction / peak(direction), -direction / peak(direction)):
-            points = (self.minimiser(centre + step * way, self.euclidean) for step in steps)
+            points = (prox(centre + step * way, self.euclidean) for step in steps)
             images = np.array([np.full(len(way), np.nan) if x is None else x for x in points])
             slopes = np.diff(images, axis=0) / np.diff(steps)[:, None]
             bends = np.fmax(bends, abs(np.diff(slopes, axis=0)).max(axis=1))

@@ -12,7 +12,8 @@ from ._search import Search
 
 _BETWEEN_KINKS = 14  # fresh inputs
 _HALVINGS = 18
-_STRAIGHT = 1e-4  # a change of slope below which a chord holds no kink
+_STRAIGHT = 1e-4  # a bend, relative to the rise, below which a chord holds no kink
+_NOISE = 1e-12
 
 
 class ProximalSearch(Search):
@@ -53,7 +54,8 @@ class ProximalSearch(Search):
                     return
                 answers[t] = self._answer
             bends = abs(np.diff([answers[t] for t in places], 2, axis=0)).max(axis=1)
-            if bends.max() < _STRAIGHT * step * peak(way):
+            rise = peak(answers[places[-1]] - answers[places[0]])
+            if bends.max() <= max(_STRAIGHT * rise, _NOISE * peak(answers[middle])):
                 return
             middle, step = places[1 + bends.argmax()], step / 2
         # A threshold is often a short number, and code may fail only exactly on it.

@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from .._arrays import Array
-from ..errors import InputError, ProjectionError, UnboundedSetError
+from ..errors import ProjectionError
 from ..metrics import Metric
 from ..projection import Geometry
 from ..sets import ConvexSet, substitute, using_cvxpy, variables_of, walk
@@ -61,6 +61,7 @@ def _geometry(K: ConvexSet, r: cp.Expression) -> Geometry:
     return K.projector(r).compiled.current().geometry
 
 
+@np.errstate(all="ignore")  # the inputs are extreme, and each answer is verified
 def _prox(geometry: Geometry, y: Array, metric: Metric, penalty: float) -> Array | None:
     if metric.singular:
         return None
@@ -68,10 +69,6 @@ def _prox(geometry: Geometry, y: Array, metric: Metric, penalty: float) -> Array
         return geometry.project(y, metric, penalty=penalty, general=True)
     except ProjectionError:
         return None
-    except UnboundedSetError as error:
-        raise InputError(
-            "`regularizer` has no proximal map: its auxiliary variables take it to -inf."
-        ) from error
 
 
 def _within_domain(K: ConvexSet, r: cp.Expression) -> ConvexSet:

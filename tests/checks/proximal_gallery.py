@@ -18,6 +18,7 @@ x, X = cp.Variable(D, name="x"), cp.Variable((2, 3), name="X")
 SPACE, MATRICES = ca.ConvexSet(x), ca.ConvexSet(X)
 BOX = ca.ConvexSet(x, [x >= -1, x <= 2])
 WIDE_BOX = ca.ConvexSet(x, [x >= -1e7, x <= 1e7])
+NARROW_BOX = ca.ConvexSet(x, [x >= -1e-5, x <= 1e-5])
 BALL = ca.ConvexSet(x, [cp.norm(x) <= 1])
 SHIFTED_BALL = ca.ConvexSet(x, [cp.norm(x - A) <= 1])
 SIMPLEX = ca.ConvexSet(x, [x >= 0, cp.sum(x) == 1])
@@ -167,6 +168,9 @@ WRONG = {
     "normalises H": Flaw(OFF, "rescales H", weighted(lambda y, H: soft(y, H / H.max()), L1)),
     "pads the weights": Flaw(OFF, "", weighted(lambda y, H: soft(y, H + 1e-8), L1)),
     "caps the weights": Flaw(OFF, "", weighted(lambda y, H: soft(y, H.clip(0, 1e6)), L1)),
+    "is too strong in a narrow box": Flaw(
+        OFF, "of 1.01 r", Example(lambda y: soft(y, t=1.01 * T).clip(-1e-5, 1e-5), L1, NARROW_BOX)
+    ),
     "only projects": Flaw(OFF, "ignores r", Example(ball, L1, BALL)),
     "forgets the set": Flaw("infeasible", "ignores K", Example(soft, L1, BOX)),
     "clips first": Flaw(OFF, "projects and then", Example(lambda y: soft(y.clip(-1, 2)), L1, BOX)),

@@ -133,6 +133,11 @@ def test_auxiliary_variables():
     assert x.value is None
 
 
+def test_a_regulariser_without_a_proximal_map_is_no_pass():
+    report = check_projection(soft, BOX, regularizer=L1 + cp.Variable(), trials=5)
+    assert (report.ok, report.checked) == (False, 0)
+
+
 def test_a_function_that_beats_the_reference_is_not_blamed(monkeypatch):
     right = _regularized._prox
 
@@ -174,7 +179,6 @@ def test_other_faults_are_drawn(name):
         ({"regularizer": cp.abs(x)}, ca.InputError, "scalar"),
         ({"regularizer": cp.norm1(cp.Variable(D))}, ca.InputError, "does not involve"),
         ({"regularizer": cp.Parameter(nonneg=True, name="w") * L1}, ca.InputError, "w"),
-        ({"regularizer": L1 + cp.Variable()}, ca.InputError, "no proximal map"),
         ({"regularizer": -cp.log(x[0] - 3)}, ca.EmptySetError, "domain"),
     ],
 )
