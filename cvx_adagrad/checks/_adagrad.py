@@ -67,7 +67,8 @@ def check_adagrad(
     check_function(step, "step", ("g",))
     ours = AdaGrad(K, eta, metric, eps, x0, regularizer)
     tol, start = as_number(tol, "tol", zero_ok=True), ours.x.ravel()
-    proximal = None if regularizer is None else ProximalReference(Regularized(K, regularizer), tol)
+    problem = None if regularizer is None else Regularized(K, regularizer)
+    proximal = ProximalReference(problem, tol, ours.eta) if problem else None
     reference = proximal or Reference(K.geometry, tol)
     entries, rng = ours.coordinates, np.random.default_rng(as_count(seed, "seed", 0))
     fixed_eps = None if isinstance(ours.eps, str) else ours.eps

@@ -21,11 +21,13 @@ _HEAVY = 10.0 ** np.arange(0, 17, 4)  # penalties that drive the answer to a min
 class ProximalReference(Reference):
     """Minimisers over K of |x - y|_H^2 / 2 + r(x). `project` is onto the part of K in r's domain.
 
-    `centre` is a minimiser of r if there is one, as that is where kinks usually meet.
+    `centre` is a minimiser of r if there is one, as that is where kinks usually meet. An
+    optimiser's points are judged on the scale of its `step`, if r's thresholds are longer.
     """
 
-    def __init__(self, problem: Regularized, tol: float) -> None:
+    def __init__(self, problem: Regularized, tol: float, step: float = math.inf) -> None:
         super().__init__(problem.domain.geometry, tol)
+        self._step = step
         self.problem, self.centre = problem, self._least_point(problem)
         bends = self._bends(problem.prox)
         if problem.K.constraints:  # a narrow set hides thresholds that are far larger than it
@@ -55,7 +57,7 @@ class ProximalReference(Reference):
 
     def size(self, y: Array, metric: Metric, x: Array) -> float:
         """A set may be far wider than the thresholds of r, so its width is only a cap."""
-        threshold = min(self.lengths) / max(metric.largest, 1.0)
+        threshold = min(min(self.lengths) / max(metric.largest, 1.0), self._step)
         return min(self.width or math.inf, max(peak(y), peak(x), threshold))
 
     def _sensitivity(self, y: Array, metric: Metric, x: Array, data: float) -> float:

@@ -13,7 +13,7 @@ _PROBES = 3
 
 def plain_stream(size: int, eps: float, rng: np.random.Generator) -> list[Array]:
     """Growing gradients keep the steps from shrinking."""
-    return _stream(size, eps * np.geomspace(1, 1e3, _ROUNDS), rng)
+    return _stream(rng.standard_normal((2, size)), eps * np.geomspace(1, 1e3, _ROUNDS), rng)
 
 
 def regularized_stream(
@@ -27,12 +27,13 @@ def regularized_stream(
     slope = _slope(reference, start, min(eta, reference.width or eta), rng) or eps or 1.0
     knots = np.log([min(eps or slope, slope / 3), slope / 3, 3 * slope, 100 * max(eps or 0, slope)])
     scales = np.exp(np.interp(np.linspace(0, 1, _ROUNDS), [0, 0.15, 0.7, 1], knots))
-    return _stream(len(start), scales, rng)
+    # Each entry is driven both ways, as r may be flat on one side.
+    return _stream(np.outer([1, -1], rng.choice([-1.0, 1.0], len(start))), scales, rng)
 
 
-def _stream(size: int, scales: Array, rng: np.random.Generator) -> list[Array]:
+def _stream(drifts: Array, scales: Array, rng: np.random.Generator) -> list[Array]:
     """Noise around a drift that reaches the boundary and then turns; uneven, sparse, once zero."""
-    drifts = rng.standard_normal((2, size)).repeat(_ROUNDS // 2, axis=0)
+    size, drifts = drifts.shape[1], drifts.repeat(_ROUNDS // 2, axis=0)
     gradients = (drifts + rng.standard_normal(drifts.shape)) * 10 ** rng.uniform(-0.5, 1, size)
     gradients *= scales[:, None]
     gradients[1:] *= rng.random((_ROUNDS - 1, size)) > 0.2
