@@ -83,6 +83,10 @@ def warm_up():
         cp.norm(X[2]) <= 1,
     ]
     ca.ConvexSet(X, [*limits, cp.sum_squares(X[3]) <= X[0, 0]]).project(np.ones(X.shape))
+    # And that of the recoveries, on sets that are unbounded.
+    x = cp.Variable(3)
+    ca.ConvexSet(x, [cp.diff(x) >= 0]).is_bounded()
+    ca.ConvexSet(x, [x[0] >= cp.square(x[1])]).support([0, 1, 0])
 
 
 def main():
@@ -100,9 +104,10 @@ def main():
         ours, theirs = multiprocessing.Pipe()
         process = multiprocessing.get_context("fork").Process(target=measure, args=(path, theirs))
         process.start()
-        (outcome, cold), (status, plain) = (
-            ours.recv() if ours.poll(args.seconds) else ("too slow", np.nan) for _ in range(2)
-        )
+        outcome, cold = status, plain = "too slow", np.nan
+        if ours.poll(args.seconds):
+            outcome, cold = ours.recv()
+            status, plain = ours.recv() if ours.poll(args.seconds) else (status, plain)
         process.kill()
         succeeded = outcome == "EmptySetError" or not outcome.endswith(("Error", "slow"))
         done += succeeded

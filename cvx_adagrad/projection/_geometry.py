@@ -160,9 +160,8 @@ class Geometry:
         metric = Diagonal((shape.min() / shape) ** 2)
         solution = self.solve(dispatcher := self.dispatcher(), point, metric)
         self.pattern.idle.append(dispatcher)
-        if solution.verdict[5] > 0.5:  # it has moved by too little to show that it had to
-            return True
-        nearest = self.point(solution)
+        unproved = solution.verdict[5] > 0.5  # it has moved by too little to show that it had to
+        nearest = solution.objective.y[self.form.at] if unproved else self.point(solution)
         gap = peak((nearest - point) / shape)
         # A stated length may be loose, so it excuses no more than a length of 1 would.
         size = max(peak(point / shape), min(stated, 1.0) if stated < np.inf else 0)

@@ -93,6 +93,7 @@ PATIENCE = 15
 RESMOOTHING = 4
 """After so many such steps, mu is raised again."""
 RESCALINGS = 10
+STALLED_RESCALINGS = 2
 NUDGES = 8
 TIE_PASSES = 30
 BACKTRACKS = 20

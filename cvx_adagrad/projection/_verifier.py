@@ -176,7 +176,8 @@ def _judge(
         size[j], force[j], terms[j] = min(size[root[j]] * ratio[j], most), 0.0, 0.0
         if ratio[j]:
             rounding = softness * size[root[j]] + floor * least_cost + _SHARED * terms[root[j]]
-            terms[j] = rounding / max(ratio[j], abs(u[j]) * floor / (size[root[j]] + tol.TINY))
+            shown = abs(u[j]) * floor / (size[root[j]] + tol.TINY)
+            terms[j] = rounding / max(ratio[j], shown / tol.DRIFT)
     for j in range(len(u)):
         size[j] += abs(u[j])
     for j in range(len(cost)):

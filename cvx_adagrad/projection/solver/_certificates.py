@@ -5,11 +5,14 @@ exact for coefficients that differ from the user's by rounding, whatever their u
 """
 
 import numpy as np
+import qdldl
+import scipy.sparse as sp
 
-from ..._arrays import EPS, Array, peak
+from ..._arrays import EPS, Array, Matrix, peak
 from ...errors import EmptySetError, UnboundedSetError
 from .. import _tolerances as tol
 from .._form import ConicForm, add_up
+from ..cones import Product
 from ._state import Newton
 
 
@@ -35,6 +38,20 @@ def check_empty(form: ConicForm, u: Array, z: Array, magnitudes: Array) -> None:
     margin, constants = -float(form.b @ z), float(abs(form.b) @ abs(z))
     if margin > tol.DRIFT * (residual @ abs(u) + EPS * constants):
         raise EmptySetError.by(margin / constants)
+
+
+def sharpened(A: Matrix, z: Array, cones: Product) -> Array:
+    """A rough proof of emptiness, for rows of length 1, with A'z brought down to rounding.
+
+    Linear rows' multipliers change by the least shares of themselves, so that they keep their signs.
+    """
+    z = z * (cones.block_peaks(z) > tol.CLEAR * peak(z))
+    for _ in range(3):
+        shares = sp.diags_array(z[: cones.linear]) @ A[: cones.linear]
+        normal = shares.T @ shares
+        normal += sp.diags_array(tol.ROUNDING * normal.diagonal() + tol.SAFE)
+        z[: cones.linear] *= (1 - shares @ qdldl.Solver(sp.csc_matrix(normal)).solve(z @ A)).clip(0)
+    return z
 
 
 def check_unbounded(state: Newton, form: ConicForm, cost: Array, ray: Array, sizes: Array) -> None:

@@ -13,13 +13,14 @@ from .._form import ConicForm, add_up
 from ._state import Newton
 
 
+@np.errstate(all="ignore")  # what overflows fails verification
 def grade(state: Newton, form: ConicForm) -> Array:
     """Scale the loaded problem, whose variables have size 1. Returns the rows' energies."""
     system, A, cones, visible = state.system, form.A, form.cones, form.visible
     (m, n), values = A.shape, system.values[: len(A.row)]
     own = abs(state.cost)
     own[:visible] += system.diagonal[:visible] * (1 + abs(state.u[:visible] - state.y))
-    own[own == 0] = own[own > 0].min()
+    own[own == 0] = own[own > 0].min(initial=np.inf)
     pushes = cones.block_peaks(state.z)
     columns = own + add_up(A.column, abs(values) * pushes[A.row], n)
     # The least multiplier that would matter to one of the row's variables.

@@ -36,7 +36,13 @@ class Path:
     """Follows the points at which s z = mu^2 and the residuals are a share of their first values."""
 
     def __init__(
-        self, state: Newton, form: ConicForm, objective: Objective, u: Array, sizes: Array
+        self,
+        state: Newton,
+        form: ConicForm,
+        objective: Objective,
+        u: Array,
+        sizes: Array,
+        room: float,
     ) -> None:
         self._state, self._form, self._objective = state, form, objective
         self._direct, cones, hidden = Direct(state, form), form.cones, np.zeros(len(u))
@@ -50,8 +56,8 @@ class Path:
         self._absolute_P, self._absolute_A = self._P.magnitudes(), form.A.magnitudes()
 
         # Start deep inside both cones, with room for any solution of about these sizes.
-        self._first_sizes = sizes = tol.FIRST_ROOM * sizes
-        slack = form.b - form.A.dot(u)
+        self._first_sizes = sizes = room * sizes
+        slack, self._room = form.b - form.A.dot(u), room
         terms = self._absolute_A.dot(sizes) + abs(slack)
         self._vacuous = (terms == 0) & (np.arange(len(terms)) < cones.linear)  # such as 0 = 0
         terms += self._vacuous
@@ -76,7 +82,7 @@ class Path:
         ------
         EmptySetError, UnboundedSetError
         """
-        settled, any_yet = 0.0, False  # the fade from which on the steps have been short
+        settled, streak = 0.0, 0  # the fade from which on the steps have been short, and how many
         for count in range(tol.PATH_STEPS):
             before = self._point.u
             with np.errstate(all="ignore"):
@@ -89,11 +95,11 @@ class Path:
             if verbose:
                 figures = (self._share, fade, answer.step, self._odds)
                 print(f"{count + 1:<16}" + "".join(f"{figure:10.1e}" for figure in figures))
-            settled = (settled or fade) if answer.step < tol.SETTLED else 0.0
-            if fade < tol.SHORT_STEP * min(settled, tol.NEAR):
-                any_yet = True
+            settled, streak = (settled or fade, streak + 1) if answer.step < tol.SETTLED else (0, 0)
+            if fade < tol.NEAR and (fade < tol.SHORT_STEP * settled or streak > tol.PATIENCE):
+                yield from self._unmoved(answer)
                 yield answer
-            if not fade > 1 / tol.DISPARITY or (count > tol.PATH_STEPS / 3 and not any_yet):
+            if not fade > 1 / tol.DISPARITY or (count > tol.PATH_STEPS / 3 and not settled):
                 return
 
     def _answer(self, before: Array) -> Answer:
@@ -105,10 +111,16 @@ class Path:
         u = np.where(abs(u) > least, u, 0.0)
         if self._objective.singular:  # then x need not settle, but the objective must
             return Answer(u, z, ROUTE, abs(s @ z) / (self._own_terms @ sizes))
-        step = peak(((u - before) * (u != 0) / sizes)[: len(y)])
-        if self._cost.any() or (abs(u[: len(y)] - y) > tol.NOISE * abs(y)).any():
-            return Answer(u, z, ROUTE, step)
-        return Answer(np.append(y, u[len(y) :]), 0 * z, ROUTE, step, moved=False)
+        return Answer(u, z, ROUTE, peak(((u - before) * (u != 0) / sizes)[: len(y)]))
+
+    def _unmoved(self, answer: Answer) -> Iterator[Answer]:
+        """y itself, if x is near it. With an endless step, it passes only as an exact member."""
+        y, x = self._objective.y, answer.u[: self._form.visible]
+        if (
+            not self._cost.any()
+            and (abs(x - y) <= tol.SETTLED * self._sizes.variables[: len(y)]).all()
+        ):
+            yield Answer(np.append(y, answer.u[len(y) :]), 0 * answer.z, ROUTE, np.inf, moved=False)
 
     def _linearize(self) -> bool:
         """Scale each block so that its s and z are alike, and factor the system there."""
@@ -122,7 +134,7 @@ class Path:
         multipliers, scales = np.maximum(abs(z), mu * mu / slacks), np.ones(len(s))
         scales[self._bounds] = np.sqrt(s / z)[self._bounds]
         if cones.curved:
-            scales[curved] = state.balance((abs(self._centre.s) + tol.GAP * slacks)[curved])
+            scales[curved] = self._balanced(slacks)
             pushes = cones.block_peaks(self._centre.z * scales)[curved]
             multipliers[curved] = pushes / scales[curved]
             slacks[curved] += scales[curved]
@@ -155,6 +167,16 @@ class Path:
             tol.PATH_REGULARIZATION,
             primal,
         )
+
+    def _balanced(self, terms: Array) -> Array:
+        """Magnitudes for the curved rows, under which neither s nor z loses digits that it has."""
+        _, s, z = self._centre
+        cones, curved, magnitudes = self._form.cones, self._curved, abs(s) + tol.GAP * terms
+        magnitudes[curved] = self._state.balance(magnitudes[curved])
+        wanted = cones.block_peaks(z * magnitudes) / (abs(z) + tol.TINY)
+        even = np.minimum(np.sqrt(wanted * magnitudes), self._first.s / self._room)  # for s = z = 0
+        wanted = tol.FLOOR * np.minimum(wanted, np.maximum(terms, even)) * cones.nonnegative()
+        return self._state.balance(np.maximum(magnitudes, wanted)[curved])
 
     def _advance(self) -> None:
         """The longest step whose end, after some corrections, is near the path."""
@@ -242,7 +264,7 @@ class Path:
     def _check_certificates(self) -> None:
         """Without a solution, the multipliers or the variables run off along one."""
         form, point = self._form, self._point
-        near = abs(self._first.u) + self._first_sizes / tol.FIRST_ROOM
+        near = abs(self._first.u) + self._first_sizes / self._room
         check_empty(form, near, point.z, self._sizes.multipliers / self._scales)
         if self._objective.metric is None:
             check_unbounded(

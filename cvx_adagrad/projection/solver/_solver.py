@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import _limits
-from ..._arrays import Array, clip, norm
+from ..._arrays import Array, clip, norm, peak
 from .. import _tolerances as tol
 from .._form import ConicForm
 from .._implied import implied_bounds
 from .._objective import Answer, Objective, cold_start
 from .._verifier import Verifier
 from ..cones import MatrixNorm, Semidefinite
-from ._control import DRIFTED, FAINT
+from ._control import DRIFTED, FAINT, STALLED
 from ._direct import direct_work
 from ._workspace import Style, Workspace
 
@@ -83,13 +83,15 @@ class Solver:
         if effort is Effort.QUICK:
             yield from self._by_newton(form, objective, _AFRESH)
         else:
-            yield None
             # With large blocks, the surest method is also the quickest.
-            if not (work.is_slow and has_last_resort(form)):
-                yield from self._by_newton(form, objective, _AFRESH + _FROM_CLARABEL)
-        if effort is not Effort.QUICK and has_last_resort(form):
-            self.tried.append("an interior-point method")
-            yield from work.follow_path(form, objective, objective.y)
+            last_resort = has_last_resort(form)
+            if not (last_resort and work.is_slow):
+                yield from self._by_newton(form, objective, _FROM_CLARABEL)
+                yield None
+                yield from self._by_newton(form, objective, _AFRESH)
+            if last_resort:
+                self.tried.append("an interior-point method")
+                yield from self._by_path(form, objective)
         work.forget_sizes()
 
     def _by_newton(
@@ -98,14 +100,16 @@ class Solver:
         work, route = self.work, "newton"
         for style, start in attempts:
             if start != "last":
+                route = route if start == "iterate" else "newton"
                 if start == "iterate" and not work.error < tol.NEAR:
                     continue
                 if start == "clarabel" and not _suits_clarabel(form):
-                    return
+                    continue
                 if afresh := start == "box" or not work.error < tol.FLOOR:
                     self._answer = cold_start(form, clip(objective.y, *implied_bounds(form)))
                 work.forget_sizes(go_on=not afresh)
             # The size of x may turn out to have been misjudged, and so may those of z.
+            stalls = 0
             for _ in range(tol.RESCALINGS):
                 work.load(form, objective, self._answer, style)
                 if start == "clarabel":
@@ -127,13 +131,28 @@ class Solver:
                         work.forget_sizes(go_on=True)
                         continue
                     yield self._answer
-                if not (
+                stalls += work.status == STALLED
+                if stalls > tol.STALLED_RESCALINGS or not (
                     work.is_worth_regrading()
                     if style.graded
                     else not settled and work.is_worth_rescaling()
                 ):
                     break
                 work.forget_sizes(go_on=True)
+
+    def _by_path(self, form: ConicForm, objective: Objective) -> Iterator[Answer]:
+        """Its first answer is polished, if Newton's method agrees with it."""
+        work, visible = self.work, form.visible
+        for count, answer in enumerate(work.follow_path(form, objective, objective.y)):
+            if count == 0 and answer.moved:
+                work.load(form, objective, answer, _PLAIN)
+                polished = work.run(form, objective, answer.route)
+                change = peak((polished.u - answer.u)[:visible] / work.shape)
+                if work.error <= tol.CONVERGED and change <= tol.CONFIRMED * peak(
+                    answer.u[:visible] / work.shape
+                ):
+                    yield polished
+            yield answer
 
     def _from_outside(self, form: ConicForm, objective: Objective, answer: Answer) -> Answer:
         """For a y on the boundary, or nearly, whose multipliers are too faint to steer u.

@@ -1,5 +1,6 @@
 """Newton's method as Python sees it: load a problem, and run."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from .._sizes import local_length, natural_sizes
 from .._verifier import Verifier
 from ..cones import Product, Rotated, SecondOrder
 from . import _clarabel
-from ._certificates import check_empty, check_unbounded
+from ._certificates import check_empty, check_unbounded, sharpened
 from ._control import DRIFTED, RUNNING
 from ._direct import Direct, Magnitudes, direct_work
 from ._grading import grade
@@ -96,6 +97,11 @@ class Workspace:
         """A typical size of an entry of x."""
         return self._scaling.length
 
+    @property
+    def shape(self) -> Array:
+        """The size of each entry of x, over `length`."""
+        return self._scaling.sizes[: len(self._state.y)]
+
     def forget_sizes(self, go_on: bool = False) -> None:
         """To `go_on` is to find the next ones at the last run's answer, whose error is known."""
         self._expected = 0.0
@@ -107,7 +113,7 @@ class Workspace:
             return False
         if self._is_new and self.error < tol.NEAR:
             # Only now may it show that the set is small beside its distance from the origin.
-            shape, self._is_new = self._scaling.sizes[: form.visible], False
+            shape, self._is_new = self.shape, False
             local = local_length(
                 form.in_units(shape),
                 answer.u[: form.visible] / shape,
@@ -180,25 +186,32 @@ class Workspace:
 
         If it is slow or ends with needlessly large numbers, it starts again from where it has got.
         """
-        for restarts in range(tol.PATH_RESTARTS, -1, -1):
-            u = cold_start(form, x).u
-            self.forget_sizes()
-            self._find_sizes(form, objective, u)
-            self._state.graded, self._style, scaling = False, None, self._scaling
+        room, finished = tol.FIRST_ROOM, []
+        for _ in range(1 + tol.PATH_RESTARTS):
+            u = self._size_up(form, objective, x)
             with np.errstate(all="ignore"):
-                path = Path(self._state, form, objective, u, scaling.length * scaling.sizes)
+                path = Path(
+                    self._state, form, objective, u, self.length * self._scaling.sizes, room
+                )
             answers = path.answers(self._verbose)
-            if (first := next(answers, None)) is None:
-                if not peak(x := path.x) < np.inf:
-                    return
-                continue
-            # The verifier is to know the sizes at the answer, which the start may have misjudged.
-            x = first.u[: form.visible]
-            self._find_sizes(form, objective, cold_start(form, x).u)
-            if not (restarts and self.has_run_off(first)):
-                yield first
-                yield from answers
-                return
+            if first := next(answers, None):
+                x, room = first.u[: form.visible], tol.DEPTH
+                finished.append((x, itertools.chain([first], answers)))
+                self._size_up(form, objective, x)
+                if not self.has_run_off(first):
+                    break
+            elif finished or not peak(x := path.x) < np.inf:
+                break
+        for x, answers in reversed(finished):
+            self._size_up(form, objective, x)
+            yield from answers
+
+    def _size_up(self, form: ConicForm, objective: Objective, x: Array) -> Array:
+        """Find the sizes at x, for the verifier too, and leave the cones free for other use."""
+        u, self._state.graded, self._style = cold_start(form, x).u, False, None
+        self.forget_sizes()
+        self._find_sizes(form, objective, u)
+        return u
 
     @property
     def may_have_run_off(self) -> bool:
@@ -231,6 +244,7 @@ class Workspace:
         with np.errstate(all="ignore"):
             if "PrimalInfeasible" in status:
                 z = state.centred(0 * state.z, state.z / peak(state.z), 0.0)[1]
+                z = sharpened(_clarabel.scaled_rows(state), z, form.cones)
                 magnitudes = form.cones.block_peaks(z) * scaling.rows
                 check_empty(form, units + abs(scaling.origin), z * scaling.rows, magnitudes)
             elif "DualInfeasible" in status and objective.metric is None:
