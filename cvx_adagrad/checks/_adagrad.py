@@ -4,20 +4,22 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._arrays import Array, peak
 from .._inputs import as_count, as_number
+from .._space import Point, Space
 from ..errors import InputError, SizeLimitError, UnboundedSetError
 from ..learners import AdaGrad
 from ..metrics import Metric
 from ..sets import ConvexSet
 from ._adagrad_report import AdaGradReport
 from ._arguments import as_list, check_function
+from ._boundary import users_point
 from ._calls import Outcome, call, coarser, in_order, working_precision
 from ._proximal_reference import ProximalReference
 from ._reference import Reference
@@ -29,15 +31,15 @@ _EVIDENCE = (100, 5)  # rounds, from the first that differs, which a cause has t
 
 
 def check_adagrad(
-    step: Callable[[Array], Any],
+    step: Callable[[Point], Any],
     K: ConvexSet,
     eta: float | str,
     metric: str = "diagonal",
     eps: float | str = "auto",
-    x0: ArrayLike | None = None,
+    x0: Point | None = None,
     regularizer: cp.Expression | None = None,
     *,
-    gradients: Iterable[ArrayLike] | None = None,
+    gradients: Iterable[Point] | None = None,
     tol: float = 1e-6,
     seed: int = 0,
 ) -> AdaGradReport:
@@ -49,9 +51,10 @@ def check_adagrad(
     ----------
     step : callable
         ``step(g)`` of a fresh optimiser that stands at `x0`. It returns the next point.
+        Gradients and points are dicts or lists if K's variables are.
     K, eta, metric, eps, x0, regularizer
         As for `AdaGrad`.
-    gradients : iterable of array_like, optional
+    gradients : iterable of points, optional
         The default is 100 seeded rounds on the scale of `eps`, where conventions differ most.
         With a regulariser they also pass through its slope.
     tol, seed
@@ -66,7 +69,7 @@ def check_adagrad(
     """
     check_function(step, "step", ("g",))
     ours = AdaGrad(K, eta, metric, eps, x0, regularizer)
-    tol, start = as_number(tol, "tol", zero_ok=True), ours.x.ravel()
+    tol, space, start = as_number(tol, "tol", zero_ok=True), K.space, ours.point.copy()
     problem = None if regularizer is None else Regularized(K, regularizer)
     proximal = ProximalReference(problem, tol, ours.eta) if problem else None
     reference = proximal or Reference(K.geometry, tol)
@@ -82,15 +85,15 @@ def check_adagrad(
     if first is None:
         raise InputError("`gradients` must hold a gradient that is not zero.")
     if fixed_eps is None:
-        ours.step(stream[first].reshape(K.shape))
+        ours.step(space.unflatten(stream[first]))
 
     outcomes: list[Outcome] = []
     for g in stream:
-        outcomes.append(call(in_order(step, entries), K.shape, g=g.reshape(K.shape)))
+        outcomes.append(call(in_order(step, entries), space, g=space.unflatten(g)))
         if outcomes[-1].point is None:
             break
     replay = _Replay(reference, ours, start, stream, outcomes, first if fixed_eps is None else 0)
-    return _report(replay, np.reshape(stream, (-1, *K.shape)), outcomes)
+    return _report(replay, space, stream, outcomes)
 
 
 class _Round(NamedTuple):
@@ -127,7 +130,9 @@ class _Replay:
 
     def rounds(self, causes: Causes = (), start: int = 0) -> Iterator[_Round]:
         """Those of the variant with these causes, leaving out the first `start`."""
-        steps = updates(causes, self._stream, self._ours.metric, float(self._ours.eps))
+        ours = self._ours
+        stream = self._with_subgradients if Cause.SUBGRADIENT in causes else self._stream
+        steps = updates(causes, stream, ours.K.space, ours.metric, float(ours.eps))
         for t, (direction, H) in itertools.islice(enumerate(steps), start, None):
             yield self._round(t, self._ours.eta * direction, H, causes)
 
@@ -139,12 +144,20 @@ class _Replay:
         fitting = (
             causes
             for stretch in _EVIDENCE
-            for causes in suspects(self.problem is not None)
+            for causes in suspects(self.problem is not None, self._ours.K.space.complex)
             if self._explains(causes, first, stretch)
         )
         return next(fitting, ())
 
+    @cached_property
+    def _with_subgradients(self) -> list[Array]:
+        """Each gradient plus one of r at the point played. Empty if those are not to be had."""
+        slopes = self.problem and self.problem.subgradients(self._played[: len(self._stream)])
+        return [g + slope for g, slope in zip(self._stream, slopes, strict=True)] if slopes else []
+
     def _explains(self, causes: Causes, first: int, stretch: int) -> bool:
+        if Cause.SUBGRADIENT in causes and not self._with_subgradients:
+            return False
         later = itertools.islice(self.rounds(causes, first), stretch)
         earlier = itertools.islice(self.rounds(causes), first)
         try:
@@ -198,7 +211,9 @@ class _Replay:
         return problem.prox(y, H, weight)
 
 
-def _report(replay: _Replay, gradients: Array, outcomes: list[Outcome]) -> AdaGradReport:
+def _report(
+    replay: _Replay, space: Space, stream: list[Array], outcomes: list[Outcome]
+) -> AdaGradReport:
     rounds: list[_Round] = []
     for last in replay.rounds():
         rounds.append(last)
@@ -207,16 +222,18 @@ def _report(replay: _Replay, gradients: Array, outcomes: list[Outcome]) -> AdaGr
     skipped = sum(each.agrees is None for each in rounds)
     projected = sum(each.projected for each in rounds)
     regularized = sum(each.regularized for each in rounds) if replay.problem else None
-    report = AdaGradReport(gradients, len(rounds) - skipped, skipped, projected, regularized)
+    points = [space.unflatten(g) for g in stream]
+    gradients, checked = points if space.container else np.array(points), len(rounds) - skipped
+    report = AdaGradReport(space, gradients, checked, skipped, projected, regularized)
     if last.agrees is not False:
         return report
-    outcome, shape = outcomes[len(rounds) - 1], gradients.shape[1:]
+    outcome = outcomes[len(rounds) - 1]
     report = dataclasses.replace(
         report,
         round=len(rounds),
-        x=last.x.reshape(shape),
-        got=outcome.value,
-        expected=None if last.expected is None else last.expected.reshape(shape),
+        x=users_point(space, last.x),
+        got=users_point(space, outcome.value, outcome.fault),
+        expected=users_point(space, last.expected),
     )
     if outcome.point is None or last.expected is None:
         return dataclasses.replace(report, detail=outcome.detail, error=math.inf)

@@ -1,9 +1,10 @@
 """What `check_adagrad` found."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from .._arrays import Array
 from .._display import Described
+from .._space import Point, Space
 from ._numbers import show, show_apart
 from ._reference import conclusive
 from ._variants import Cause
@@ -15,8 +16,8 @@ class AdaGradReport(Described):
 
     Attributes
     ----------
-    gradients : ndarray
-        The stream, one row per round.
+    gradients : ndarray or list
+        The stream, one item per round. It is a list if points are dicts or lists.
     checked, skipped : int
         The rounds that were judged, up to the first that differs, and those that could not be.
     projected : int
@@ -29,13 +30,14 @@ class AdaGradReport(Described):
         The fewest usual mistakes that reproduce the run. Empty if none do.
     detail : str
         The difference in a sentence.
-    x, got, expected : ndarray or None
+    x, got, expected : ndarray, dict, list or None
         The point played in that round, the implementation's next point, and ours.
     error : float
         The largest entry of ``got - expected``, or ``inf`` if they cannot be compared.
     """
 
-    gradients: Array
+    _space: Space
+    gradients: Any
     checked: int
     skipped: int
     projected: int
@@ -43,9 +45,9 @@ class AdaGradReport(Described):
     round: int | None = None
     causes: tuple[Cause, ...] = ()
     detail: str = ""
-    x: Array | None = None
-    got: Array | None = None
-    expected: Array | None = None
+    x: Point | None = None
+    got: Point | None = None
+    expected: Point | None = None
     error: float = 0.0
 
     @property
@@ -71,4 +73,4 @@ class AdaGradReport(Described):
             "difference": self.detail,
             "x": show(self.x, 6),
             "g": show(self.gradients[self.round - 1], 6),
-        } | show_apart(self.got, self.expected, self.error)
+        } | show_apart(self._space, self.got, self.expected, self.error)

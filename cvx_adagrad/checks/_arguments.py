@@ -1,12 +1,15 @@
 """Validate the arguments that both checkers take."""
 
 import inspect
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from .._inputs import check_expansion
-from .._labels import is_labelled
-from ..errors import InputTypeError
+from .._arrays import Array
+from .._inputs import check_expansion, shape_of
+from .._labels import Coordinates, Labels, is_labelled
+from ..errors import InputError, InputTypeError
+from ..metrics import Diagonal, as_metric, metric_array, metric_on
 
 
 def check_function(fn: Any, name: str, arguments: tuple[str, ...], advice: str = "") -> None:
@@ -27,6 +30,8 @@ def check_function(fn: Any, name: str, arguments: tuple[str, ...], advice: str =
 
 def as_list(values: Any, name: str, read: Callable[[Any, str], Any]) -> list[Any]:
     """Each item as `read(item, its name)` returns it. The items of a DataFrame are its rows."""
+    if isinstance(values, Mapping):
+        raise InputTypeError(f"`{name}` must be a list, with a dict for each item, not one dict.")
     if not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
         raise InputTypeError(f"`{name}` must be a list of arrays, not {type(values).__name__}.")
     check_expansion(values, name)
@@ -34,3 +39,26 @@ def as_list(values: Any, name: str, read: Callable[[Any, str], Any]) -> list[Any
     if is_labelled(table) and table.ndim == 2:
         values = (row for _, row in table.iterrows())
     return [read(value, f"{name}[{index}]") for index, value in enumerate(values)]
+
+
+def read_metric(H: Any, name: str, entries: Coordinates) -> Array:
+    """Flat weights, or else a matrix, over the entries. Its labels are remembered."""
+    space = entries.space
+    if space.plain:
+        array = metric_array(H, space.shape, entries.labels, name)
+        if is_labelled(H):
+            axes = tuple(H.axes) if H.shape == space.shape else (H.index,)
+            entries.meet(Labels(axes, f"`{name}`"))
+        metric = as_metric(array, space.shape)
+        return metric.weights if isinstance(metric, Diagonal) else array.copy()
+    if isinstance(H, Mapping) or space.fits(H):
+        entries.point(H, name, math.inf)
+    elif space.complex and shape_of(H) == (space.size,) * 2:
+        raise InputError(
+            f"`{name}` has rows for real and imaginary parts, but `fn` gets a Hermitian matrix "
+            f"with one row for each entry, of shape {(space.entries,) * 2}."
+        )
+    if isinstance(metric := metric_on(entries, H), Diagonal):
+        return metric.weights[~space.imaginary]
+    array = metric_array(H, (space.entries,), entries.labels, name, complex_ok=True)
+    return (array if space.complex else array.real).copy()

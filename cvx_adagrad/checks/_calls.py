@@ -6,32 +6,37 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Array
-from .._labels import Coordinates, labels_of, positions
+from .._labels import Coordinates, Labels, labels_of, positions
 from .._quiet import quietly
+from .._space import Part, Point, Space
+from ..errors import InputError, InputTypeError
 from ._faults import Fault
 
 # The spacing of numbers near 1, by the name that NumPy, JAX and PyTorch give the type.
 ROUNDOFF = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
+_HALVES = {"complex64": "float32", "complex32": "float16"}
 
 
 class Outcome(NamedTuple):
-    """A result as float64, the type that it came in, and any fault that shows by itself."""
+    """A result's coordinates, the type that they came in, and any fault that shows by itself.
 
-    value: Array | None
+    If the shape is wrong, `value` holds the arrays as they came, or is None.
+    """
+
+    value: Any
     precision: str = "float64"
     fault: Fault | None = None
     detail: str = ""
 
     @property
     def point(self) -> Array | None:
-        """The flat result, if it is finite and of the right shape."""
-        usable = self.fault in (None, Fault.CHANGED_INPUT)
-        return self.value.ravel() if usable and self.value is not None else None
+        """The coordinates, if the result is finite and of the right shape."""
+        return self.value if self.fault in (None, Fault.CHANGED_INPUT) else None
 
 
-def call(fn: Callable[..., Any], shape: tuple[int, ...], **arguments: Array | None) -> Outcome:
+def call(fn: Callable[..., Any], space: Space, **arguments: Point) -> Outcome:
     """Pass copies of the arguments that are not None, by position. Their names are for messages."""
-    given = {name: value.copy() for name, value in arguments.items() if value is not None}
+    given = {name: _copied(value) for name, value in arguments.items() if value is not None}
     # Right code often divides by zero in a branch that it then discards.
     with quietly():
         try:
@@ -39,23 +44,31 @@ def call(fn: Callable[..., Any], shape: tuple[int, ...], **arguments: Array | No
         except Exception as error:
             message = " ".join(str(error).split())
             return Outcome(None, fault=Fault.RAISED, detail=f"{type(error).__name__}: {message}")
-        outcome = _read(result, shape)
-    for name, value in given.items():
-        if outcome.fault is None and not np.array_equal(value, np.asarray(arguments[name])):
-            detail = f"The call wrote into its argument {name}."
-            return outcome._replace(fault=Fault.CHANGED_INPUT, detail=detail)
+        outcome = _read(result, space)
+        for name, value in given.items():
+            if outcome.fault is None and not _unchanged(value, arguments[name]):
+                detail = f"The call wrote into its argument {name}."
+                return outcome._replace(fault=Fault.CHANGED_INPUT, detail=detail)
     return outcome
 
 
 def in_order(fn: Callable[..., Any], coordinates: Coordinates) -> Callable[..., Any]:
     """`fn`, with a labelled result put in the order of the labels that its inputs came with."""
+    space = coordinates.space
 
-    def aligned(*arguments: Array) -> Any:
+    def aligned_part(item: Any, part: Part, labels: Labels | None) -> Any:
+        order = positions(labels, labels_of(item, f"the {space.named('result', part)}"))
+        return item if order is None else np.ravel(item)[order].reshape(part.shape)
+
+    def aligned(*arguments: Point) -> Any:
         result = fn(*arguments)
-        order = positions(coordinates.labels, labels_of(result, "the result"))
-        return result if order is None else np.ravel(result)[order].reshape(coordinates.shape)
+        try:
+            items = space.split(result, "result")
+        except (InputError, InputTypeError):  # `call` reports it as a wrong shape
+            return result
+        return space.join(map(aligned_part, items, space.parts, coordinates.parts))
 
-    return aligned
+    return aligned if coordinates.labels else fn
 
 
 def working_precision(outcomes: Iterable[Outcome]) -> str:
@@ -71,28 +84,55 @@ def coarser(*precisions: str) -> str:
     return max(precisions, key=ROUNDOFF.__getitem__)
 
 
-def _read(result: Any, shape: tuple[int, ...]) -> Outcome:
-    precision = str(getattr(result, "dtype", "")).rpartition(".")[2]
-    value = _as_float64(result)
-    if value is None:
-        kind = type(result).__name__ + (f" of {precision}" if precision else "")
-        detail = f"The result, of type {kind}, is not an array of real numbers."
-        return Outcome(None, fault=Fault.WRONG_SHAPE, detail=detail)
-    outcome = Outcome(value, precision if precision in ROUNDOFF else "float64")
-    if value.shape != shape:
-        detail = f"The result has shape {value.shape}, but the variable has shape {shape}."
-        return outcome._replace(fault=Fault.WRONG_SHAPE, detail=detail)
-    if not np.isfinite(value).all():
-        detail = f"The result holds {'NaN' if np.isnan(value).any() else 'an infinite value'}."
-        return outcome._replace(fault=Fault.NAN, detail=detail)
-    return outcome
+def _copied(value: Point) -> Point:
+    """The arrays are new. The keys are not, as they may compare by identity."""
+    if isinstance(value, dict):
+        return {key: part.copy() for key, part in value.items()}
+    return [part.copy() for part in value] if isinstance(value, list) else value.copy()
 
 
-def _as_float64(result: Any) -> Array | None:
-    """A copy, as the function may reuse its buffer."""
+def _unchanged(now: Any, before: Point) -> bool:
+    """A dict or list has also changed if one of its arrays was replaced by another value."""
+    if isinstance(before, dict):
+        return now.keys() == before.keys() and all(_unchanged(now[k], before[k]) for k in before)
+    if isinstance(before, list):
+        return len(now) == len(before) and all(map(_unchanged, now, before))
+    value = _as_numbers(now, True)
+    return value is not None and np.array_equal(value, before)
+
+
+def _read(result: Any, space: Space) -> Outcome:
+    try:
+        items = space.split(result, "result")
+    except (InputError, InputTypeError) as error:
+        return Outcome(None, fault=Fault.WRONG_SHAPE, detail=f"The {error}".replace("`", "", 2))
+    names = [f"The {space.named('result', part)}" for part in space.parts]
+    types = [str(getattr(item, "dtype", "")).rpartition(".")[2] for item in items]
+    values = []
+    for name, part, item, dtype in zip(names, space.parts, items, types, strict=True):
+        if (value := _as_numbers(item, part.complex)) is None:
+            kind = type(item).__name__ + (f" of {dtype}" if dtype else "")
+            detail = f"{name}, of type {kind}, is not an array of {'real ' * (not part.complex)}"
+            return Outcome(None, fault=Fault.WRONG_SHAPE, detail=f"{detail}numbers.")
+        values.append(value)
+    precision = coarser("float64", *({_HALVES.get(t, t) for t in types} & ROUNDOFF.keys()))
+    for name, part, value in zip(names, space.parts, values, strict=True):
+        if value.shape != part.shape:
+            detail = f"{name} has shape {value.shape}, but the variable has shape {part.shape}."
+            return Outcome(space.join(values), precision, Fault.WRONG_SHAPE, detail)
+    flat = np.concatenate([value.ravel().view(float) for value in values])
+    for name, value in zip(names, values, strict=True):
+        if not np.isfinite(value).all():
+            detail = f"{name} holds {'NaN' if np.isnan(value).any() else 'an infinite value'}."
+            return Outcome(flat, precision, Fault.NAN, detail)
+    return Outcome(flat, precision)
+
+
+def _as_numbers(result: Any, is_complex: bool) -> Array | None:
+    """A copy in double precision, as the function may reuse its buffer."""
     try:
         # NumPy refuses a PyTorch tensor that needs a gradient, is on a GPU or holds bfloat16.
         array = np.asarray(result.tolist() if hasattr(result, "detach") else result)
-        return array.astype(np.float64, casting="same_kind")
+        return array.astype(complex if is_complex else float, casting="same_kind")
     except (TypeError, ValueError, RuntimeError):
         return None

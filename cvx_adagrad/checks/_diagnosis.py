@@ -10,7 +10,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from .._arrays import Array, peak
-from ..metrics import Diagonal, Metric, Spectral, as_metric
+from .._space import Space
+from ..metrics import Diagonal, Metric, Spectral
+from ._boundary import metric_of
 from ._faults import Counterexample, Fault
 from ._judge import Case
 from ._proximal_reference import ProximalReference
@@ -45,13 +47,13 @@ def diagnose(
     passes: Sequence[tuple[Case, Array]],
     precision: str,
 ) -> Diagnosis:
-    shape = reference.problem.K.shape
+    space = reference.problem.K.space
     wrong = [
-        _Seen(each.y.ravel(), as_metric(each.H, shape), each.got.ravel(), each.error)
+        _Seen(each.y, metric_of(space, each.H), each.got, each.error)
         for each in _spread([each for each in failures if math.isfinite(each.error)], _EVIDENCE)
         if each.got is not None
     ]
-    right = [_Seen(c.y, as_metric(c.H, shape), x, 0.0) for c, x in _spread(passes, _EVIDENCE)]
+    right = [_Seen(c.y, metric_of(space, c.H), x, 0.0) for c, x in _spread(passes, _EVIDENCE)]
 
     def fits(story: Map, evidence: list[_Seen]) -> bool:
         unverified = 0
@@ -107,6 +109,8 @@ def _stories(reference: ProximalReference, wrong: list[_Seen]) -> Iterator[tuple
             lambda y, H: prox(y, H.normalised())
         ),
     }
+    if (space := problem.K.space).complex:
+        others["It treats the real and the imaginary parts apart."] = _by_halves(prox, space)
     yield from ((Diagnosis(text), story) for text, story in others.items())
 
     def scaled(multiple: float) -> Map:
@@ -119,6 +123,21 @@ def _stories(reference: ProximalReference, wrong: list[_Seen]) -> Iterator[tuple
     roundings = (f"{estimate:.{digits}g}" for digits in range(1, 8) for estimate in estimates)
     for text in dict.fromkeys(f"{float(rounded):.7g}" for rounded in roundings):
         yield Diagnosis(f"This is the proximal map of {text} r."), scaled(float(text))
+
+
+def _by_halves(prox: Map, space: Space) -> Map:
+    """prox(Re y) + i prox(Im y)."""
+    imaginary = np.flatnonzero(space.imaginary)
+
+    def story(y: Array, H: Metric) -> Array | None:
+        turned = np.zeros(len(y))
+        turned[imaginary - 1] = y[imaginary]
+        x, other = prox(np.where(space.imaginary, 0.0, y), H), prox(turned, H)
+        return (
+            None if x is None or other is None else np.where(space.imaginary, np.roll(other, 1), x)
+        )
+
+    return story
 
 
 def _multiple(reference: ProximalReference, seen: _Seen) -> float:

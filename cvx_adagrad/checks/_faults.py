@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
-from .._arrays import Array
+from .._space import Point
 
 
 class Fault(StrEnum):
@@ -35,15 +36,16 @@ class Counterexample:
         The fault in a sentence.
     source : str
         The family of inputs in which it was found, before any shrinking.
-    y, H : ndarray
-        The arguments. H is None in a Euclidean check.
-    got : ndarray or None
-        The result, if it was an array of numbers.
-    expected : ndarray or None
+    y, H : ndarray, dict or list
+        The arguments, as the function got them. H is None in a Euclidean check.
+    got : ndarray, dict, list or None
+        The result, if it held an array of numbers for each variable.
+    expected : ndarray, dict, list or None
         A minimiser. None if the fault is plain without one, and none could be verified.
     error : float
         The largest entry of ``got - expected``, or ``inf`` if they cannot be compared. Under a
         singular metric, the larger of its part that H sees and the way from `got` to the set.
+        Real and imaginary parts count as two entries.
     allowed : float
         The largest error that would have passed.
     size : float
@@ -53,10 +55,10 @@ class Counterexample:
     fault: Fault
     detail: str
     source: str
-    y: Array
-    H: Array | None
-    got: Array | None
-    expected: Array | None
+    y: Point
+    H: Any
+    got: Point | None
+    expected: Point | None
     error: float
     allowed: float
     size: float

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Array, clip, peak
-from ..metrics import Diagonal, Metric, as_metric
+from .._space import Space
+from ..metrics import Diagonal, Metric
+from ._boundary import metric_of, users_metric
 from ._calls import Outcome, call, coarser, working_precision
 from ._faults import Counterexample, Fault
 from ._reference import Reference
@@ -18,7 +20,7 @@ _SLIGHT, _SLIGHT_FROM_AFAR = 1e-3, 1e-7
 
 
 class Case(NamedTuple):
-    """A flat y, H as the function gets it, and perhaps a minimiser known by construction."""
+    """A flat y, H over the entries, and perhaps a minimiser known by construction."""
 
     source: str
     y: Array
@@ -27,7 +29,7 @@ class Case(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """The flat minimiser, if one was verified, and the failure, if there was one."""
+    """The minimiser, if one was verified, and the failure, if there was one. Both are flat."""
 
     expected: Array | None
     failure: Counterexample | None = None
@@ -49,10 +51,8 @@ class Judge:
 
     _REGION = "the set"
 
-    def __init__(
-        self, fn: Callable[..., Any], shape: tuple[int, ...], reference: Reference
-    ) -> None:
-        self._fn, self._shape, self._reference = fn, shape, reference
+    def __init__(self, fn: Callable[..., Any], space: Space, reference: Reference) -> None:
+        self._fn, self.space, self._reference = fn, space, reference
         self.precision = "float64"  # the coarsest seen so far
 
     def calibrate(self, cases: list[Case]) -> None:
@@ -60,7 +60,7 @@ class Judge:
         self.precision = working_precision([self._call(case) for case in cases])
 
     def __call__(self, case: Case) -> Verdict:
-        outcome, metric = self._call(case), as_metric(case.H, self._shape)
+        outcome, metric = self._call(case), metric_of(self.space, case.H)
         self.precision = coarser(self.precision, outcome.precision)
         # A known minimiser saves a solve, but only the general route can convict.
         expected = case.known
@@ -80,10 +80,10 @@ class Judge:
             fault=finding.fault,
             detail=finding.detail,
             source=case.source,
-            y=case.y.reshape(self._shape),
+            y=case.y,
             H=case.H,
             got=outcome.value,
-            expected=None if expected is None else expected.reshape(self._shape),
+            expected=expected,
             error=finding.error,
             allowed=self._allowance(case.y, metric, x),
             size=self._reference.size(case.y, metric, x),
@@ -91,7 +91,8 @@ class Judge:
         return Verdict(expected, failure)
 
     def _call(self, case: Case) -> Outcome:
-        return call(self._fn, self._shape, y=case.y.reshape(self._shape), H=case.H)
+        space = self.space
+        return call(self._fn, space, y=space.unflatten(case.y), H=users_metric(space, case.H))
 
     def _allowance(self, y: Array, metric: Metric, x: Array) -> float:
         return self._reference.allowance(y, metric, x, self.precision)

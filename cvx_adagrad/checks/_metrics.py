@@ -1,11 +1,11 @@
-"""Metrics to try, in the form in which the function under test gets them."""
+"""Metrics to try, over the entries of a point."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, Matrix
+from .._space import Space
 
 _SINGULAR_SHARE, _GIVEN_SHARE = 0.3, 0.2
 _DECADES = {"diagonal": 8, "full": 6}  # of the worst condition number
@@ -21,14 +21,14 @@ class Metrics:
     def __init__(
         self,
         kind: str | None,
-        shape: tuple[int, ...],
+        space: Space,
         singular: bool,
         given: Sequence[Array],
         rng: np.random.Generator,
         scale_matters: bool,
     ) -> None:
         self._draws = 13 if scale_matters else 10
-        self._kind, self._shape, self._size = kind, shape, math.prod(shape)
+        self._kind, self._complex, self._size = kind, space.complex, space.entries
         self._singular, self._given, self._rng = singular, given, rng
 
     def several(self) -> list[Array | None]:
@@ -49,8 +49,11 @@ class Metrics:
         spectrum = self._spectrum(_DECADES[self._kind])
         if not turned:
             return self._from_weights(spectrum)
-        root = np.linalg.qr(rng.standard_normal((self._size, self._size)))[0] * np.sqrt(spectrum)
-        return root @ root.T
+        noise = self._table(lambda: rng.standard_normal((self._size, self._size)))
+        return _gram(np.linalg.qr(noise)[0] * np.sqrt(spectrum))
+
+    def _table(self, draw: Callable[[], Array]) -> Matrix:
+        return draw() + 1j * draw() if self._complex else draw()
 
     def _spectrum(self, worst: float) -> Array:
         rng, size = self._rng, self._size
@@ -77,8 +80,14 @@ class Metrics:
         if not turned:
             return self._from_weights(self._spectrum(4) * (rng.permutation(size) < rank))
         # Integers make the product exact, so that it is singular in fact and not just nearly.
-        factor = rng.choice([-3.0, -2.0, -1.0, 1.0, 2.0, 3.0], (size, rank))
-        return factor @ factor.T
+        integers = [-3.0, -2.0, -1.0, 1.0, 2.0, 3.0]
+        return _gram(self._table(lambda: rng.choice(integers, (size, rank))))
 
     def _from_weights(self, weights: Array) -> Array:
-        return np.diag(weights) if self._kind == "full" else weights.reshape(self._shape)
+        return np.diag(weights) if self._kind == "full" else weights
+
+
+def _gram(factor: Matrix) -> Matrix:
+    """Hermitian to the last digit."""
+    product = factor @ factor.conj().T
+    return (product + product.conj().T) / 2

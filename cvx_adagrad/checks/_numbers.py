@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from .._arrays import Array, peak
+from .._space import Point, Space
 
 _SHOWN = 36  # entries of an array in a report
 
@@ -31,26 +32,34 @@ def significant(values: Array, digits: int) -> Array:
     return np.reshape(entries, np.shape(values))
 
 
-def show(values: Array, digits: int = 15) -> str:
-    """An array on one line, abridged if it is long."""
+def show(values: Point, digits: int = 15) -> str:
+    """An array, or a dict or list of them, on one line. Long arrays are abridged."""
+    if isinstance(values, dict):
+        return "{" + ", ".join(f"{key!r}: {show(v, digits)}" for key, v in values.items()) + "}"
+    if isinstance(values, list):
+        return f"[{', '.join(show(v, digits) for v in values)}]"
+
+    def number(entry: complex) -> str:
+        return f"{entry + 0j if entry.imag else entry.real + 0.0:.{digits}g}"
+
     text = np.array2string(
         np.asarray(values),
         separator=", ",
         threshold=_SHOWN,
-        formatter={"float_kind": lambda entry: f"{entry + 0.0:.{digits}g}"},
+        formatter={"float_kind": number, "complex_kind": number},
     )
     return " ".join(text.split())
 
 
-def show_apart(got: Array | None, expected: Array | None, error: float) -> dict[str, str]:
+def show_apart(space: Space, got: Point, expected: Point, error: float) -> dict[str, str]:
     """Fields for a result and the right one, with enough digits to see where they differ."""
     fields, digits = {}, 6
-    if expected is not None and 0 < error < peak(expected.ravel()):
-        digits = min(17, max(digits, 3 + math.ceil(math.log10(peak(expected.ravel()) / error))))
+    flat = None if expected is None else space.flatten(expected, "expected", math.inf)
+    if flat is not None and 0 < error < peak(flat):
+        digits = min(17, max(digits, 3 + math.ceil(math.log10(peak(flat) / error))))
     if got is not None:
         fields["got"] = show(got, digits)
-    if expected is not None:
-        fields["expected"] = show(
-            on_grid(expected, max(digits, 11), error if math.isfinite(error) else 0.0), digits
-        )
+    if flat is not None:
+        rounded = on_grid(flat, max(digits, 11), error if math.isfinite(error) else 0.0)
+        fields["expected"] = show(space.unflatten(rounded), digits)
     return fields

@@ -9,11 +9,13 @@ import cvxpy as cp
 import numpy as np
 
 from .._arrays import Array, norm, peak
+from .._space import Space
 from ..errors import EmptySetError, InputError, ProjectionError
-from ..metrics import Metric, as_metric
+from ..metrics import Metric
 from ..sets import ConvexSet, describe, parameters_of
+from ._boundary import metric_of
 from ._faults import Counterexample, Fault
-from ._regularized import Regularized
+from ._regularized import Regularized, constraints_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,7 +62,7 @@ class Scene:
             curve = _outline(K, *view, better) * reach + middle
             ax.fill(*curve.T, fill=False, color="grey", linestyle="--", label="as good as got")
         elif not problem and "expected" in spots:
-            metric = as_metric(example.H, K.shape)
+            metric = metric_of(K.space, example.H)
             _draw_level(ax, metric, axes, spots["y"], spots["expected"], middle, reach)
         for name, spot in spots.items():
             ax.plot(*np.transpose([spots["y"], spot]), color=_STYLES[name]["color"], linewidth=1)
@@ -68,20 +70,27 @@ class Scene:
         low, high = middle - reach, middle + reach
         ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal", title=example.fault)
         if len(origin) <= 2:
-            ax.set(xlabel="first entry", ylabel="second entry" if len(origin) == 2 else "")
+            for axis, name in zip((ax.xaxis, ax.yaxis), _axis_names(K.space), strict=False):
+                axis.set_label_text(name, parse_math=False, usetex=False)
         else:
             ax.set(xlabel="distance in the plane through the points")
         ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, labelspacing=1)
         return ax
 
 
+def _axis_names(space: Space) -> list[str]:
+    if space.plain:
+        return ["first entry", "second entry"][: space.size]
+    return (
+        [f"{half} {space.names()[0]}" for half in ("Re", "Im")] if space.complex else space.names()
+    )
+
+
 def _drawable(example: Counterexample) -> dict[str, Array]:
     points = {"y": example.y, "expected": example.expected, "got": example.got}
-    return {
-        name: point.ravel()
-        for name, point in points.items()
-        if point is not None and point.shape == example.y.shape and np.isfinite(point).all()
-    }
+    if example.fault in (Fault.WRONG_SHAPE, Fault.NAN):
+        del points["got"]
+    return {name: point for name, point in points.items() if point is not None}
 
 
 def _plane(points: dict[str, Array]) -> tuple[Array, Array]:
@@ -111,9 +120,9 @@ def _no_worse(problem: Regularized, example: Counterexample) -> list[cp.Constrai
     """That the objective is at most the function's, if its answer is a member and has a value."""
     if example.got is None or example.fault not in (Fault.NOT_MINIMAL, Fault.IGNORES_METRIC):
         return []
-    got, y, metric = example.got.ravel(), example.y.ravel(), as_metric(example.H, example.y.shape)
+    got, y, metric = example.got, example.y, metric_of(problem.K.space, example.H)
     level = (got - y) @ metric.apply(got - y) / 2 + problem.value(got)
-    way, H = cp.vec(problem.K.variable, order="C") - y, metric.array()
+    way, H = problem.K.unknowns.vector() - y, metric.array()
     scaled = cp.multiply(np.sqrt(H), way) if H.ndim == 1 else np.linalg.cholesky(H).T @ way
     return [cp.sum_squares(scaled) / 2 + problem.r <= level] if math.isfinite(level) else []
 
@@ -123,10 +132,10 @@ def _outline(
 ) -> Array:
     """Points in order around {u: origin + u @ axes in K}, cut off a little beyond |u| <= 1."""
     u, outline = cp.Variable(2), []
-    plane = cp.vec(K.variable, order="C") == origin + axes.T @ u
+    plane = K.unknowns.vector() == origin + axes.T @ u
     # A plane that only touches the set leaves nothing to draw.
     with contextlib.suppress(EmptySetError):
-        cut = ConvexSet(u, [*K.constraints, *further, plane, u >= -1.1, u <= 1.1])
+        cut = ConvexSet(u, [*constraints_of(K), *further, plane, u >= -1.1, u <= 1.1])
         for angle in np.linspace(0, 2 * np.pi, _OUTLINE_POINTS, endpoint=False):
             with contextlib.suppress(ProjectionError):
                 outline.append(cut.project(30 * np.array([np.cos(angle), np.sin(angle)])))

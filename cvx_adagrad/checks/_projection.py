@@ -6,15 +6,16 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._arrays import Array
 from .._inputs import as_choice, as_count, as_number
-from .._labels import Coordinates, Labels, is_labelled
+from .._labels import Coordinates
+from .._space import Point
 from ..errors import InputError, InputTypeError
-from ..metrics import HISTORIES, Diagonal, as_metric, check_dense_size, metric_array
+from ..metrics import HISTORIES, check_dense_size
 from ..sets import ConvexSet, as_set
-from ._arguments import as_list, check_function
+from ._arguments import as_list, check_function, read_metric
+from ._boundary import metric_of, users_example
 from ._calls import in_order
 from ._diagnosis import Diagnosis, diagnose
 from ._faults import Counterexample, Fault
@@ -49,8 +50,8 @@ def check_projection(
     seed: int = 0,
     *,
     regularizer: cp.Expression | None = None,
-    points: Iterable[ArrayLike] = (),
-    metrics: Iterable[ArrayLike] = (),
+    points: Iterable[Point] = (),
+    metrics: Iterable[Any] = (),
     trials: int = 1000,
 ) -> ProjectionReport:
     """Look for a y and an H at which `fn` does not minimise (x - y)' H (x - y) over K.
@@ -60,12 +61,13 @@ def check_projection(
     Parameters
     ----------
     fn : callable
-        ``fn(y)``, or ``fn(y, H)`` with a `metric`. It gets float64 NumPy arrays, and may return a
-        NumPy, JAX or PyTorch one.
+        ``fn(y)``, or ``fn(y, H)`` with a `metric`. It gets NumPy arrays in double precision, and
+        may return NumPy, JAX or PyTorch ones. Points are dicts or lists if K's variables are.
     K : ConvexSet
         At its current parameter values.
     metric : {None, "diagonal", "full"}
-        Whether H is absent, weights shaped like y, or a matrix over ``y.ravel()``.
+        Whether H is absent, real weights shaped like y, or a matrix over the entries: the variables
+        in order, each by rows. With complex variables the matrix is Hermitian.
     singular : bool
         Also try singular metrics, under which any minimiser passes.
     tol : float
@@ -74,8 +76,8 @@ def check_projection(
         relative to the data, but never to more than that side.
     seed : int
     regularizer : cvxpy.Expression, optional
-        A convex scalar r(x) in K's variable, with any step size multiplied in. H must be definite.
-    points, metrics : iterable of array_like
+        A convex scalar r(x) in K's variables, with any step size multiplied in. H must be definite.
+    points, metrics : iterable
         Further values of y and of H. Each point is tried with each of these metrics.
     trials : int
         How many inputs to generate, at most.
@@ -92,14 +94,14 @@ def check_projection(
     >>> check_projection(soft, ConvexSet(x), regularizer=cp.norm1(x) / 2).diagnosis
     'This is the proximal map of 2 r.'
     """
-    shape, geometry = as_set(K).shape, K.geometry
+    space, geometry = as_set(K).space, K.geometry
     regularized = regularizer is not None
     _check_metric_options(K, metric, singular, regularized)
     advice = " It gets H if, and only if, `metric` is 'diagonal' or 'full'."
     check_function(fn, "fn", ("y", "H") if metric else ("y",), advice)
     tol, trials = as_number(tol, "tol", zero_ok=True), as_count(trials, "trials", 1)
     rng = np.random.default_rng(as_count(seed, "seed", 0))
-    entries = Coordinates(shape)
+    entries = Coordinates(space)
     own_points = as_list(points, "points", lambda y, name: entries.point(y, name).copy())
     own_metrics = as_list(
         metrics,
@@ -109,9 +111,9 @@ def check_projection(
 
     problem = None if regularizer is None else Regularized(K, regularizer)
     reference = ProximalReference(problem, tol) if problem else Reference(geometry, tol)
-    judge = (ProximalJudge if problem else Judge)(in_order(fn, entries), shape, reference)
-    source = Metrics(metric, shape, singular, own_metrics, rng, regularized)
-    search = (ProximalSearch if problem else Search)(judge, Points(reference, rng), source, shape)
+    judge = (ProximalJudge if problem else Judge)(in_order(fn, entries), space, reference)
+    source = Metrics(metric, space, singular, own_metrics, rng, regularized)
+    search = (ProximalSearch if problem else Search)(judge, Points(reference, rng), source)
     search.run(own_points, trials)
 
     groups = _by_fault(search.failures)
@@ -120,21 +122,22 @@ def check_projection(
     if isinstance(reference, ProximalReference):
         diagnosis = diagnose(reference, search.failures, search.passes, judge.precision)
     names = {fault: diagnosis.fault if fault is Fault.NOT_MINIMAL else fault for fault in groups}
+    flat = {name: dataclasses.replace(examples[fault], fault=name) for fault, name in names.items()}
     slight = [failure.error / failure.size for failure in groups.get(Fault.IMPRECISE, [])]
     kind = f"{metric or 'Euclidean'} metric{', singular too' * bool(singular)}"
     return ProjectionReport(
         checked=search.checked,
         skipped=search.skipped,
         faults={names[fault]: len(group) for fault, group in groups.items()},
-        counterexamples={
-            name: dataclasses.replace(examples[fault], fault=name) for fault, name in names.items()
-        },
+        counterexamples={name: users_example(space, example) for name, example in flat.items()},
         diagnosis=diagnosis.text,
         imprecision=max(slight, default=0.0),
         precision=judge.precision,
         _name=name_in_code(fn),
         _settings=f"{kind}, tol {tol:g}, seed {seed}",
         _scene=Scene(K, problem),
+        _space=space,
+        _flat=next(iter(flat.values()), None),
     )
 
 
@@ -179,17 +182,14 @@ def _check_singular(K: ConvexSet, regularized: bool, cause: str) -> None:
 def _as_given_metric(
     H: Any, name: str, K: ConvexSet, kind: str | None, entries: Coordinates, regularized: bool
 ) -> Array:
-    """A metric of the user's, in the form in which `fn` gets it."""
+    """A metric of the user's, over the entries."""
     if kind is None:
         raise InputError("`metrics` needs metric='diagonal' or metric='full'.")
-    array = metric_array(H, K.shape, entries.labels, name)
-    if is_labelled(H):
-        entries.meet(Labels(tuple(H.axes) if H.shape == K.shape else (H.index,), f"`{name}`"))
-    metric = as_metric(array, K.shape)
-    if metric.singular:
+    array = read_metric(H, name, entries)
+    if metric_of(K.space, array).singular:
         _check_singular(K, regularized, f"`{name}` is singular")
-    if isinstance(metric, Diagonal):
-        return np.diag(metric.weights) if kind == "full" else metric.weights.reshape(K.shape)
+    if array.ndim == 1:
+        return np.diag(array) if kind == "full" else array
     if kind != "full":
         raise InputError(f"`{name}` is a full matrix, but `metric` is 'diagonal'.")
-    return array.copy()
+    return array

@@ -7,6 +7,7 @@ from textwrap import indent
 from typing import TYPE_CHECKING
 
 from .._display import Described
+from .._space import Space
 from ..errors import InputError
 from ._faults import Counterexample, Fault
 from ._numbers import show, show_apart
@@ -51,6 +52,8 @@ class ProjectionReport(Described):
     _name: str
     _settings: str
     _scene: Scene
+    _space: Space
+    _flat: Counterexample | None  # `counterexample`, as the checker holds it
 
     @property
     def ok(self) -> bool:
@@ -73,17 +76,17 @@ class ProjectionReport(Described):
     @property
     def code(self) -> str:
         """Lines that fail on `counterexample` until the function is fixed. Empty without one."""
-        return reproduction(self.counterexample, self._name) if self.counterexample else ""
+        return reproduction(self._flat, self._space, self._name) if self._flat else ""
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw `counterexample`: the set, y, both answers, and a level curve of the metric.
 
         With a regulariser the curve is the objective's, through the function's answer.
-        A set in more than two variables is cut by the plane through y and the two answers.
+        A set in more than two real dimensions is cut by the plane through y and the two answers.
         """
-        if self.counterexample is None:
+        if self._flat is None:
             raise InputError("There is no counterexample to plot: no input failed.")
-        return self._scene.draw(self.counterexample, ax)
+        return self._scene.draw(self._flat, ax)
 
     def _fields(self) -> dict[str, str]:
         fields = {
@@ -100,7 +103,7 @@ class ProjectionReport(Described):
         fields |= {"example": example.detail, "shrunk from": example.source, "y": show(example.y)}
         if example.H is not None:
             fields["H"] = show(example.H)
-        fields |= show_apart(example.got, example.expected, example.error)
+        fields |= show_apart(self._space, example.got, example.expected, example.error)
         for fault, other in list(self.counterexamples.items())[1:]:
             metric = "" if other.H is None else f", H = {show(other.H)}"
             fields[fault] = f"{other.detail} (y = {show(other.y)}{metric})"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._arrays import Array, peak
-from ..metrics import as_metric
+from ._boundary import metric_of
 from ._judge import Case
 from ._numbers import on_grid
 from ._search import Search
@@ -29,9 +29,9 @@ class ProximalSearch(Search):
         """H (y - p) is a subgradient s at p, so any other metric takes p + inv(H) s to p."""
         if case.source == "at a kink":
             return []
-        subgradient = as_metric(case.H, self._shape).apply(case.y - p)
+        subgradient = metric_of(self._space, case.H).apply(case.y - p)
         first, second = self._metrics.draw(), self._metrics.draw()
-        ways = [as_metric(H, self._shape).solve_anywhere(subgradient) for H in (first, second)]
+        ways = [metric_of(self._space, H).solve_anywhere(subgradient) for H in (first, second)]
         other = Case("at a threshold", self._points.at_threshold(p, ways[1]), second)
         if first is None:
             return [other, Case(*self._points.inside(p), None)]
@@ -43,7 +43,7 @@ class ProximalSearch(Search):
         Over a length h a kink bends it by O(h) and a smooth part by O(h^2), so the kink wins.
         """
         H = self._metrics.draw()
-        start, way = self._points.chord(as_metric(H, self._shape))
+        start, way = self._points.chord(metric_of(self._space, H))
         answers: dict[float, Array] = {}
         middle, step = 0.5, 0.25
         for _ in range(_HALVINGS):

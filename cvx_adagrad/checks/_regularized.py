@@ -1,13 +1,16 @@
 """A set with a regulariser, and the simpler problems that it is made of."""
 
 import math
+from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from .._arrays import Array
-from ..errors import ProjectionError
+from ..errors import InputError, ProjectionError
+from ..losses import Expression
 from ..metrics import Metric
 from ..projection import Geometry
 from ..sets import ConvexSet, substitute, using_cvxpy, variables_of, walk
@@ -41,20 +44,35 @@ class Regularized:
 
     def value(self, x: Array) -> float:
         """r at a point of its domain. NaN if that takes a solve, as with auxiliary variables."""
-        variable = self.K.variable
+        pairs = zip(self.K.unknowns.leaves, self.K.space.views(x.copy()), strict=True)
         with using_cvxpy():
-            at_x = substitute(self.r, {id(variable): cp.Constant(x.reshape(variable.shape))})
+            at_x = substitute(self.r, {id(leaf): cp.Constant(value) for leaf, value in pairs})
             if variables_of(at_x) or not at_x.is_constant():
                 return math.nan
-            return np.asarray(at_x.value, float).item()
+            return float(np.asarray(at_x.value).real.item())
+
+    def subgradients(self, points: list[Array]) -> list[Any] | None:
+        """One of r at each point. None if a point has none, or if it takes a solve to find."""
+        try:
+            loss = Expression(self.r, rounds=1).on(self.K)
+            return [loss.observe(0, x)[1] for x in points]
+        except InputError:
+            return None
 
     @cached_property
     def _alone(self) -> Geometry | None:
-        variable = self.K.variable
-        shared = {id(v) for constraint in self.K.constraints for v in variables_of(constraint)}
-        if any(id(v) in shared and v is not variable for v in variables_of(self.r)):
+        K = self.K
+        shared = {id(v) for constraint in constraints_of(K) for v in variables_of(constraint)}
+        if not K.unknowns.holds(v for v in variables_of(self.r) if id(v) in shared):
             return None  # r means nothing without the constraints on its auxiliary variables
-        return _geometry(ConvexSet(variable), self.r)
+        return _geometry(ConvexSet(K.variable), self.r)
+
+
+def constraints_of(K: ConvexSet) -> list[cp.Constraint]:
+    """All of them in one list, with or without names."""
+    declared: Any = K.constraints
+    groups = declared.values() if isinstance(declared, Mapping) else declared
+    return [c for group in groups for c in (group if isinstance(group, list | tuple) else [group])]
 
 
 def _geometry(K: ConvexSet, r: cp.Expression) -> Geometry:
@@ -79,7 +97,8 @@ def _within_domain(K: ConvexSet, r: cp.Expression) -> ConvexSet:
         stated = [*rest.domain, *(c for node in indicators for c in node.args)]
         # A condition that is not convex, such as |x| >= 0 under a power, holds everywhere.
         conditions = [c for c in stated if variables_of(c) and c.is_dcp()]
-    constraints = [*K.constraints, *conditions]
-    if not conditions or not any(v is K.variable for c in constraints for v in variables_of(c)):
+    constraints = [*constraints_of(K), *conditions]
+    involved = (v for constraint in constraints for v in variables_of(constraint))
+    if not conditions or not any(K.unknowns.holds([v]) for v in involved):
         return K
     return ConvexSet(K.variable, constraints)

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from .._arrays import Array, peak
-from ..metrics import as_metric
+from ._boundary import metric_of
 from ._faults import Counterexample, Fault
 from ._judge import Case, Judge
 from ._metrics import Metrics
@@ -24,10 +24,8 @@ class Search:
     follows from it: members by convexity, and points along its normal.
     """
 
-    def __init__(
-        self, judge: Judge, points: Points, metrics: Metrics, shape: tuple[int, ...]
-    ) -> None:
-        self._judge, self._points, self._metrics, self._shape = judge, points, metrics, shape
+    def __init__(self, judge: Judge, points: Points, metrics: Metrics) -> None:
+        self._judge, self._points, self._metrics, self._space = judge, points, metrics, judge.space
         self.checked = self.skipped = self._grave = 0
         self.failures: list[Counterexample] = []
         self.passes: list[tuple[Case, Array]] = []
@@ -62,11 +60,11 @@ class Search:
     def _followers(self, case: Case, p: Array) -> list[Case]:
         source, member = self._points.inside(p)
         followers = [Case(source, member, self._metrics.draw(), member)]
-        way, metric = case.y - p, as_metric(case.H, self._shape)
+        way, metric = case.y - p, metric_of(self._space, case.H)
         # A way that is lost in rounding, or that H does not see, says nothing of the normal.
         if peak(metric.range_part(way)) > 1e-9 * max(peak(case.y), peak(p)):
             H = self._metrics.draw()
-            other = as_metric(H, self._shape)
+            other = metric_of(self._space, H)
             source, y = self._points.outside(p, metric.apply(way / peak(way)), other)
             followers.append(Case(source, y, H, None if other.singular else p))
         return followers

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._arrays import Array, peak
 from ..errors import InputError
-from ..metrics import as_metric
+from ._boundary import metric_of
 from ._faults import Counterexample, Fault
 from ._judge import Case, Judge
 from ._numbers import on_grid, significant
@@ -28,7 +28,7 @@ class _Shrinker:
 
     def __init__(self, start: Counterexample, judge: Judge) -> None:
         self.best, self._judge, self._left = start, judge, _ATTEMPTS
-        self._singular = as_metric(start.H, start.y.shape).singular
+        self._singular = metric_of(judge.space, start.H).singular
         # An imprecision is reported for its size, so most of that has to survive.
         self._least_error = start.error / 2 if start.fault is Fault.IMPRECISE else 0.0
 
@@ -41,8 +41,7 @@ class _Shrinker:
         for block in _blocks(size):
             any(self._accept(y, self.best.H) for y in _edits(self.best.y, block, 0.0))
             if (H := self.best.H) is not None:
-                weights = H.shape == self.best.y.shape
-                edits = _edits(H, block, 1.0) if weights else _decoupled(H, block)
+                edits = _edits(H, block, 1.0) if H.ndim == 1 else _decoupled(H, block)
                 any(self._accept(self.best.y, edited) for edited in edits)
             if self._left <= 0:
                 return False
@@ -53,13 +52,13 @@ class _Shrinker:
         if self._left <= 0 or _complexity(y, H) >= _complexity(best.y, best.H):
             return False
         try:
-            metric = as_metric(H, y.shape)
+            metric = metric_of(self._judge.space, H)
         except InputError:  # rounding made H indefinite
             return False
         if metric.singular and not (self._singular and metric.largest):
             return False
         self._left -= 1
-        found = self._judge(Case(best.source, y.ravel(), H)).failure
+        found = self._judge(Case(best.source, y, H)).failure
         if found is None or found.fault is not best.fault or found.error < self._least_error:
             return False
         self.best = found
@@ -71,13 +70,13 @@ def _promise(failure: Counterexample) -> tuple[bool, float]:
     if failure.fault is Fault.IMPRECISE:
         return True, failure.error / failure.size
     short = _complexity(failure.y, None)[0] <= 6 * failure.y.size
-    reach = 0.0 if failure.expected is None else peak((failure.y - failure.expected).ravel())
+    reach = 0.0 if failure.expected is None else peak(failure.y - failure.expected)
     return short, min(failure.error, failure.size) / (failure.size + reach)
 
 
 def _complexity(y: Array, H: Array | None) -> tuple[int, int]:
     """The characters that it takes to write the numbers; then, how many are not 0 or 1."""
-    values = np.append(y, [] if H is None else H)
+    values = np.append(y, [] if H is None else H.ravel().view(float))
     distinct, counts = np.unique(values[values != 0], return_counts=True)
     lengths = [len(np.format_float_positional(value, trim="-")) for value in distinct]
     return int(np.dot(lengths, counts)), int(counts[distinct != 1].sum())
@@ -86,7 +85,7 @@ def _complexity(y: Array, H: Array | None) -> tuple[int, int]:
 def _simpler_points(failure: Counterexample) -> Iterator[Array]:
     y, p = failure.y, failure.expected
     yield np.zeros(y.shape)
-    if p is not None and (distance := peak((y - p).ravel())) > 10 * failure.size:
+    if p is not None and (distance := peak(y - p)) > 10 * failure.size:
         # Every point between y and p has the same projection.
         for reach in (1, 1e2, 1e4):
             nearer = p + (y - p) * (reach * failure.size / distance)
@@ -96,10 +95,16 @@ def _simpler_points(failure: Counterexample) -> Iterator[Array]:
 
 
 def _simpler_metrics(H: Array) -> Iterator[Array]:
-    largest = H.max() or 1.0
-    if H.ndim == 2 and np.array_equal(H, H.T):
+    if H.ndim == 2:
         yield np.eye(len(H))
-        yield from (np.diag(significant(H.diagonal(), digits)) for digits in _DIGITS[:2])
+        yield from (np.diag(significant(H.diagonal().real, digits)) for digits in _DIGITS[:2])
+        yield H.real.copy()
+    yield from (table.view(H.dtype) for table in _rounded(np.ascontiguousarray(H).view(float)))
+
+
+def _rounded(H: Array) -> Iterator[Array]:
+    """Each rounding is an odd function, so the parts of a Hermitian matrix stay those of one."""
+    largest = H.max() or 1.0
     ranks = np.searchsorted(np.unique(np.append(abs(H), 0)), abs(H))
     yield np.asarray(ranks * np.sign(H), float)
     for scale in (3, 9, 99):
@@ -121,7 +126,7 @@ def _blocks(size: int) -> Iterator[slice]:
 
 def _edits(values: Array, block: slice, plainest: float) -> Iterator[Array]:
     """The block set to the plainest value; or, if it is one entry, that entry shortened."""
-    entries = values.ravel()[block]
+    entries = values[block]
     options = [np.full(len(entries), plainest)]
     if len(entries) == 1:
         # Rounding away from zero keeps a point outside that is only just so.
@@ -137,7 +142,7 @@ def _edits(values: Array, block: slice, plainest: float) -> Iterator[Array]:
         options += [significant(entries, digits) for digits in _DIGITS]
     for option in {option.tobytes(): option for option in options}.values():
         edited = values.copy()
-        edited.flat[block] = option
+        edited[block] = option
         yield edited
 
 

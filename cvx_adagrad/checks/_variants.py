@@ -7,6 +7,7 @@ from enum import StrEnum
 import numpy as np
 
 from .._arrays import Array
+from .._space import Space
 from ..metrics import HISTORIES, Diagonal, FullHistory, Metric, Spectral
 
 
@@ -30,6 +31,8 @@ class Cause(StrEnum):
     HALVED = "the regulariser is halved"
     EUCLIDEAN_PROX = "the proximal map ignores H"
     PROX_THEN_PROJECTION = "the proximal map of r alone, and then a projection"
+    SUBGRADIENT = "a subgradient of the regulariser is added to g, in place of a proximal step"
+    UNPAIRED = "real and imaginary parts have weights of their own"
 
     def __repr__(self) -> str:
         return repr(self.value)
@@ -48,7 +51,7 @@ _GROUPS = (
     (Cause.TIES, Cause.EUCLIDEAN, Cause.NO_PROJECTION, Cause.SQUARED),
     (Cause.LAG, Cause.PROJECTION_LAG),
     tuple(_CONVENTIONS),
-    (Cause.ROOT_DIAGONAL, Cause.OTHER_METRIC),
+    (Cause.UNPAIRED, Cause.ROOT_DIAGONAL, Cause.OTHER_METRIC),
 )
 # The weight of the regulariser, from eta.
 _PENALTIES: dict[Cause, Callable[[float], float]] = {
@@ -56,6 +59,7 @@ _PENALTIES: dict[Cause, Callable[[float], float]] = {
     Cause.WITHOUT_ETA: lambda eta: 1.0,
     Cause.DOUBLED: lambda eta: 2 * eta,
     Cause.HALVED: lambda eta: eta / 2,
+    Cause.SUBGRADIENT: lambda eta: 0.0,
 }
 _REGULARIZED_GROUPS = (
     tuple(_PENALTIES),
@@ -64,9 +68,12 @@ _REGULARIZED_GROUPS = (
 )
 
 
-def suspects(regularized: bool) -> Iterator[Causes]:
+def suspects(regularized: bool, is_complex: bool) -> Iterator[Causes]:
     """Every combination of causes, the fewest first."""
-    every = _REGULARIZED_GROUPS if regularized else _GROUPS
+    every = [
+        [cause for cause in group if is_complex or cause is not Cause.UNPAIRED]
+        for group in (_REGULARIZED_GROUPS if regularized else _GROUPS)
+    ]
     for count in range(1, len(_GROUPS) + 1):
         for groups in itertools.combinations(every, count):
             yield from itertools.product(*groups)
@@ -77,10 +84,10 @@ def penalty(causes: Causes, eta: float) -> float:
 
 
 def updates(
-    causes: Causes, gradients: Sequence[Array], kind: str, eps: float
+    causes: Causes, gradients: Sequence[Array], space: Space, kind: str, eps: float
 ) -> Iterator[tuple[Array, Metric]]:
     """Per round, pinv(H) g and the metric of the projection. Without causes, ours."""
-    metrics = _metrics(causes, gradients, kind, eps)
+    metrics = _metrics(causes, gradients, space, kind, eps)
     for g, (before, now) in zip(gradients, itertools.pairwise(metrics), strict=True):
         if Cause.LAG in causes:
             yield before.solve_anywhere(g), _for_projection(causes, before, len(g))
@@ -89,12 +96,16 @@ def updates(
             yield now.solve(g), _for_projection(causes, H, len(g))
 
 
-def _metrics(causes: Causes, gradients: Sequence[Array], kind: str, eps: float) -> Iterator[Metric]:
+def _metrics(
+    causes: Causes, gradients: Sequence[Array], space: Space, kind: str, eps: float
+) -> Iterator[Metric]:
     """H before the first gradient, and after each."""
     if Cause.ROOT_DIAGONAL in causes:
         kind = "full"
     elif Cause.OTHER_METRIC in causes:
         kind = "full" if kind == "diagonal" else "diagonal"
+    if kind == "diagonal" and space.complex and Cause.UNPAIRED not in causes:
+        gradients = [space.moduli(g) for g in gradients]
     with_eps = next((_CONVENTIONS[cause] for cause in causes if cause in _CONVENTIONS), np.hypot)
     floor = with_eps(np.zeros(1), eps).item()
     empty = HISTORIES[kind].empty(len(gradients[0]), 0.0)
