@@ -15,7 +15,7 @@ from .errors import (
 from .learners import AdaGrad, OnlineGradientDescent, OnlineNewtonStep
 from .projection import Residuals
 from .runs import Hindsight, Sweep, Trace, plots, run, sweep
-from .sets import ConvexSet, Projection
+from .sets import ConvexSet, Projection, soft
 
 __version__ = "0.1.0"
 
@@ -43,5 +43,6 @@ __all__ = [
     "losses",
     "plots",
     "run",
+    "soft",
     "sweep",
 ]

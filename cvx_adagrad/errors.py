@@ -1,6 +1,7 @@
 """The exceptions that cvx_adagrad raises."""
 
 import math
+from typing import Any, Self
 
 _EMPTY = (
     "The set is empty: no point meets all constraints (and is in the domain of any regulariser)."
@@ -25,6 +26,13 @@ class EmptySetError(InputError):
 
     miss = math.nan
     """If it is known, the share of their constants by which the constraints conflict."""
+    conflict: list[Any] | None = None
+    """The names, or positions, of constraints that cannot hold together.
+
+    The variables' attributes and the regulariser's domain are taken as given.
+    """
+    minimal = False
+    """Whether it was shown that without any one of them, the rest of `conflict` can hold."""
 
     def __init__(self, message: str = _EMPTY) -> None:
         super().__init__(message)
@@ -41,6 +49,12 @@ class EmptySetError(InputError):
         error = cls(message)
         error.miss = miss
         return error
+
+    def among(self, conflict: list[Any], minimal: bool, account: str = "") -> Self:
+        """For the package's own use: the error itself, which now tells of its conflict."""
+        self.conflict, self.minimal = conflict, minimal
+        self.args = (f"{self} {account}".rstrip(),)
+        return self
 
 
 class UnboundedSetError(InputError):

@@ -3,6 +3,13 @@
 from ._adagrad import AdaGrad
 from ._baselines import OnlineGradientDescent, OnlineNewtonStep
 from ._learner import Learner
-from ._sparse import SparseGradient
+from ._sparse import Clip, SparseGradient
 
-__all__ = ["AdaGrad", "Learner", "OnlineGradientDescent", "OnlineNewtonStep", "SparseGradient"]
+__all__ = [
+    "AdaGrad",
+    "Clip",
+    "Learner",
+    "OnlineGradientDescent",
+    "OnlineNewtonStep",
+    "SparseGradient",
+]

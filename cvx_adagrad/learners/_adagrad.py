@@ -15,7 +15,7 @@ from ..metrics import HISTORIES, DiagonalHistory, History, Metric, sum_of
 from ..sets import ConvexSet, Projection, as_set, describe
 from . import _checkpoint
 from ._learner import Learner, descended, diameter
-from ._sparse import SparseGradient
+from ._sparse import Clip, SparseGradient
 
 _AUTO_EPS = 1e-4
 
@@ -134,6 +134,13 @@ class AdaGrad(Learner):
             self._x[at], history.metric.weights[at] = clip(y, lower[at], upper[at]), H.weights
         self._patch = SparseGradient(at, y)
         self._t += 1
+
+    def last_projection(self) -> Any:
+        if self._patch is None:
+            return self._projector.last
+        assert isinstance(self._history, DiagonalHistory)
+        weights = self._history.metric.weights[self._patch.positions]
+        return Clip(*self._patch, weights, self._projector.compiled)
 
     def explain(self) -> Projection:
         if self._patch is None:

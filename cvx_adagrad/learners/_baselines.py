@@ -36,6 +36,10 @@ class OnlineGradientDescent(Learner):
         self._energy += rate * g.dot(g)
         return x
 
+    @property
+    def step_size(self) -> float:
+        return self._eta / math.sqrt(self._t or 1)
+
     def bound_terms(self) -> tuple[float, float]:
         return math.sqrt(self._t) / (2 * self._eta), float(self._energy) / 2
 

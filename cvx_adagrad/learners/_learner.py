@@ -136,6 +136,15 @@ class Learner(Described):
         """For the package's own use: whether a sparse gradient moves only its own coordinates."""
         return False
 
+    @property
+    def step_size(self) -> float:
+        """For the package's own use: the factor of the gradient in the last step."""
+        return self._eta
+
+    def last_projection(self) -> Any:
+        """For the package's own use: what `explain` is made from."""
+        return self._projector.last
+
     def fingerprint(self) -> list[bytes]:
         """For the package's own use: the values of the set's and the regulariser's parameters."""
         return self._projector.compiled.declaration.fingerprint()
@@ -193,7 +202,8 @@ def _start(K: ConvexSet, point: Array, eta: float) -> Array:
         or (K.geometry.least_length == math.inf and peak(nearest - point) <= 1e-9 * eta)
     ):
         return nearest
-    broken = [str(i) for i, binds in enumerate(K.explain(x0).binding) if binds]
+    binding, keys = K.explain(x0).binding, K.constraints.keys()
+    broken = [repr(key) for key in keys if binding[key]]
     cause = f"constraint {', '.join(broken)}" if broken else "the variable's attributes or domain"
     raise InputError(
         f"`x0` is outside the set by {peak(nearest - point):.3g}: see {cause}. Pass a point of the "

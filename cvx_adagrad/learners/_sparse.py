@@ -5,6 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Array, Indices
+from ..sets import Compiled
+
+
+class Clip(NamedTuple):
+    """A sparse step's projection onto a box: y and H's weights, where the step changed them."""
+
+    positions: Indices
+    y: Array
+    weights: Array
+    box: Compiled
 
 
 class SparseGradient(NamedTuple):

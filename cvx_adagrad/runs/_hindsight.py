@@ -4,7 +4,7 @@ import contextlib
 import math
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ..sets import ConvexSet
 from ._certificates import Certificates
 from ._curvature import Curvature
 from ._descents import DENSE_SIZE, accelerated, invariant_newton, newton
+from ._prices import Prices
 from ._total import SLACK, Step, Total
 
 # Shares of the sum of the losses' magnitudes at the point itself.
@@ -33,15 +34,39 @@ _WIDTHS = (1.0, 0.1, 0.01, 0.001)  # of the smoothed hinges, each started from t
 Descent = Iterable[tuple[Step, Curvature | None]]
 
 
-class Hindsight(NamedTuple):
-    """The best fixed point for a whole run."""
-
+class _Best(NamedTuple):
     x: Point
     """The point, shaped like the declaration."""
     loss: float
     """Its total loss, with the regulariser counted in every round."""
     gap: float
     """No point of the set is better by more than this, up to the rounding of the data."""
+
+
+class Hindsight(_Best):
+    """The best fixed point for a whole run. It unpacks as (x, loss, gap)."""
+
+    _prices: Prices | None = None
+
+    @property
+    def multipliers(self) -> Any:
+        """For each constraint, the rate at which `loss` falls as it is relaxed.
+
+        They are in a list or a dict, as the constraints were declared, with the shapes and signs
+        of CVXPY's ``dual_value``. Where the best loss has a kink, as with redundant constraints,
+        they are one of its subgradients.
+
+        Raises
+        ------
+        ProjectionError
+            If they cannot be verified.
+        """
+        return None if self._prices is None else self._prices()
+
+    def _replace(self, **fields: Any) -> Self:
+        result = super()._replace(**fields)
+        result._prices = self._prices
+        return result
 
 
 def best_fixed_point(
@@ -137,7 +162,9 @@ class _Search:
 
     def result(self) -> Hindsight:
         value = math.fsum(self.total.values(self.x))
-        return Hindsight(self.total.K.space.unflatten(self.x), value, float(self.gap))
+        best = Hindsight(self.total.K.space.unflatten(self.x), value, float(self.gap))
+        best._prices = Prices(self.total, self.x)
+        return best
 
     def run(self) -> None:
         """Descend until the gap is acceptable. Raises if there is provably no best point."""

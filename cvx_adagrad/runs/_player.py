@@ -13,6 +13,7 @@ class _Overridden:
 
     def __init__(self, learner: Learner) -> None:
         self._learner, self.bound_terms, self.t = learner, learner.bound_terms, 0
+        self._stepped = False
 
     @property
     def point(self) -> Array:
@@ -22,9 +23,18 @@ class _Overridden:
     def H(self) -> Any:
         return self._learner.H
 
+    @property
+    def step_size(self) -> float:
+        return self._learner.step_size
+
+    def last_projection(self) -> Any:
+        return self._learner.last_projection() if self._stepped else None
+
     def update(self, g: Array | SparseGradient) -> None:
         assert not isinstance(g, SparseGradient)
+        before = self._learner.t
         self._learner.step(self._learner.K.space.unflatten(g))
+        self._stepped = self._learner.t > before
         self.t += 1
 
 

@@ -13,6 +13,7 @@ from ..learners import Learner
 from ..losses import Loss
 from ..losses._regularizer import as_regularizer
 from ..losses._stream import Stream, as_stream
+from ._multipliers import MultiplierLog
 from ._player import Player, as_player
 from ._recorder import Recorder
 from ._trace import Trace
@@ -48,7 +49,8 @@ def run(
     callback : callable, optional
         ``callback(t, x)`` is called before the step from x: the place to move the set's parameters.
     explain : bool
-        Also record which constraints bind, at the cost of a general solve each time.
+        Also record which constraints bind, which takes no solve, but slows the rounds of a small
+        set. The multipliers are recorded in any case.
     progress : bool
         Show a progress bar once the run has taken two seconds.
 
@@ -94,17 +96,20 @@ def _play(
     recorder = Recorder(player, every, regularizer)
     recorder.check_room(stream.rounds or 0)
     watch = _Watch(learner)
-    binding: list[list[bool]] = []
+    log = MultiplierLog(player)
+    binding: list[Any] = []
 
     def trace() -> Trace:
         # Parameters can change after the run as well, and must not change what the trace says.
         final = copy.deepcopy(learner) if watch.needed else copy.copy(learner)
         explained = binding if explain else None
-        return Trace(recorder.finish(), final, stream, regularizer, explained, watch.changed())
+        record = recorder.finish()
+        multipliers = log.finish(sum(len(block.rounds) for block in record.blocks))
+        return Trace(record, final, stream, regularizer, explained, multipliers, watch.changed())
 
     observe, add, update, t = stream.observe, recorder.add, player.update, -1
     counter = itertools.count() if stream.rounds is None else range(stream.rounds)
-    first = player.t
+    first, note = player.t, log.note
     try:
         with progress_bar(counter, stream.rounds, "round", progress) as bar:
             for t in bar:
@@ -116,8 +121,10 @@ def _play(
                 if watch.needed:
                     watch.changed()
                 update(add(t, x, feedback))
-                if explain and t % every == 0:
-                    binding.append(learner.explain().binding)
+                if t % every == 0:
+                    note()
+                    if explain:
+                        binding.append(learner.explain().binding)
         if explain and player.t > first and (player.t - first - 1) % every:
             binding.append(learner.explain().binding)
     except BaseException as error:

@@ -25,7 +25,7 @@ from ..losses._models import _Model
 from ..losses._regularizer import Regularizer
 from ..losses._tape import Tape
 from ..metrics import Diagonal, Metric
-from ..sets import ConvexSet
+from ..sets import ConvexSet, Projection
 
 ROUNDING = 16 * EPS  # of a sum, beside its terms
 SLACK = 300  # so many such roundings may come from a projection
@@ -156,6 +156,9 @@ class Total:
     def project(self, y: Array, H: Metric) -> Array:
         """The minimiser over K of |u - y|_H^2 / 2 + r(u)."""
         return self._projector.project(y, H, self.penalty)
+
+    def last_projection(self) -> Projection:
+        return self._projector.explain()
 
     def bends_within(self, x: Array, new: Array, curvature: float) -> bool:
         """Whether f is defined at `new`, and at most curvature / 2 above its tangent at x."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._arrays import Array, Indices, Mask, peak
+from .._arrays import Array, Indices, peak
 from .._display import Described
 from .._inputs import as_choice
 from .._labels import Coordinates, Labels, is_labelled
@@ -20,6 +20,7 @@ from ..losses._stream import Stream
 from ..sets import ConvexSet, parameters_of
 from . import plots
 from ._hindsight import Hindsight, best_fixed_point
+from ._multipliers import Multipliers
 from ._recorder import Record, Rows
 
 if TYPE_CHECKING:
@@ -41,11 +42,12 @@ class Trace(Described):
         learner: Learner,
         stream: Stream,
         regularizer: Regularizer | None,
-        binding: list[list[bool]] | None,
+        binding: list[Any] | None,
+        multipliers: Multipliers,
         changed: bool,
     ) -> None:
         self._totals, self._blocks, self._checkpoints = record
-        self._learner, self._regularizer = learner, regularizer
+        self._learner, self._regularizer, self._multipliers = learner, regularizer, multipliers
         self._binding, self._changed, self._space = binding, changed, learner.K.space
         self._loss = None if stream.loss is None else stream.loss[: len(self)]
         self._index = getattr(stream.labelled, "index", None)
@@ -96,13 +98,42 @@ class Trace(Described):
         return self._space.unflatten(self._mean)
 
     @property
-    def binding(self) -> Mask:
-        """For each recorded round and each constraint, whether it pushed on that round's step."""
+    def binding(self) -> Any:
+        """For each recorded round and each constraint, whether it pushed on that round's step.
+
+        This is a matrix with a column for each constraint, or a dict of such columns by name.
+        """
         if self._binding is None:
             raise InputError(
                 "Which constraints bind was not recorded. Pass `explain=True` to `run`."
             )
-        return np.array(self._binding, bool).reshape(len(self._binding), len(self._K.constraints))
+        constraints, keys = self._K.constraints, self._K.constraints.keys()
+        table = np.array([[flags[key] for key in keys] for flags in self._binding], bool)
+        table = table.reshape(len(self._binding), len(keys))
+        return constraints.by_key(table.T.copy()) if constraints.named else table
+
+    @property
+    def multipliers(self) -> Any:
+        """For each constraint, ``explain().multipliers`` after each recorded round's step.
+
+        They are in a list or a dict, as the constraints were declared. A step minimises
+        eta (<g, x> + r(x)) + |x - x_t|_H^2 / 2, so they are the step size times `prices`. A round
+        in which a subclass took no step has NaN.
+
+        Raises
+        ------
+        SizeLimitError
+            If they were not kept, as they took more than 256 MiB, and more than the iterates and
+            gradients.
+        """
+        self._check_played()
+        return self._multipliers.of(self._K, per_step_size=False)
+
+    @property
+    def prices(self) -> Any:
+        """`multipliers` over each round's step size: shadow prices, in loss per unit of a limit."""
+        self._check_played()
+        return self._multipliers.of(self._K, per_step_size=True)
 
     @property
     def labels(self) -> list[Any]:
@@ -112,7 +143,7 @@ class Trace(Described):
         return self._space.names()
 
     def hindsight(self, *, linearized: bool = False) -> Hindsight:
-        """The best fixed point of the set for all rounds, its total loss, and a bound on the error.
+        """The best fixed point for all rounds, its total loss, a bound on the error, and prices.
 
         Raises
         ------

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+import cvxpy as cp
 import numpy as np
 
 from .._arrays import Array
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
     from ._trace import Trace
 
-__all__ = ["binding", "compare", "iterates", "path", "regret"]
+__all__ = ["binding", "compare", "iterates", "multipliers", "path", "regret"]
 
 
 def regret(
@@ -93,11 +94,13 @@ def iterates(trace: "Trace", ax: "Axes | None" = None, *, top: int = 10) -> "Axe
 def binding(
     trace: "Trace", ax: "Axes | None" = None, *, names: Iterable[str] | None = None
 ) -> "Axes":
-    """When each constraint binds, for a run with ``explain=True``. `names` replace the formulas."""
-    binds = _checked(trace).binding
-    labels = [_shortened(c) for c in trace.learner.K.constraints] if names is None else list(names)
-    if len(labels) != binds.shape[1]:
-        raise InputError(f"There are {len(labels)} `names` for {binds.shape[1]} constraints.")
+    """When each constraint binds, for a run with ``explain=True``.
+
+    `names` replace the constraints' own, or their formulas.
+    """
+    binds, labels = _checked(trace).binding, _limit_names(trace, names)
+    if isinstance(binds, dict):
+        binds = np.array(list(binds.values()), bool).reshape(len(binds), -1 if binds else 0).T
     ax = _axes(ax, "round", "")
     edges = np.append(trace.rounds[: len(binds)], len(trace) + 1) - 0.5
     for row, column in enumerate(binds.T):
@@ -108,6 +111,31 @@ def binding(
     ticks = [_plain(f"{name} ({share:.0%})") for name, share in zip(labels, shares, strict=True)]
     ax.set_yticks(range(len(ticks)), ticks)
     ax.set(xlim=(edges[0], edges[-1]), ylim=(max(len(ticks), 1) - 0.5, -0.5))
+    return ax
+
+
+def multipliers(
+    trace: "Trace", ax: "Axes | None" = None, *, only: Iterable[Any] | None = None, top: int = 10
+) -> "Axes":
+    """The shadow price of each constraint over time, from `Trace.prices`.
+
+    A constraint with several entries gets the sum of their magnitudes: for inequalities, the worth
+    of relaxing them all by one unit. A semidefinite one gets its trace. `only` holds the names or
+    positions to draw. The default is the `top` whose prices are largest on average.
+    """
+    prices, constraints = _checked(trace).prices, trace.learner.K.constraints
+    labels = dict(zip(constraints.keys(), _limit_names(trace, None), strict=True))
+    keys = list(labels if only is None else [only] if isinstance(only, str | int) else only)
+    if unknown := [key for key in keys if key not in labels]:
+        raise InputError(f"`only` holds {unknown}, but the constraints are {list(labels)}.")
+    rounds = trace.rounds
+    curves = [_one_price(constraints[key], prices[key]) + np.zeros(len(rounds)) for key in keys]
+    ranks = np.argsort([-np.nansum(abs(curve)) for curve in curves], kind="stable")
+    ax = _axes(ax, "round", "shadow price")
+    for k in np.sort(ranks[:top] if only is None else ranks):
+        ax.plot(rounds, curves[k], linewidth=1, label=_plain(labels[keys[k]]))
+    if keys:
+        ax.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return ax
 
 
@@ -163,6 +191,28 @@ def _checked(trace: Any, name: str = "trace") -> "Trace":
             "run an entry of its own, and draw other numbers on the axes that are returned."
         )
     return trace
+
+
+def _limit_names(trace: "Trace", names: Iterable[str] | None) -> list[Any]:
+    constraints = trace.learner.K.constraints
+    own = constraints.keys() if constraints.named else list(map(_shortened, constraints))
+    labels = own if names is None else list(names)
+    if len(labels) != len(own):
+        raise InputError(f"There are {len(labels)} `names` for {len(own)} constraints.")
+    return labels
+
+
+def _one_price(constraint: Any, prices: Any) -> Any:
+    """One number a round. Only a single real entry keeps its sign."""
+    if isinstance(constraint, list):
+        return sum(abs(_one_price(*pair)) for pair in zip(constraint, prices, strict=True))
+    if isinstance(constraint, cp.SOC):  # that of its bound
+        prices = prices[0]
+    elif isinstance(constraint, cp.PSD):
+        prices = np.trace(prices, axis1=-2, axis2=-1).real
+    parts = prices if isinstance(prices, list) else [prices]
+    rows = np.hstack([part.reshape(len(part), -1) for part in parts])
+    return rows[:, 0] if rows.shape[1] == 1 and np.isrealobj(rows) else abs(rows).sum(axis=1)
 
 
 def _coordinates(trace: "Trace") -> tuple[Array, list[Any]]:

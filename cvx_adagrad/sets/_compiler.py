@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -15,17 +14,18 @@ from ..errors import EmptySetError, InputError
 from ..projection import ConicForm, Entries, Geometry, Pattern
 from ..projection.cones import MatrixNorm
 from ._conic_atoms import ConicAtoms, RegularAtoms
-from ._declaration import Declaration, not_convex
-from ._exact_atoms import exact, multiplier_of
+from ._constraints import not_convex
+from ._declaration import Declaration
+from ._duals import Duals
+from ._exact_atoms import exact
 from ._exclusive import using_cvxpy
 from ._layout import Layout
 from ._private_copy import NeedsValues, PrivateCopy, Reader
 
-Duals = Callable[[Array], list[Any]]
 
-
-class _Program(NamedTuple):
+class Program(NamedTuple):
     problem: cp.Problem
+    own: int  # how many of its first constraints have multipliers that we read
     norms: list[MatrixNorm]
     stand_ins: list[tuple[cp.Parameter, Reader]]
 
@@ -45,8 +45,7 @@ class Compiler:
 
     def form(self) -> ConicForm:
         """The set at the current parameter values, as CVXPY's rows give it."""
-        values, b = self._canonicalise()
-        form = self._layout.form(values, b, np.zeros(len(values) + len(b), dtype=bool))[0]
+        form = self._unchecked_form()
         self._check_numbers(form)
         return form
 
@@ -68,10 +67,14 @@ class Compiler:
             self._lasting = pattern, origins
         return Geometry(pattern, form.A.value, form.b), self._duals
 
+    def _unchecked_form(self) -> ConicForm:
+        values, b = self._canonicalise()
+        return self._layout.form(values, b, np.zeros(len(values) + len(b), dtype=bool))[0]
+
     def _inner(self, declaration: Declaration) -> "Compiler":
         return Compiler(declaration, self._portable, False)
 
-    def _program(self) -> _Program:
+    def _program(self) -> Program:
         if self._follow:
             with contextlib.suppress(NeedsValues):
                 if (program := self._build()).problem.is_dpp():
@@ -79,29 +82,28 @@ class Compiler:
             self._follow = False
         return self._build()
 
-    def _build(self) -> _Program:
+    def _build(self) -> Program:
         """The constraints in order, then regulariser <= level, then what the rewriting adds."""
         declaration, variables = self._declaration, self._declaration.variables
         size = variables.space.size
         copy = PrivateCopy(self._follow)
         rewrite = (ConicAtoms if self._portable else RegularAtoms)(self._inner)
         marked = cp.Variable(size + (declaration.regularizer is not None))
-        link = marked[:size] == copy(variables.vector())
-        constraints = []
-        for index, declared in enumerate(declaration.constraints):
+        point, constraints, own = copy(variables.vector()), [], declaration.constraints
+        for label, declared in zip(own.labels(), own, strict=True):
             # Exponents that were rounded or had no value may have hidden the curvature.
             if not (constraint := copy(exact(declared))).is_dcp():
-                raise not_convex(index, declared)
+                raise not_convex(label, declared)
             constraints.append(rewrite(constraint))
         if declaration.regularizer is not None:
             constraints.append(rewrite(copy(exact(declaration.regularizer))) <= marked[-1])
         constraints += [*map(rewrite, copy.bounds), *rewrite.further]
-        constraints += [*(block for block, _ in rewrite.norms), link]
-        problem = cp.Problem(cp.Minimize(np.arange(1.0, marked.size + 1) @ marked), constraints)
-        return _Program(problem, [cone for _, cone in rewrite.norms], copy.stand_ins)
+        constraints += [block for block, _ in rewrite.norms]
+        problem = marked_problem(point, marked, constraints)
+        return Program(problem, len(own), [cone for _, cone in rewrite.norms], copy.stand_ins)
 
     def _canonicalise(self) -> tuple[Array, Array]:
-        problem, norms, stand_ins = self._program()
+        problem, count, norms, stand_ins = self._program()
         try:
             data, chain, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={})
         except (cp.SolverError, cp.DCPError, ValueError) as error:
@@ -110,9 +112,9 @@ class Compiler:
             Layout(data, self._declaration.variables.space.size, norms),
             data["A"].shape,
         )
-        own = list(zip(self._declaration.constraints, problem.constraints, strict=False))
+        own = problem.constraints[:count]
 
-        def duals(z: Array) -> list[Any]:
+        def invert(z: Array) -> list[Any]:
             full = np.zeros(m)
             full[layout.rows] = z
             solved = SimpleNamespace(
@@ -120,9 +122,9 @@ class Compiler:
             )
             with using_cvxpy():
                 by_id = chain.invert(solved, inverse).dual_vars
-                return [multiplier_of(theirs, _shaped(by_id.get(c.id), c)) for theirs, c in own]
+                return [_shaped(by_id.get(c.id), c) for c in own]
 
-        self._layout, self._duals = layout, duals
+        self._layout, self._duals = layout, Duals(invert, len(layout.rows))
         if stand_ins:
             self._map = _ParameterMap(data, stand_ins)
         return data["A"].data, data["b"]
@@ -136,6 +138,12 @@ class Compiler:
             raise self._declaration.blame(np.isnan, "NaN")
         if (b == -np.inf).any():
             raise EmptySetError("The set is empty: an infinite bound excludes every point.")
+
+
+def marked_problem(point: cp.Expression, marked: cp.Variable, constraints: list[Any]) -> cp.Problem:
+    """The first entries of `marked` are set equal to the point."""
+    costs = np.arange(1.0, marked.size + 1)
+    return cp.Problem(cp.Minimize(costs @ marked), [*constraints, marked[: point.size] == point])
 
 
 def _shaped(value: Any, constraint: cp.Constraint) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,18 +14,20 @@ from .._display import Described
 from .._inputs import as_choice, as_number, as_point
 from .._labels import Coordinates
 from .._space import Point, Space
-from ..errors import InputError, InputTypeError, ProjectionError
+from ..errors import InputError, InputTypeError
 from ..metrics import HISTORIES, Metric, as_metric, metric_on
 from ..projection import Geometry
-from ._compiled import Compiled
+from ._compiled import Compiled, Snapshot
+from ._constraints import Constraints
 from ._declaration import Declaration
 from ._named_solver import NamedSolver, as_solver
 from ._projection import Projection
 from ._projector import Projector
 from ._tree import describe
-from ._variables import Variables
+from ._variables import Variables, attributes_of
 
 _SHOWN = 12  # constraints in a repr
+_KEPT = 8  # regularisers that stay compiled
 
 
 class ConvexSet(Described):
@@ -39,8 +42,9 @@ class ConvexSet(Described):
         Continuous, real or complex, of any shape. Attributes, such as ``nonneg`` or ``hermitian``,
         are part of the set. With a dict or list, points, gradients and weights are dicts or lists
         like it. Complex variables form a real vector space under Re <a, b>.
-    constraints : iterable of cvxpy.Constraint
-        Any DCP constraints. Other variables in them are auxiliary.
+    constraints : iterable or dict of cvxpy.Constraint
+        Any DCP constraints. Other variables in them are auxiliary. In a dict, each name stands for
+        a constraint or a list of them, and multipliers, plots and errors use the names.
     solver : str, optional
         An installed CVXPY solver, which then solves each projection as one DPP problem, to its own
         tolerance. The default is exact, and much faster.
@@ -63,7 +67,7 @@ class ConvexSet(Described):
     def __init__(
         self,
         variable: cp.Variable | Mapping[Any, cp.Variable] | Sequence[cp.Variable],
-        constraints: Iterable[cp.Constraint] = (),
+        constraints: Iterable[cp.Constraint] | Mapping[Any, Any] = (),
         solver: str | None = None,
         solver_options: Mapping[str, Any] | None = None,
         *,
@@ -74,12 +78,15 @@ class ConvexSet(Described):
         self._compiled = Compiled(self._declaration, solver is not None, bool(verbose))
         self._named = self._named_solver()
         self._idle: list[Projector] = []
+        self._regularized: deque[Projector] = deque(maxlen=_KEPT)
         self._space = self._declaration.variables.space
         self._shape = self._space.shape if self._space.plain else None
         # Parameters may be set later. Without any, an empty set is reported here and now.
         if not self._declaration.parameters:
-            with contextlib.suppress(ProjectionError):
-                _ = self.geometry.nearest_origin
+            self._compiled.nonempty()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_regularized": deque(maxlen=_KEPT)}
 
     @property
     def variable(self) -> Any:
@@ -87,7 +94,8 @@ class ConvexSet(Described):
         return self._declaration.variables.declared
 
     @property
-    def constraints(self) -> tuple[cp.Constraint, ...]:
+    def constraints(self) -> Constraints:
+        """A tuple of them all. If they have names, it takes those as keys too."""
         return self._declaration.constraints
 
     @property
@@ -103,8 +111,8 @@ class ConvexSet(Described):
     def solver(self) -> str | None:
         return self._solver
 
-    def project(self, y: Point, H: Any = None) -> Point:
-        """The minimiser of (x - y)' H (x - y) over the set; among ties, the one nearest y.
+    def project(self, y: Point, H: Any = None, regularizer: cp.Expression | None = None) -> Point:
+        """The minimiser of (x - y)' H (x - y) / 2 + r(x) over the set; among ties, that nearest y.
 
         Parameters
         ----------
@@ -116,12 +124,18 @@ class ConvexSet(Described):
             variables a matrix is Hermitian; or else it is real, with a row for the real and then
             the imaginary part of each complex entry. If both are from pandas, H is aligned with y
             by label. The result is always in the order of y.
+        regularizer : cvxpy.Expression, optional
+            A convex scalar r(x), which makes this a proximal map. H must then be definite, and its
+            scale matters. The last few expressions stay compiled, so pass the same object again,
+            with a parameter for any weight that changes.
 
         Raises
         ------
         ProjectionError
             If no route gives a point that can be verified.
         """
+        if regularizer is not None:
+            return self.explain(y, H, regularizer).x
         point, metric = self._arguments(y, H, any_multiple=True)
         projector = self._borrow()
         flat, shape = projector.project(point, metric), self._shape
@@ -129,36 +143,61 @@ class ConvexSet(Described):
         self._idle.append(projector)
         return x
 
-    def explain(self, y: Point, H: Any = None) -> Projection:
+    def explain(
+        self, y: Point, H: Any = None, regularizer: cp.Expression | None = None
+    ) -> Projection:
         """`project`, with the route, the residuals and the constraints' multipliers."""
-        projector = self._borrow()
-        projector.project(*self._arguments(y, H))
-        result = projector.explain()
-        self._idle.append(projector)
-        return result
+        point, metric = self._arguments(y, H)
+        if regularizer is not None and (metric.singular or not metric.largest):
+            raise InputError(
+                "With a `regularizer`, the metric `H` must be positive definite, but it is "
+                "singular: a minimiser may not exist. Add a small multiple of the identity."
+            )
+        plain = regularizer is None
+        projector = self._borrow() if plain else self._borrow_regularized(regularizer)
+        try:
+            projector.project(point, metric, 0.0 if plain else 1.0)
+            return projector.explain()
+        finally:
+            (self._idle if plain else self._regularized).append(projector)
 
     def contains(self, p: Point, tol: float = 1e-9) -> bool:
         """Whether p is within `tol` of the set, relative to the smaller of their sizes."""
         point, tol = self._flat(p, "p"), as_number(tol, "tol", zero_ok=True)
-        return self.geometry.contains(point, tol)
+        with self._compiled.naming_conflicts():
+            return self._compiled.current().geometry.contains(point, tol)
 
     def __contains__(self, p: Point) -> bool:
         return self.contains(p)
 
     def support(self, direction: Point) -> float:
         """The supremum of Re <direction, x> over the set, which may be ``inf``."""
-        return self.geometry.support(self._flat(direction, "direction"))
+        with self._compiled.naming_conflicts():
+            return self.geometry.support(self._flat(direction, "direction"))
+
+    def argmax(self, direction: Point) -> Point:
+        """A point of the set with the greatest Re <direction, x>.
+
+        Raises
+        ------
+        UnboundedSetError
+            If there is none: the supremum is infinite, or is only approached.
+        """
+        with self._compiled.naming_conflicts():
+            return self._space.unflatten(self.geometry.argmax(self._flat(direction, "direction")))
 
     def bounding_box(self) -> tuple[Point, Point]:
         """The least and the greatest value of each entry over the set, which may be infinite.
 
         The real and the imaginary part of a complex entry are bounded apart.
         """
-        lower, upper = self.geometry.bounding_box
+        with self._compiled.naming_conflicts():
+            lower, upper = self.geometry.bounding_box
         return self._space.unflatten(lower), self._space.unflatten(upper)
 
     def is_bounded(self) -> bool:
-        return self.geometry.bounded
+        with self._compiled.naming_conflicts():
+            return self.geometry.bounded
 
     def problem(self, metric: str = "diagonal") -> cp.Problem:
         """The DPP problem that the named solver re-solves, for a "diagonal" or a "full" metric."""
@@ -169,7 +208,11 @@ class ConvexSet(Described):
     @property
     def geometry(self) -> Geometry:
         """For the package's own use: the compiled set at the current parameter values."""
-        return self._compiled.current().geometry
+        return self._compiled.nonempty().geometry
+
+    def snapshot(self) -> Snapshot:
+        """For the package's own use: that, with the way to the constraints' multipliers."""
+        return self._compiled.current()
 
     @property
     def space(self) -> Space:
@@ -195,11 +238,12 @@ class ConvexSet(Described):
     def _fields(self) -> dict[str, str]:
         fields = {}
         for part, leaf in zip(self._space.parts, self.unknowns.leaves, strict=True):
-            on = [name for name, a in leaf.attributes.items() if a is not False and a is not None]
             name = self._space.named("variable", part)
-            fields[name] = ", ".join([f"{leaf.name()}, shape {part.shape}", *on])
-        for index, constraint in enumerate(self.constraints[:_SHOWN]):
-            fields[f"constraint {index}"] = describe(constraint)
+            fields[name] = ", ".join([f"{leaf.name()}, shape {part.shape}", *attributes_of(leaf)])
+        for label, constraint in zip(
+            self.constraints.labels()[:_SHOWN], self.constraints, strict=False
+        ):
+            fields[label] = describe(constraint)
         if len(self.constraints) > _SHOWN:
             fields["..."] = f"{len(self.constraints) - _SHOWN:,} more"
         if self.parameters:
@@ -224,6 +268,14 @@ class ConvexSet(Described):
             return self._idle.pop()
         except IndexError:
             return self.projector()
+
+    def _borrow_regularized(self, regularizer: cp.Expression) -> Projector:
+        for projector in self._regularized.copy():
+            if projector.regularizer is regularizer:
+                with contextlib.suppress(ValueError):  # another thread was first
+                    self._regularized.remove(projector)
+                    return projector
+        return self.projector(regularizer)
 
     def _named_solver(self) -> NamedSolver | None:
         if self._solver is None:

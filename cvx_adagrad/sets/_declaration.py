@@ -1,14 +1,13 @@
 """What the user declared: variables, constraints and perhaps a regulariser, checked."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import cvxpy as cp
-import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms.elementwise.power import Power
 
-from ..errors import EmptySetError, InputError, InputTypeError
+from ..errors import InputError, InputTypeError
+from ._constraints import as_constraints
 from ._exact_atoms import exact
 from ._exclusive import using_cvxpy
 from ._known_atoms import check_atoms
@@ -21,7 +20,7 @@ class Declaration:
     """A declaration known to be convex and continuous. Parameters may still be unset."""
 
     def __init__(self, variable: Any, constraints: Any, regularizer: Any = None) -> None:
-        self.variables, self.constraints = Variables(variable), _as_constraints(constraints)
+        self.variables, self.constraints = Variables(variable), as_constraints(constraints)
         self.regularizer = regularizer
         if regularizer is not None:
             check_convex_scalar(regularizer, "regularizer")
@@ -35,8 +34,7 @@ class Declaration:
         space = self.variables.space
         for part, leaf in zip(space.parts, self.variables.leaves, strict=True):
             yield f"`{space.named('variable', part)}`", leaf
-        for index, constraint in enumerate(self.constraints):
-            yield f"constraint {index}", constraint
+        yield from zip(self.constraints.labels(), self.constraints, strict=True)
         if self.regularizer is not None:
             yield "`regularizer`", self.regularizer
 
@@ -87,45 +85,6 @@ def _check_copies(ours: set[int], variables: list[cp.Variable], groups: list[set
                 "effect. If one is a copy, pickle it together with its constraints, or use "
                 "`K.variable`."
             )
-
-
-def _as_constraints(constraints: Any) -> tuple[cp.Constraint, ...]:
-    if isinstance(constraints, cp.Constraint):
-        constraints = [constraints]
-    if not isinstance(constraints, Iterable) or isinstance(constraints, str | cp.Expression):
-        raise InputTypeError(
-            f"`constraints` must be a list of CVXPY constraints, not {type(constraints).__name__}."
-        )
-    checked = []
-    for index, constraint in enumerate(constraints):
-        if isinstance(constraint, bool | np.bool_):
-            if not constraint:
-                raise EmptySetError(f"The set is empty: constraint {index} is False.")
-            constraint = cp.Constant(0) <= 0
-        if not isinstance(constraint, cp.Constraint):
-            raise InputTypeError(
-                f"Item {index} of `constraints` must be a CVXPY constraint such as `x >= 0`, not "
-                f"{type(constraint).__name__}."
-            )
-        if isinstance(constraint, cp.FiniteSet):
-            raise InputError(f"The set must be convex, but constraint {index} is a FiniteSet.")
-        check_atoms(f"constraint {index}", constraint)
-        if not constraint.is_dcp() and not any(map(_has_varying_exponent, walk(constraint))):
-            raise not_convex(index, constraint)
-        checked.append(constraint)
-    return tuple(checked)
-
-
-def _has_varying_exponent(node: Any) -> bool:
-    """Such a power has no curvature until it is compiled."""
-    return isinstance(node, Power) and node.p_used is None
-
-
-def not_convex(index: int, constraint: cp.Constraint) -> InputError:
-    return InputError(
-        f"The set must be convex, but constraint {index} is not convex by the DCP rules: "
-        f"{describe(constraint)}"
-    )
 
 
 def check_convex_scalar(expression: Any, name: str) -> None:

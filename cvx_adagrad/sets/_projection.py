@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array
 from .._space import Point, Space
 from ..projection import Residuals, Solution
 from ._compiled import Snapshot
@@ -30,22 +29,22 @@ class Projection:
         self._solution, self._snapshot = solution, snapshot
 
     @property
-    def multipliers(self) -> list[Any]:
-        """One per constraint, in order, for the objective (x - y)' H (x - y) / 2.
+    def multipliers(self) -> Any:
+        """One per constraint, for the objective (x - y)' H (x - y) / 2 plus any regulariser.
 
-        Shapes and signs are those of CVXPY's ``dual_value``. Where constraints are redundant, this
-        is one valid choice of many.
+        They are in a list or a dict, as the constraints were declared. Shapes and signs are those
+        of CVXPY's ``dual_value``. Where constraints are redundant, this is one choice of many.
         """
-        return self._duals(self._solution.answer.z * self._solution.objective.unit)
+        return self._snapshot.multipliers(self._solution.answer.z * self._solution.objective.unit)
 
     @property
-    def binding(self) -> list[bool]:
-        """Per constraint, whether it pushes on `x`: whether its multiplier is above rounding."""
-        duals = self._duals(self._solution.clear_multipliers(self._snapshot.geometry.form))
-        return [any(map(np.any, dual if isinstance(dual, list) else [dual])) for dual in duals]
+    def binding(self) -> Any:
+        """Per constraint, whether it pushes on `x`: whether its multiplier is above rounding.
 
-    def _duals(self, z: Array) -> list[Any]:
-        return self._snapshot.duals(self._snapshot.geometry.multipliers(z))
+        A name for several constraints has one flag, which says whether any of them does.
+        """
+        snapshot = self._snapshot
+        return snapshot.binding(self._solution.clear_multipliers(snapshot.geometry.form))
 
     def __repr__(self) -> str:
         with np.printoptions(threshold=12):

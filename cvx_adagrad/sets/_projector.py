@@ -7,10 +7,12 @@ import cvxpy as cp
 import numpy as np
 
 from .._arrays import Array
-from ..errors import InputError, ProjectionError
+from ..errors import EmptySetError, InputError, ProjectionError, UnboundedSetError
 from ..metrics import Diagonal, Metric
 from ..projection import Answer, Dispatcher, Geometry, Objective, Pattern, Solution
 from ._compiled import Compiled, Snapshot
+from ._conflicts import name_conflict
+from ._falling import refuse_falling_regularizer
 from ._named_solver import NamedSolver
 from ._projection import Projection
 from ._ridge import split_ridge
@@ -24,15 +26,15 @@ class _Evaluated(Projection):
         self._multipliers, self._binding = projection.multipliers, projection.binding
 
     @property
-    def multipliers(self) -> list[Any]:
+    def multipliers(self) -> Any:
         return self._multipliers
 
     @property
-    def binding(self) -> list[bool]:
+    def binding(self) -> Any:
         return self._binding
 
 
-_Last: TypeAlias = tuple[Solution, Snapshot] | _Evaluated | None
+_Last: TypeAlias = tuple[Solution, Snapshot, Compiled] | _Evaluated | None
 
 
 class Projector:
@@ -46,7 +48,7 @@ class Projector:
         self._ridge = None if named else split_ridge(compiled)
         self._pattern: Pattern | None = None  # that which the dispatcher is for
         self._dispatcher: Dispatcher
-        self._last = last
+        self.last = last
 
     def project(self, y: Array, metric: Metric, penalty: float = 0.0) -> Array:
         """Minimise |x - y|_H^2 / 2 + penalty * regulariser. Do not change y or the result later."""
@@ -58,11 +60,19 @@ class Projector:
         geometry = snapshot.geometry
         if geometry.pattern is not self._pattern:
             self._dispatcher, self._pattern = geometry.dispatcher(), geometry.pattern
-        if self._named is None:
-            solution = geometry.solve(self._dispatcher, y, metric, penalty)
-        else:
-            solution = self._by_named_solver(self._named, geometry, y, metric, penalty)
-        self._last = (solution, snapshot)
+        try:
+            if self._named is None:
+                solution = geometry.solve(self._dispatcher, y, metric, penalty)
+            else:
+                solution = self._by_named_solver(self._named, geometry, y, metric, penalty)
+        except EmptySetError as error:
+            name_conflict(error, compiled.declaration)
+            raise
+        except (ProjectionError, UnboundedSetError):
+            if penalty:
+                refuse_falling_regularizer(compiled)
+            raise
+        self.last = (solution, snapshot, compiled)
         return geometry.point(solution)
 
     def without_regularizer(self, y: Array) -> Array:
@@ -71,11 +81,11 @@ class Projector:
 
     def explain(self) -> Projection:
         """The last projection."""
-        if self._last is None:
+        if self.last is None:
             raise InputError("There is no projection to explain yet. Call `step` first.")
-        if isinstance(self._last, _Evaluated):
-            return copy.deepcopy(self._last)
-        return Projection(*self._last, self.compiled.declaration.variables.space)
+        if isinstance(self.last, _Evaluated):
+            return copy.deepcopy(self.last)
+        return Projection(*self.last[:2], self.compiled.declaration.variables.space)
 
     @property
     def regularizer(self) -> cp.Expression | None:
@@ -89,15 +99,15 @@ class Projector:
 
     def fresh(self) -> "Projector":
         """A copy that starts cold, and can still explain the last projection."""
-        return Projector(self.compiled, self._named, self._last)
+        return Projector(self.compiled, self._named, self.last)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Projector":
         compiled, named = copy.deepcopy((self.compiled, self._named), memo)
-        return Projector(compiled, named, self._last)
+        return Projector(compiled, named, self.last)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Solver objects cannot be pickled, so a copy starts cold."""
-        last = None if self._last is None else _Evaluated(self.explain())
+        last = None if self.last is None else _Evaluated(self.explain())
         return Projector, (self.compiled, self._named, last)
 
     def _by_named_solver(

@@ -55,6 +55,11 @@ class Variables:
         return substitute(expression, dict(zip(map(id, old.leaves), self.leaves, strict=True)))
 
 
+def attributes_of(variable: cp.Variable) -> list[str]:
+    """The names of those that are set."""
+    return [name for name, a in variable.attributes.items() if a is not False and a is not None]
+
+
 def _check(items: dict[Any, Any], container: type | None) -> None:
     if not items:
         raise InputError("`variable` holds no variables.")

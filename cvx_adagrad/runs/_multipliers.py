@@ -1,0 +1,186 @@
+"""The multipliers of a run's recorded rounds.
+
+Each projection finds them for the rows that it works on. They are kept like that, without their
+zeros, and are translated to the user's constraints only when they are asked for.
+"""
+
+import copy
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import Array
+from ..errors import SizeLimitError
+from ..learners import Clip
+from ..metrics import Diagonal
+from ..sets import Compiled, ConvexSet, Snapshot, flat_size, multipliers_by_round
+from ._player import Player
+
+_BLOCK = 1 << 15  # numbers held back before they are packed
+_OVERHEAD = 24  # what Python's objects add to a round, in numbers
+_ALLOWANCE = 1 << 25  # numbers, or as many as the iterates and gradients take if that is more
+_LARGEST_TABLE = 200_000_000  # numbers, zeros included
+# The states of a moving set are kept alive up to this many numbers. Later ones translate at once.
+_HELD = 1 << 22
+_STATE, _COMPILATION = 300, _HELD // 8  # what each adds to a state's own numbers
+_NOTHING = np.empty(0)
+
+
+class _FromRows:
+    """Gives flat multipliers. A copy compiles the set again, so that must have no parameters."""
+
+    def __init__(self, compiled: Compiled, snapshot: Snapshot | None = None) -> None:
+        self._compiled, self._snapshot = compiled, snapshot
+        self.copyable = not compiled.declaration.parameters
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._compiled,)
+
+    def __call__(self, z: Array) -> Array:
+        return (self._snapshot or self._compiled.current()).flat_multipliers(z)
+
+
+class _FromClip(_FromRows):
+    """A sparse step on a box leaves no multipliers, but the three arrays of a `Clip`."""
+
+    def __call__(self, clip: Array) -> Array:
+        geometry = self._compiled.current().geometry
+        y, weights = geometry.nearest_origin.copy(), np.ones(geometry.size)
+        at = clip[: len(clip) // 3].astype(np.intp)
+        y[at], weights[at] = np.split(clip, 3)[1:]
+        solution = geometry.solve(dispatcher := geometry.dispatcher(), y, Diagonal(weights))
+        geometry.pattern.idle.append(dispatcher)
+        return super().__call__(solution.answer.z * solution.objective.unit)
+
+
+class _Block(NamedTuple):
+    """Some rounds. Their vectors lie end to end, as a bit for each entry and the non-zeros."""
+
+    bits: np.ndarray
+    values: Array
+    lengths: np.ndarray
+    units: Array  # what the vectors are to be multiplied by; NaN if there was no projection
+    step_sizes: Array
+    translators: list[_FromRows | None]
+
+    @classmethod
+    def of(cls, entries: list[Any]) -> "_Block":
+        """From four items a round: the vector, its unit, the step size and the translator."""
+        vectors, count = entries[::4], len(entries) // 4
+        whole = np.concatenate(vectors)
+        kept, lengths = whole != 0, np.fromiter(map(len, vectors), np.intp, count)
+        units, step_sizes = (np.fromiter(entries[k::4], float, count) for k in (1, 2))
+        values = whole.take(kept.nonzero()[0])
+        return cls(np.packbits(kept), values, lengths, units, step_sizes, entries[3::4])
+
+    @property
+    def numbers(self) -> int:
+        return len(self.bits) // 8 + len(self.values) + 4 * len(self.units)
+
+    def flat(self) -> Iterator[Array]:
+        """Each round's flat multipliers, before their unit."""
+        whole = np.zeros(self.lengths.sum())
+        whole[np.unpackbits(self.bits, count=len(whole)).view(bool)] = self.values
+        vectors = np.split(whole, self.lengths.cumsum()[:-1])
+        for z, translate in zip(vectors, self.translators, strict=True):
+            yield z if translate is None else translate(z)
+
+    def copyable(self) -> "_Block":
+        if all(each is None or each.copyable for each in set(self.translators)):
+            return self
+        rounds = zip(self.flat(), self.units, self.step_sizes, strict=True)
+        return _Block.of([item for each in rounds for item in (*each, None)])
+
+
+class Multipliers:
+    """Those of a finished run. `blocks` is None if they outgrew their share of memory."""
+
+    def __init__(self, blocks: list[_Block] | None, snapshot: Snapshot | None) -> None:
+        self._blocks, self._snapshot = blocks, snapshot
+
+    def __getstate__(self) -> dict[str, Any]:
+        blocks = self._blocks and [block.copyable() for block in self._blocks]
+        return {"_blocks": blocks, "_snapshot": None, "_zeros": self._zeros}
+
+    def of(self, K: ConvexSet, per_step_size: bool) -> Any:
+        """Laid out like K's constraints, with a row for each round."""
+        zeros, blocks = self._zeros or K.snapshot().duals.zeros, self._blocks or []
+        shape = sum(len(block.units) for block in blocks), flat_size(zeros)
+        if self._blocks is None or math.prod(shape) > _LARGEST_TABLE:
+            raise SizeLimitError(
+                "The multipliers of this run take too much memory. Record fewer rounds, with a "
+                "larger `every`."
+            )
+        if "_table" not in vars(self):
+            table = np.zeros(shape)
+            for row, flat in zip(table, (z for b in blocks for z in b.flat()), strict=True):
+                row[: len(flat)] = flat
+            self._table = table * np.concatenate([block.units for block in blocks])[:, None]
+        table = self._table
+        if per_step_size:
+            table = table / np.concatenate([block.step_sizes for block in blocks])[:, None]
+        return multipliers_by_round(K.constraints, zeros, table)
+
+    @cached_property
+    def _zeros(self) -> list[Any] | None:
+        return self._snapshot and copy.deepcopy(self._snapshot.duals.zeros)
+
+
+class MultiplierLog:
+    """Notes the learner's last projection. Wherever an interrupt lands, the log is whole."""
+
+    def __init__(self, learner: Player) -> None:
+        self._learner, self._last, self._size = learner, learner.last_projection, len(learner.point)
+        # The blocks, the rounds and the numbers in them, and four items for each later round.
+        self._state: tuple[list[_Block] | None, int, int, list[Any]] = [], 0, 0, []
+        self._held = 0
+        self._current: tuple[Snapshot | None, _FromRows | None] = None, None
+        self._clips: _FromClip | None = None
+        self._room = _BLOCK
+
+    def note(self) -> None:
+        last = self._last()
+        if type(last) is tuple:
+            solution, snapshot, compiled = last
+            z, unit = solution.answer.z, solution.objective.unit
+            known, translator = self._current
+            if snapshot is not known and (translator := self._hold(snapshot, compiled)) is None:
+                z = snapshot.flat_multipliers(z)
+        elif isinstance(last, Clip):
+            self._clips = translator = self._clips or _FromClip(last.box)
+            z, unit = np.concatenate(last[:3], dtype=float), 1.0
+        else:
+            z, unit, translator = _NOTHING, math.nan, None
+        self._state[3].extend((z, unit, self._learner.step_size, translator))
+        self._room -= len(z) + _OVERHEAD
+        if self._room <= 0:
+            self._flush()
+
+    def finish(self, recorded: int) -> Multipliers:
+        """The last of the `recorded` rounds may not have been noted yet."""
+        if self._state[1] + len(self._state[3]) // 4 < recorded:
+            self.note()
+        self._flush()
+        return Multipliers(self._state[0], self._current[0])
+
+    def _hold(self, snapshot: Snapshot, compiled: Compiled) -> _FromRows | None:
+        known, form = self._current[0], snapshot.geometry.form
+        if known is not None:
+            self._held += _STATE + len(form.A.value) + 4 * len(form.b)
+            self._held += _COMPILATION * (snapshot.duals is not known.duals)
+            if self._held > _HELD:
+                return None
+        self._current = snapshot, _FromRows(compiled, snapshot)
+        return self._current[1]
+
+    def _flush(self) -> None:
+        blocks, rounds, numbers, entries = self._state
+        rounds += len(entries) // 4
+        if entries and blocks is not None:
+            numbers += (block := _Block.of(entries)).numbers
+            fits = numbers <= max(_ALLOWANCE, 2 * self._size * rounds)
+            blocks = [*blocks, block] if fits else None
+        self._state, self._room = (blocks, rounds, numbers, []), _BLOCK
