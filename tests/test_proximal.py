@@ -163,11 +163,12 @@ SETS = {
 @pytest.mark.parametrize("name", SETS)
 def test_argmax_against_cvxpy(name):
     K, rng, d = ca.ConvexSet(x, SETS[name]), np.random.default_rng(0), cp.Parameter(4)
-    problem = cp.Problem(cp.Maximize(d @ x), SETS[name])
-    solver = cp.SCIPY if problem.is_qp() and SETS[name] else cp.CLARABEL
+    # Solvers are unreliable on unbounded problems, so see whether a wider box gains anything.
+    problems = [cp.Problem(cp.Maximize(d @ x), [*SETS[name], cp.abs(x) <= R]) for R in (20, 40)]
     special = [np.zeros(4), np.ones(4), -np.ones(4), ROW, -ROW, weights, *np.eye(4), *-np.eye(4)]
     for d.value in [*special, *rng.normal(size=(6, 4)), *rng.integers(-1, 2, (10, 4))]:
-        if (best := problem.solve(solver)) == np.inf:
+        best, wider = (problem.solve(cp.CLARABEL) for problem in problems)
+        if wider > best + 1e-3:
             with pytest.raises(ca.UnboundedSetError):
                 K.argmax(d.value)
             continue

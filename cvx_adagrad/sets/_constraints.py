@@ -29,8 +29,22 @@ class Constraints(tuple[cp.Constraint, ...]):
         """The names, or else the positions."""
         return list(range(len(self)) if self._places is None else self._places)
 
+    def values(self) -> list[Any]:
+        """The constraint, or list of them, for each key."""
+        declared = self.arrange(list(self))
+        return list(declared.values()) if self.named else declared
+
+    def items(self) -> list[tuple[Any, Any]]:
+        return list(zip(self.keys(), self.values(), strict=True))
+
+    def __contains__(self, item: Any) -> bool:
+        return self._is_name(item) or super().__contains__(item)
+
+    def _is_name(self, key: Any) -> bool:
+        return isinstance(key, Hashable) and key in (self._places or ())
+
     def __getitem__(self, key: Any) -> Any:
-        if self._places is not None and isinstance(key, Hashable) and key in self._places:
+        if self._places and self._is_name(key):
             return _taken(list(self), self._places[key])
         if isinstance(key, str):
             names = f"The names are {self.keys()}" if self.named else "They came in a list"

@@ -48,7 +48,7 @@ class Projector:
         self._ridge = None if named else split_ridge(compiled)
         self._pattern: Pattern | None = None  # that which the dispatcher is for
         self._dispatcher: Dispatcher
-        self.last = last
+        self._last = last
 
     def project(self, y: Array, metric: Metric, penalty: float = 0.0) -> Array:
         """Minimise |x - y|_H^2 / 2 + penalty * regulariser. Do not change y or the result later."""
@@ -72,7 +72,7 @@ class Projector:
             if penalty:
                 refuse_falling_regularizer(compiled)
             raise
-        self.last = (solution, snapshot, compiled)
+        self._last = (solution, snapshot, compiled)
         return geometry.point(solution)
 
     def without_regularizer(self, y: Array) -> Array:
@@ -81,11 +81,16 @@ class Projector:
 
     def explain(self) -> Projection:
         """The last projection."""
-        if self.last is None:
+        if self._last is None:
             raise InputError("There is no projection to explain yet. Call `step` first.")
-        if isinstance(self.last, _Evaluated):
-            return copy.deepcopy(self.last)
-        return Projection(*self.last[:2], self.compiled.declaration.variables.space)
+        if isinstance(self._last, _Evaluated):
+            return copy.deepcopy(self._last)
+        return Projection(*self._last[:2], self.compiled.declaration.variables.space)
+
+    @property
+    def last(self) -> _Last:
+        """What `explain` is made from."""
+        return self._last
 
     @property
     def regularizer(self) -> cp.Expression | None:
@@ -99,15 +104,15 @@ class Projector:
 
     def fresh(self) -> "Projector":
         """A copy that starts cold, and can still explain the last projection."""
-        return Projector(self.compiled, self._named, self.last)
+        return Projector(self.compiled, self._named, self._last)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Projector":
         compiled, named = copy.deepcopy((self.compiled, self._named), memo)
-        return Projector(compiled, named, self.last)
+        return Projector(compiled, named, self._last)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Solver objects cannot be pickled, so a copy starts cold."""
-        last = None if self.last is None else _Evaluated(self.explain())
+        last = None if self._last is None else _Evaluated(self.explain())
         return Projector, (self.compiled, self._named, last)
 
     def _by_named_solver(

@@ -49,6 +49,7 @@ def test_the_constraints_are_a_tuple_that_takes_names():
     assert K.constraints["budget"] is declared["budget"] is next(iter(K.constraints))
     assert len(K.constraints) == 4 and list(dict(K.constraints)) == list(declared)
     assert list(ca.ConvexSet(K.variable, K.constraints).explain([0, 0, 0]).binding) == [*declared]
+    assert "box" in K.constraints and dict(K.constraints.items()) == declared
     with pytest.raises(KeyError, match="budget"):
         K.constraints["risk"]
 
@@ -67,6 +68,11 @@ def test_the_constraints_are_a_tuple_that_takes_names():
 def test_errors_use_the_names(bad, message):
     with pytest.raises(ca.CvxAdaGradError, match=message):
         ca.ConvexSet(x, {"fine": x <= 5, "odd": bad})
+
+
+def test_the_checker_takes_a_named_set():
+    K = ca.ConvexSet(x, {"box": [x >= 0, x <= 1]})
+    ca.assert_projection(lambda y: y.clip(0, 1), K)
 
 
 def test_a_bad_start_is_told_by_name():
