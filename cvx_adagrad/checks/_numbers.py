@@ -1,6 +1,7 @@
 """Short decimal numbers: making them, and writing them."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def show(values: Point, digits: int = 15) -> str:
     if isinstance(values, list):
         return f"[{', '.join(show(v, digits) for v in values)}]"
 
-    def number(entry: complex) -> str:
+    def number(entry: Any) -> str:
         return f"{entry + 0j if entry.imag else entry.real + 0.0:.{digits}g}"
 
     text = np.array2string(

@@ -1,5 +1,6 @@
 """A set with a regulariser, and the simpler problems that it is made of."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from functools import cached_property
@@ -45,11 +46,12 @@ class Regularized:
     def value(self, x: Array) -> float:
         """r at a point of its domain. NaN if that takes a solve, as with auxiliary variables."""
         pairs = zip(self.K.unknowns.leaves, self.K.space.views(x.copy()), strict=True)
-        with using_cvxpy():
+        # Some atoms refuse a matrix that is not quite Hermitian.
+        with using_cvxpy(), contextlib.suppress(ValueError):
             at_x = substitute(self.r, {id(leaf): cp.Constant(value) for leaf, value in pairs})
-            if variables_of(at_x) or not at_x.is_constant():
-                return math.nan
-            return float(np.asarray(at_x.value).real.item())
+            if at_x.is_constant() and not variables_of(at_x):
+                return float(np.asarray(at_x.value).real.item())
+        return math.nan
 
     def subgradients(self, points: list[Array]) -> list[Any] | None:
         """One of r at each point. None if a point has none, or if it takes a solve to find."""

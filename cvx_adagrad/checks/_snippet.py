@@ -12,7 +12,10 @@ from ._faults import Counterexample, Fault
 from ._numbers import decade, to_decimals
 
 _TAKEN = {"np", "y", "H", "K", "got", "given", "expected", "gap", "len", "list", "set"}
-_COPIES = {dict: "{{k: v.copy() for k, v in {}.items()}}", list: "[v.copy() for v in {}]"}
+_COPIES: dict[type, str] = {
+    dict: "{{k: v.copy() for k, v in {}.items()}}",
+    list: "[v.copy() for v in {}]",
+}
 
 
 def name_in_code(fn: Callable[..., Any]) -> str:

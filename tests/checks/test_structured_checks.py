@@ -259,6 +259,14 @@ def test_thresholds_of_each_part_are_diagnosed(name):
     assert CHECKS[key](fn).diagnosis == "It treats the real and the imaginary parts apart."
 
 
+def test_a_result_that_is_not_quite_hermitian_is_judged():
+    def fn(y):
+        return state(y) + 1e-5j * np.eye(3)
+
+    report = check_projection(fn, STATES, regularizer=cp.lambda_max(rho), trials=20)
+    assert "not the minimiser" in report.faults
+
+
 def test_users_names_stay_text():
     class Key:
         def __repr__(self):
