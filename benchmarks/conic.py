@@ -13,6 +13,7 @@ from pathlib import Path
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import rel_entr
 
 import cvx_adagrad as ca
 
@@ -21,11 +22,14 @@ from .timing import geometric_mean, header, row
 SECONDS = 30
 
 
+def matrix(form):
+    shape = len(form["b"]), len(form["c"])
+    return sp.csr_array((form["A_data"], form["A_indices"], form["A_indptr"]), shape)
+
+
 def declare(form):
     """The variable, and constraints that say that b - A x is in the file's cones."""
-    A = sp.csr_array(
-        (form["A_data"], form["A_indices"], form["A_indptr"]), (len(form["b"]), len(form["c"]))
-    )
+    A = matrix(form)
     x, start = cp.Variable(A.shape[1]), 0
 
     def slack(size):
@@ -46,30 +50,75 @@ def declare(form):
     return x, constraints
 
 
-def measure(path, connection):
-    """Sends Clarabel's time if it succeeds, and then our outcome and cold time."""
-    warnings.simplefilter("ignore")
-    x, constraints = declare(dict(np.load(path)))
-    rng = np.random.default_rng(0)
-    y, weights = rng.normal(size=x.size), 10 ** rng.uniform(-1, 1, x.size)
-    start = time.process_time()
+def is_member(form, x, tolerance=1e-9):
+    """By NumPy alone, with each block loosened by this share of its terms."""
+    A, start = matrix(form), 0
+    slack = form["b"] - A @ x
+    room = tolerance * (abs(form["b"]) + abs(A) @ (abs(x) + 1e-3 * abs(x).max()) + 1e-300)
+
+    def blocks(count, size):
+        nonlocal start
+        rows = slice(start, start := start + int(count * size))
+        return slack[rows].reshape(-1, size), room[rows].reshape(-1, size).max(axis=1)
+
+    tests = []
+    s, r = blocks(form["zero"], 1)
+    tests.append(abs(s[:, 0]) <= r)
+    s, r = blocks(form["nonneg"], 1)
+    tests.append(-s[:, 0] <= r)
+    for s, r in (blocks(1, size) for size in form["soc"]):
+        tests.append(np.linalg.norm(s[0, 1:]) <= s[0, 0] + r)
+    for side in form["psd"]:
+        s, r = blocks(1, side * side)
+        tests.append(np.linalg.eigvalsh(s.reshape(side, side))[0] >= -r)
+    s, r = blocks(form["exp"], 3)
+    tests.append(s[:, 0] - r <= -rel_entr(s[:, 1] + r, s[:, 2] + r))
+    s, r = blocks(len(form["power"]), 3)
+    mean = (s[:, 0] + r) ** form["power"] * (s[:, 1] + r) ** (1 - form["power"])
+    tests.append(abs(s[:, 2]) - r <= mean)
+    return all(test.all() for test in tests)
+
+
+def ours(form, y, weights, rng):
+    """The route or the error; the time to the first projection; and the points."""
+    start, points = time.process_time(), []
     try:
-        K = ca.ConvexSet(x, constraints)
+        K = ca.ConvexSet(*declare(form))
         result = K.explain(y, weights)
         cold, outcome = time.process_time() - start, result.route
         opt = ca.AdaGrad(K, 0.1 * (abs(result.x).mean() or 1), eps=0.1)
-        for g in rng.normal(size=(3, x.size)):
-            opt.step(g)
+        points = [result.x, *map(opt.step, rng.normal(size=(3, len(y))))]
     except ca.CvxAdaGradError as error:
         cold, outcome = time.process_time() - start, type(error).__name__
-    connection.send((outcome, cold))
-    problem = cp.Problem(cp.Minimize(weights @ cp.square(x - y)), constraints)
+    return outcome, cold, points
+
+
+def is_empty(path):
+    return path.stem.startswith("empty") or path.stem == "cblib_isil01"
+
+
+def measure(path, connection):
+    """Sends our outcome and cold time. Then Clarabel's, and whether it found a nearer member."""
+    warnings.simplefilter("ignore")
+    form, rng = dict(np.load(path)), np.random.default_rng(0)
+    size = len(form["c"])
+    y, weights = rng.normal(size=size), 10 ** rng.uniform(-1, 1, size)
+    outcome, cold, points = ours(form, y, weights, rng)
+    wrong = (outcome == "EmptySetError") != is_empty(path) and outcome != "ProjectionError"
+    connection.send(
+        ("WRONG" if wrong or not all(is_member(form, p) for p in points) else outcome, cold)
+    )
     start = time.process_time()
+    x, constraints = declare(form)
+    problem = cp.Problem(cp.Minimize(weights @ cp.square(x - y)), constraints)
     try:
         problem.solve(cp.CLARABEL)
-        connection.send((problem.status, time.process_time() - start))
     except cp.SolverError:
-        connection.send(("error", np.nan))
+        return connection.send(("error", np.nan, False))
+    seconds, better = time.process_time() - start, False
+    if points and problem.status == cp.OPTIMAL and is_member(form, x.value, 1e-12):
+        better = weights @ (x.value - y) ** 2 < (1 - 1e-7) * (weights @ (points[0] - y) ** 2)
+    connection.send((problem.status, seconds, better))
 
 
 def warm_up():
@@ -101,15 +150,17 @@ def main():
     header("set", "ours", "cold, s", "Clarabel", "s")
     done, ratios = 0, []
     for path in (chosen := [path for path in paths if not args.names or path.stem in args.names]):
-        ours, theirs = multiprocessing.Pipe()
+        pipe, theirs = multiprocessing.Pipe()
         process = multiprocessing.get_context("fork").Process(target=measure, args=(path, theirs))
         process.start()
         outcome, cold = status, plain = "too slow", np.nan
-        if ours.poll(args.seconds):
-            outcome, cold = ours.recv()
-            status, plain = ours.recv() if ours.poll(args.seconds) else (status, plain)
+        if pipe.poll(args.seconds):
+            outcome, cold = pipe.recv()
+            if pipe.poll(args.seconds):
+                status, plain, better = pipe.recv()
+                outcome = "WRONG" if better else outcome
         process.kill()
-        succeeded = outcome == "EmptySetError" or not outcome.endswith(("Error", "slow"))
+        succeeded = outcome == "EmptySetError" or not outcome.endswith(("Error", "slow", "WRONG"))
         done += succeeded
         if succeeded and status == cp.OPTIMAL:
             ratios.append(cold / plain)

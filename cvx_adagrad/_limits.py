@@ -6,5 +6,4 @@ SPECTRAL_SIDE = 600  # of a semidefinite block, or the mean side of a matrix in 
 RECOVERY_SIDE = 80  # of a semidefinite block that Clarabel is given, whose system is dense in it
 NAMED_SOLVER_DIAGONAL = 10_000  # variables in the DPP problem, by metric
 NAMED_SOLVER_FULL = 500
-SLOW_FLOP = 30
 DIRECT_WORK = 2e10  # operations, up to which matrix-free blocks may be written out

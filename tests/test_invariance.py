@@ -1,12 +1,15 @@
 """Answers do not depend on loose limits, units, the origin or the scale of the metric."""
 
 import cvxpy as cp
+import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.linalg import companion, solve_continuous_lyapunov
 from scipy.optimize import brentq
 
 import cvx_adagrad as ca
+from benchmarks.invariance import outcome
 
 S = ca.ConvexSet
 x, z = cp.Variable(3), cp.Variable(2)
@@ -104,8 +107,6 @@ def test_a_set_in_mixed_units_is_not_empty():
 
 
 def test_a_stiff_lyapunov_inequality():
-    from scipy.linalg import companion, solve_continuous_lyapunov
-
     A, P = companion(np.poly([-5, -10, -20, -40, -80])), cp.Variable((5, 5), symmetric=True)
     for each in A, A[::-1, ::-1]:
         K = S(P, [each.T @ P + P @ each << -np.eye(5), P >> 0])
@@ -146,3 +147,40 @@ def test_scenarios_that_are_next_to_impossible():
     for y in 2 * rng.normal(size=(5, 4)):
         assert_allclose(limited(40).project(y), limited(30).project(y), atol=1e-9)
         assert limited(40).support(y) == pytest.approx(limited(30).support(y), abs=1e-9)
+
+
+@pytest.mark.parametrize("ratio", [1e8, 1e12, 1e20, 1e100])
+def test_gradients_of_very_different_sizes_in_the_full_metric(ratio):
+    opt = ca.AdaGrad(S(x, [cp.abs(x) <= 0.5]), 0.3, "full", 0.1)
+    for g in [1, 2, -1], ratio * np.array([3, 1, 2]), ratio * np.array([3, 1, 2]):
+        opt.step(g)
+    assert_allclose(opt.x, stiff_reference(ratio), atol=1e-12)
+
+
+def stiff_reference(ratio):
+    """In 250 digits. Only the bound x[0] >= -0.5 ever binds."""
+    with mpmath.workdps(250):
+        point, G = mpmath.zeros(3, 1), mpmath.eye(3) * mpmath.mpf(0.1) ** 2
+        for g in [1, 2, -1], ratio * np.array([3, 1, 2]), ratio * np.array([3, 1, 2]):
+            g = mpmath.matrix(list(map(float, g)))
+            G += g * g.T
+            values, vectors = mpmath.eigsy(G)
+            inverse = vectors * mpmath.diag([1 / mpmath.sqrt(v) for v in values]) * vectors.T
+            point -= 0.3 * inverse * g
+            point += max(-0.5 - point[0], 0) / inverse[0, 0] * inverse[:, 0]
+        return np.array(point.tolist(), float).ravel()
+
+
+def test_a_full_metric_in_mixed_units():
+    units, H = np.array([1e-6, 1, 1e6]), np.eye(3) + 0.5
+    p, normal = np.array([0.6, 0, 0.8]), np.array([0.6, -1, 0.8])
+    K = S(x, [cp.norm(x / units) <= 1, x[1] >= 0])
+    got = K.project(units * (p + np.linalg.solve(H, normal)), H / np.outer(units, units))
+    assert_allclose(got / units, p, atol=1e-12)
+
+
+# Beside the first seeds: auxiliary variables that run off, members that are moved inwards, and
+# sizes that are misjudged by 1e17.
+@pytest.mark.parametrize("seed", [*range(150), 312, 296, 842, 634, 349, 2737])
+def test_a_random_tree_stated_in_two_ways(seed):
+    assert outcome(seed)[1:] == ("right", "")

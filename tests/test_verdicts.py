@@ -128,3 +128,25 @@ def test_a_supremum_that_no_point_or_ray_shows(name):
     K = S(z, constraints)
     assert K.support(direction) == pytest.approx(expected, abs=1e-10)
     assert not K.is_bounded()
+
+
+@pytest.mark.parametrize("name", SUPREMA)
+def test_such_a_supremum_has_no_support_point(name):
+    constraints, direction, _ = SUPREMA[name]
+    with pytest.raises(ca.UnboundedSetError):
+        S(z, constraints).argmax(direction)
+
+
+def test_a_direction_along_a_slab_up_to_rounding():
+    v, row = cp.Variable(4), np.array([1.0, -2, 0, 3])
+    K = S(v, [row @ v <= 2, row @ v >= 1])
+    assert K.support(0.3 * row) == pytest.approx(0.6)
+    assert row @ K.argmax(0.3 * row) == pytest.approx(2)
+
+
+def test_a_set_whose_parameter_takes_its_interior_away():
+    gap = cp.Parameter()
+    K = S(x, [cp.norm(x) <= 1, x[0] >= 1 - gap])
+    for gap.value in (0.2, 0.0, 0.0, 0.4, 0.0):
+        height = np.sqrt(1 - (1 - gap.value) ** 2)
+        assert_allclose(K.project([0, 5, 0]), [1 - gap.value, height, 0], atol=1e-11)

@@ -57,7 +57,7 @@ def solved(name):
     variable, constraints, y, H, *regularizer = METHODS[name]
     projector = ca.ConvexSet(variable, constraints).projector(*regularizer)
     projector.project(y, as_metric(H, variable.shape), float(len(regularizer)))
-    solution, snapshot = projector._last
+    solution, snapshot, _ = projector._last
     return projector._dispatcher, snapshot.geometry.form, solution
 
 

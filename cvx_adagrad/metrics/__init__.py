@@ -2,10 +2,11 @@
 
 from ._histories import HISTORIES, DiagonalHistory, FullHistory, History
 from ._parse import as_metric, metric_array, metric_on
-from ._values import Diagonal, Metric, Spectral, check_dense_size, sum_of
+from ._values import Decomposed, Diagonal, Metric, Spectral, check_dense_size, sum_of
 
 __all__ = [
     "HISTORIES",
+    "Decomposed",
     "Diagonal",
     "DiagonalHistory",
     "FullHistory",

@@ -14,7 +14,7 @@ from .._inputs import as_array, has_shape, shape_of
 from .._labels import Coordinates, Labels, is_labelled, labels_of, positions, reordered
 from .._space import Space
 from ..errors import InputError
-from ._values import Diagonal, Metric, Spectral, check_dense_size
+from ._values import Decomposed, Diagonal, Metric, Spectral, check_dense_size
 
 # Asymmetry and negative eigenvalues up to this share of the largest entry count as rounding.
 _ROUNDING = 1e-10
@@ -168,7 +168,7 @@ def _from_matrix(matrix: Array, rounding: float, any_multiple: bool) -> Spectral
         if values.item(-1) * unit == math.inf:
             raise InputError("The eigenvalues of the metric `H` overflow. Divide it by a constant.")
         matrix, values = matrix * unit, values * unit
-    return Spectral(vectors, values, 0.0, matrix if len(values) == len(matrix) else None)
+    return Decomposed(vectors, values, 0.0, matrix if len(values) == len(matrix) else None)
 
 
 def _clear_eigh(matrix: Array, rounding: float, grain: float, unit: float) -> tuple[Array, Array]:

@@ -161,6 +161,12 @@ class Spectral:
         return self._matrix
 
 
+class Decomposed(Spectral):
+    """The eigenvalues of a matrix, which has all the digits that they have."""
+
+    __slots__ = ()
+
+
 @entry
 def _descend_in_basis(
     x: Input, eta: float, along: Input, basis: InputTable, spectrum: Input, y: Array

@@ -11,12 +11,12 @@ from .solver import has_last_resort
 
 
 def failure(form: ConicForm, objective: Objective, tried: list[str], room: float) -> str:
-    """The message, with the likeliest cause. `room` is what the curved constraints leave, or NaN."""
+    """The message, with the likeliest cause. `room` is that in the curved cones, or NaN."""
     values, costs = (abs(each[each != 0]) for each in (form.A.value, objective.cost))
     spread = np.ptp(np.log10(values)) if len(values) else 0.0
     if abs(room) <= tol.FACE:
         cause = (
-            f"the constraints only touch, or nearly (the room between them is a relative {room:.0e}). "
+            f"the constraints only touch, or nearly (their room is a relative {room:.0e}). "
             "Write that part as an equality, or give it some room"
         )
     elif not has_last_resort(form):

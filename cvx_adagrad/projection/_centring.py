@@ -33,5 +33,5 @@ def centred(A: Entries, equalities: int, steady: Mask) -> tuple[Entries, Entries
     places, value = runs(firsts[near], sizes[near]), A.value.copy()
     value[at[places]] = ratios[places] - least[near].repeat(sizes[near])
     value[at[places]] *= coefficient[A.column[at[places]]]
-    multiples = Entries(*np.divmod(keys[near], m), least[near], (m, m))
+    multiples = Entries(keys[near] // m, keys[near] % m, least[near], (m, m))
     return A._replace(value=value).where((value != 0) | ~steady[A.row]), multiples

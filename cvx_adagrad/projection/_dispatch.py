@@ -1,5 +1,6 @@
 """Choose a method, call it, verify its answer, and recover if it fails."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,13 +11,14 @@ from .._arrays import EPS, Array, clip, peak
 from ..errors import EmptySetError, ProjectionError
 from . import _tolerances as tol
 from ._causes import failure
-from ._faces import Face, loosened, touched_face
+from ._faces import Face
 from ._form import ConicForm
 from ._implied import forced_zeros, implied_bounds
 from ._method import Method
 from ._objective import Answer, Objective, cold_start
+from ._room import measure_room
 from ._verifier import Residuals, Verdict, Verifier
-from .solver import Effort, Solver, check_empty
+from .solver import Effort, Solver
 
 _new = tuple.__new__  # makes a named tuple in half the time of its own constructor
 
@@ -50,12 +52,19 @@ class Dispatcher:
     ) -> None:
         self.verifier, self.verbose = Verifier(form), verbose
         self.last: Answer | None = None
+        self.parts: list[Dispatcher] = []  # for those of a form that is solved apart
         self._scratch = np.empty(0)
         self._reductions = reductions  # how many times over it may pass to a face
         self._examined: ConicForm | None = None  # the form whose room is known, and any face of it
         self._room = math.nan
         self._face: tuple[Face, Dispatcher] | None = None
         self._solvers: dict[bool, Solver] = {}
+
+    def forget(self) -> None:
+        """Make the next solve a cold one."""
+        self.last = None
+        for each in [*self.parts, *([self._face[1]] if self._face else [])]:
+            each.forget()
 
     def accept(
         self, form: ConicForm, objective: Objective, answer: Answer, foreign: bool = False
@@ -106,22 +115,21 @@ class Dispatcher:
         ------
         ProjectionError, EmptySetError, UnboundedSetError
         """
-        if self._face and (self._examined is form or self._examine(form, objective, effort)):
-            return self._on_face(objective, effort)
         solver = self.solver(form, not len(objective.weights))
-        if solver.work.is_slow and self.last is None and forced_zeros(form).any():
-            if self._examine(form, objective, effort):
-                return self._on_face(objective, effort)
+        # On large blocks, a failed attempt costs more than a look for the plainest kind of face.
+        plain = self.last is None and solver.work.is_slow and forced_zeros(form).any()
+        if (self._face or plain) and self._has_face(form, objective, effort):
+            return self._on_face(objective, effort)
         for answer in solver.answers(form, objective, self.last, effort):
             solution = None if answer is None else self.accept(form, objective, answer)
-            if solution and solution.verdict[4] <= tol.RESIDUAL:
+            if solution and (solution.verdict[4] <= tol.RESIDUAL or effort is not Effort.FULL):
                 return solution
             # Huge multipliers, or none, are the signs of a set without interior.
-            if (solution or answer is None) and self._examine(form, objective, Effort.QUICK):
+            if (solution or answer is None) and self._has_face(form, objective, Effort.QUICK):
                 return self._on_face(objective, effort)
             if solution:
                 return solution
-        if effort is not Effort.QUICK and self._examine(form, objective, Effort.FULL):
+        if effort is Effort.FULL and self._has_face(form, objective, Effort.FULL):
             return self._on_face(objective, effort)
         raise ProjectionError(failure(form, objective, solver.tried, self._room))
 
@@ -130,43 +138,24 @@ class Dispatcher:
         """What the last form was reduced to, if it was found to have no interior."""
         return self._face and (self._face[1].face or self._face[0])
 
-    def _examine(self, form: ConicForm, objective: Objective, effort: Effort) -> bool:
+    def _has_face(self, form: ConicForm, objective: Objective, effort: Effort) -> bool:
         """Whether the set only touches its curved cones. If so, keep the face that holds it."""
-        if not (form.cones.curved and self._reductions) or self._examined is form:
-            return False
-        self._face, self._room = None, math.nan
-        if (zeros := forced_zeros(form)).any():
-            face, self._room = touched_face(form, zeros.astype(float)), 0.0
-        else:
-            try:
-                face = self._touched_face(form, objective, effort)
-            except ProjectionError:
-                return False
-        self._examined = form
-        self._face = face and (face, Dispatcher(face.form, self.verbose, self._reductions - 1))
-        return face is not None
 
-    def _touched_face(self, form: ConicForm, objective: Objective, effort: Effort) -> Face | None:
-        """From the most room that can be had in all curved cones at once."""
-        centre = self.last or cold_start(form, clip(objective.y, *implied_bounds(form)))
-        scaled, units, rows = self.solver(form, False).work.normalized(form, centre, one_unit=False)
-        wider, cones = loosened(scaled), scaled.cones
-        least = Objective((centre.u / units)[: form.visible], None, wider.cost)
-        u, z = Dispatcher(wider, self.verbose, 0).by_solver(wider, least, effort).answer[:2]
-        if u[-1] < -0.5:
-            return None
-        u, z = u[:-1], np.delete(z, cones.linear)
-        check_empty(scaled, u, z, cones.block_peaks(z))
-        # Every point has a slack s with z @ s = z @ b.
-        clear = np.where(abs(z) > tol.CERTIFICATE * peak(z), z, 0.0)
-        terms = abs(clear) @ (abs(scaled.b) + scaled.A.magnitudes().dot(abs(u)))
-        self._room = clear @ scaled.b / (terms + tol.TINY)
-        if abs(self._room) > tol.CONVERGED:
-            return None
-        return touched_face(form, z, (cones, rows, cones.project(scaled.b - scaled.A.dot(u))))
+        def solve(wider: ConicForm, least: Objective) -> Answer:
+            return Dispatcher(wider, self.verbose, 0).by_solver(wider, least, effort).answer
+
+        if form.cones.curved and self._reductions and self._examined is not form:
+            self._face, self._room = None, math.nan
+            centre = self.last or cold_start(form, clip(objective.y, *implied_bounds(form)))
+            with contextlib.suppress(ProjectionError):
+                self._room, face = measure_room(form, centre, self.solver(form, False), solve)
+                self._examined = form
+                if face:
+                    self._face = face, Dispatcher(face.form, self.verbose, self._reductions - 1)
+        return self._face is not None
 
     def _on_face(self, objective: Objective, effort: Effort) -> Solution:
-        """The verdict is on the face's rows, and their multipliers are passed back to the form's."""
+        """The verdict is on the face's rows, and their multipliers go back to the form's."""
         assert self._face
         (form, rows), dispatcher = self._face
         try:

@@ -6,19 +6,19 @@ import threading
 from functools import cached_property
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
-from .._arrays import Array, Indices, generic_direction, peak
+from .._arrays import Array, generic_direction, peak
 from .._progress import progress_bar
-from ..errors import ProjectionError, UnboundedSetError
+from ..errors import EmptySetError, ProjectionError, UnboundedSetError
 from ..metrics import Diagonal
 from . import _tolerances as tol
 from ._dispatch import Dispatcher
 from ._duality import least_bound
+from ._faces import touched_face
 from ._form import ConicForm, add_up
 from ._implied import implied_bounds
-from ._objective import Objective
+from ._objective import Answer, Objective
+from ._parts import components
 from ._units import natural_units
 
 
@@ -41,23 +41,45 @@ class Extents:
     def argmax(self, direction: Array) -> Array:
         """A point with the greatest direction @ x, over the visible columns."""
         merged = add_up(self._form.at, direction, self._size) * self._units
+        if not merged.any():
+            return self._anchor * self._units
         try:
-            return (self._farthest(merged) if merged.any() else self._anchor) * self._units
+            answer = self._support_point(merged)
+            if self._is_attained(answer.z):
+                return answer.u[: self._size] * self._units
+            value = float(merged @ answer.u[: self._size])
         except ProjectionError as error:
-            if (value := self._by_duality(merged, error)) == math.inf:
-                raise UnboundedSetError from None
             if np.isfinite(self._implied).all():
                 raise
-            raise UnboundedSetError(
-                f"No point was found that attains the supremum, {value:.12g}. The set is unbounded, "
-                "so it may only be approached. Use `support` for the value, or bound the set."
-            ) from error
+            if (value := self._by_duality(merged, error)) == math.inf:
+                raise UnboundedSetError from None
+        raise UnboundedSetError(
+            f"No point was found that attains the supremum, {value:.12g}. The set is unbounded, so "
+            "it may only be approached. Use `support` for the value, or bound the set."
+        )
+
+    def _is_attained(self, z: Array) -> bool:
+        """Not if the multipliers ask a slack to be 0 that can only come near it, as exp(x) does."""
+        form, cones = self._form, self._form.cones
+        clear = abs(z) > tol.CERTIFICATE * cones.block_peaks(z)
+        zeros = clear & (cones.block_peaks((clear & ~cones.nonnegative()).astype(float)) == 0)
+        zeros &= (np.arange(len(z)) >= cones.linear) & (abs(z) > tol.CLEAR * peak(z))
+        if zeros.any() and not np.isfinite(self._implied).all():
+            face = touched_face(form, zeros.astype(float)).form
+            try:
+                Dispatcher(face).by_solver(
+                    face, Objective(self._anchor, Diagonal(np.ones(self._size)))
+                )
+            except EmptySetError:
+                return False
+        return True
 
     def bounding_box(self) -> tuple[Array, Array]:
         """In few solves: each serves every independent part, and may reach implied bounds."""
         implied = np.array([-self._implied[0], self._implied[1]]) / self._units
         ends, signs = np.full(implied.shape, np.nan), np.array([[-1.0], [1.0]])
-        parts, weights = _parts(self._form), np.random.default_rng(0).uniform
+        parts = np.unique(components(self._form)[0][: self._size], return_inverse=True)[1]
+        weights = np.random.default_rng(0).uniform
 
         def reach(direction: Array) -> Array:
             x = self._farthest(direction)
@@ -115,11 +137,14 @@ class Extents:
 
     def _farthest(self, direction: Array) -> Array:
         """A point of the set with the greatest direction @ x."""
+        return self._support_point(direction).u[: self._size]
+
+    def _support_point(self, direction: Array) -> Answer:
         cost = np.zeros(len(self._form.cost))
         cost[: self._size] = -direction / peak(direction)
         with self._lock:
             objective = Objective(self._anchor, None, cost)
-            return self._dispatcher.by_solver(self._form, objective).answer.u[: self._size]
+            return self._dispatcher.by_solver(self._form, objective).answer
 
     @cached_property
     def _anchor(self) -> Array:
@@ -129,12 +154,3 @@ class Extents:
         with self._lock:
             objective = Objective(y, Diagonal(np.ones(self._size)))
             return self._dispatcher.by_solver(self._form, objective).answer.u[: self._size]
-
-
-def _parts(form: ConicForm) -> Indices:
-    """A label for each visible column, which it shares with those that constraints tie it to."""
-    A, (m, n) = form.A, form.A.shape
-    block = form.cones.blocks()
-    graph = sp.coo_array((np.ones(len(A.row)), (A.column, n + block[A.row])), (n + m, n + m))
-    labels = connected_components(graph, directed=False)[1][: form.visible]
-    return np.unique(labels, return_inverse=True)[1]

@@ -47,9 +47,9 @@ def exposed(
                 curved.append((face, sp.csr_array(span) @ identity[block]))
             else:
                 inequalities.append(sp.csr_array(span) @ identity[block])
-    counts = [sum(rows.shape[0] for rows in group) for group in (equalities, inequalities)]
+    equal, unequal = (sum(rows.shape[0] for rows in group) for group in (equalities, inequalities))
     groups = [*equalities, *inequalities, *(rows for _, rows in curved)]
-    return Product(*counts, [face for face, _ in curved]), sp.vstack(groups, format="csr")
+    return Product(equal, unequal, [face for face, _ in curved]), sp.vstack(groups, format="csr")
 
 
 def _complement(span: Matrix) -> Matrix:
@@ -57,19 +57,6 @@ def _complement(span: Matrix) -> Matrix:
     if sp.issparse(span):
         return sp.eye_array(span.shape[1], format="csr")[span.sum(axis=0) == 0]
     return sp.csr_array(np.linalg.qr(span.T, mode="complete")[0].T[len(span) :])
-
-
-def loosened(form: ConicForm) -> ConicForm:
-    """With a last variable t >= -1, its cost, that moves each curved block's slack inwards.
-
-    The least t is negative if the set has room, 0 if it only touches a cone, and else positive.
-    """
-    cones, (m, n) = form.cones, form.A.shape
-    A = sp.block_array([[form.A.sparse(), -cones.interior()[:, None]], [None, [[-1.0]]]])
-    order = np.insert(np.arange(m), cones.linear, m)
-    cones = Product(cones.equalities, cones.linear - cones.equalities + 1, cones.curved)
-    A, b = Entries.of(A).take_rows(order), np.append(form.b, 1.0)[order]
-    return form._replace(A=A, b=b, cones=cones, cost=np.eye(1, n + 1, n)[0])
 
 
 def touched_face(
@@ -88,5 +75,5 @@ def touched_face(
     is_mixed = np.diff(choice.indptr)[new.row] > 1
     new = new.where(abs(new.value) > tol.ROUNDING * is_mixed * peaks[source[new.row], new.column])
     is_matrix = np.arange(new.shape[1]) < form.A.shape[1]
-    A, b = new.take_columns(is_matrix), new.dot(~is_matrix)
+    A, b = new.take_columns(is_matrix), new.dot((~is_matrix).astype(float))
     return Face(form._replace(A=A, b=b, cones=faces), choice @ rows)

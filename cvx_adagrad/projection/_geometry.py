@@ -1,6 +1,5 @@
 """A set at one choice of parameter values, analysed once and shared by all who project onto it."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,23 +7,20 @@ import numpy as np
 
 from .._arrays import Array, Indices, clip, generic_direction, peak
 from ..errors import UnboundedSetError
-from ..metrics import Diagonal, Metric, Spectral, check_dense_size
+from ..metrics import Diagonal, Metric, check_dense_size
 from ._bounds import Bounds, bounds_of
 from ._dispatch import Dispatcher, Solution
 from ._dual_newton import DualNewton
 from ._extents import Extents
 from ._form import ConicForm, Varying
 from ._method import Method
-from ._objective import Objective
+from ._parts import Part, split
 from ._presolve import Presolve
-from ._rotation import in_eigenbasis
+from ._routes import WORTH_RECOGNISING, by_parts, methods_for, moved, solve
 from ._sizes import local_length, sizes_in_units
-from ._tolerances import RESIDUAL, ROUNDING, STIFF, UNMOVED
+from ._tolerances import RESIDUAL, ROUNDING, UNMOVED
 from ._units import natural_units
 from .kernels import Ball, Box, Kernel, recognise
-from .ties import nearest_minimiser
-
-_WORTH_RECOGNISING = 200  # variables, from which a kernel repays finding it anew in each round
 
 
 class Pattern:
@@ -33,17 +29,9 @@ class Pattern:
     def __init__(self, form: ConicForm, varying: Varying, verbose: bool) -> None:
         self.presolve, self.verbose = Presolve(form, varying), verbose
         self.idle: list[Dispatcher] = []
+        self.parts: list[tuple[Part, list[Method]]] | None = None  # at the first values
         self.varies = varying.values.any() or varying.offsets.any()
-        self.may_have_methods = not self.varies or form.visible >= _WORTH_RECOGNISING
-
-
-def _solve(
-    dispatcher: Dispatcher, form: ConicForm, objective: Objective, y: Array, metric: Metric,
-    methods: Sequence[Method] = (),
-) -> Solution:  # fmt: skip
-    if metric.singular:
-        return nearest_minimiser(dispatcher, form, y, metric, methods)
-    return dispatcher.by_solver(form, objective)
+        self.may_have_methods = not self.varies or form.visible >= WORTH_RECOGNISING
 
 
 class Geometry:
@@ -58,6 +46,24 @@ class Geometry:
             method = self.kernel or DualNewton.recognise(self.form, *self._bounds)
             self.methods = [method] if method else []
             pattern.may_have_methods = bool(self.methods)
+
+    @cached_property
+    def parts(self) -> list[tuple[Part, list[Method]]]:
+        """Those that share no constraint, each with its methods; none if the whole has a method."""
+        pattern = self.pattern
+        if self.methods:
+            return []
+        if pattern.parts is None:
+            pattern.parts = [(part, methods_for(part.form)) for part in split(self.form)]
+            return pattern.parts
+        return [moved(*each, self.form) for each in pattern.parts]
+
+    @property
+    def routes(self) -> str:
+        """Those that a projection in a diagonal metric tries, in words."""
+        each = [methods[0].name if methods else "newton" for _, methods in self.parts]
+        names = [method.name for method in self.methods]
+        return " + ".join(dict.fromkeys(each)) or ", then ".join([*names, "newton"])
 
     @cached_property
     def kernel(self) -> Kernel | None:
@@ -75,7 +81,7 @@ class Geometry:
             dispatcher = self.pattern.idle.pop()
         except IndexError:
             return Dispatcher(self.form, self.pattern.verbose)
-        dispatcher.last = None
+        dispatcher.forget()
         return dispatcher
 
     def solve(
@@ -86,23 +92,11 @@ class Geometry:
 
         If `general`, no kernel has a part in it.
         """
-        form = self.form
         if metric.singular:
             metric = self.solvable(metric)
-        objective = Objective.of(form, y, metric, penalty)
-        methods = () if general else self.methods
-        if solution := dispatcher.by_methods(form, objective, methods):
-            return solution
-        if objective.evenness < STIFF and isinstance(metric, Spectral):
-            rotated, target, weights = in_eigenbasis(form, y, metric)
-            own = Objective.of(rotated, target, weights, penalty)
-            solution = _solve(
-                Dispatcher(rotated, dispatcher.verbose), rotated, own, target, weights
-            )
-            u, z = (part[len(y) :] for part in solution.answer[:2])
-            dispatcher.last = solution.answer._replace(u=u, z=z * (own.unit / objective.unit))
-            return Solution(dispatcher.last, solution.verdict, objective)
-        return _solve(dispatcher, form, objective, y, metric, methods)
+        if not general and type(metric) is Diagonal and self.parts:
+            return by_parts(dispatcher, self.form, self.parts, y, metric, penalty)
+        return solve(dispatcher, self.form, () if general else self.methods, y, metric, penalty)
 
     def point(self, solution: Solution) -> Array:
         """x, flat. It may share memory with the solution."""

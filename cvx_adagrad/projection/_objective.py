@@ -29,7 +29,6 @@ class _Dense(NamedTuple):
     smallest: float
     largest: float
     singular: bool
-    thin: bool = False
 
     def apply(self, v: Array) -> Array:
         return self.matrix.dot(v)
@@ -43,7 +42,8 @@ class Objective:
 
     `scale` is H's largest eigenvalue, so that multipliers cannot overflow; times `unit`, they are
     those of the user's objective. `softness` is one over cond(H), and `evenness` the same once H
-    is scaled to a unit `diagonal`, which for a full H is given only if it is uneven. Without a metric it is linear, and y only hints at x's size.
+    is scaled to a unit `diagonal`, which for a full H is given only if it is uneven.
+    Without a metric it is linear, and y only hints at x's size.
     """
 
     __slots__ = (
@@ -63,7 +63,7 @@ class Objective:
         self.unit, self.diagonal, self.evenness = self.scale, self.weights, 1.0
         if self.weights is NONE:
             self.evenness = self.softness
-            if self.softness < tol.NEAR and metric and not (self.singular or metric.thin):
+            if self.softness < tol.NEAR and metric and not getattr(metric, "thin", self.singular):
                 self._even_out(metric.array())
 
     def _even_out(self, matrix: Array) -> None:
@@ -72,10 +72,8 @@ class Objective:
         if diagonal.max() > tol.UNEVEN * diagonal.min() > 0:
             roots = np.sqrt(diagonal)
             values = np.linalg.eigvalsh(matrix / roots / roots[:, None])
-            self.diagonal, self.evenness = (
-                diagonal.copy(),
-                max(values[0] / values[-1], self.softness),
-            )
+            self.diagonal = diagonal.copy()
+            self.evenness = max(values[0] / values[-1], self.softness)
 
     def hessian(self, size: int) -> Entries:
         """H / scale, padded with zeros."""

@@ -11,7 +11,7 @@ import numpy as np
 from .._arrays import Array, norm, peak
 from ..errors import EmptySetError, ProjectionError, UnboundedSetError
 from ..losses import Squared
-from ..metrics import Diagonal, Metric, Spectral
+from ..metrics import Decomposed, Diagonal, Metric, Spectral
 from ..sets import ConvexSet
 from ._curvature import WELL_CONDITIONED, Curvature, curvature_at
 from ._total import ROUNDING, Step, Total
@@ -73,7 +73,7 @@ def _metric(hessian: Array | None, ridge: Array) -> Metric:
     if hessian is None:
         return Diagonal(ridge)
     values, vectors = np.linalg.eigh(hessian + np.diag(ridge))
-    return Spectral(vectors.T, np.maximum(values, max(1e-15 * values[-1], ridge.min())), 0.0)
+    return Decomposed(vectors.T, np.maximum(values, max(1e-15 * values[-1], ridge.min())), 0.0)
 
 
 def _secant_update(B: Array, move: Array, change: Array, rescale: bool) -> Array:

@@ -249,7 +249,7 @@ class ConvexSet(Described):
         if self.parameters:
             fields["parameters"] = ", ".join(parameter.name() for parameter in self.parameters)
         elif self._solver is None:
-            fields["routes"] = ", then ".join([*(r.name for r in self.geometry.methods), "newton"])
+            fields["routes"] = self.geometry.routes
         return fields | ({"solver": self._solver} if self._solver else {})
 
     def _arguments(self, y: Point, H: Any, any_multiple: bool = False) -> tuple[Array, Metric]:

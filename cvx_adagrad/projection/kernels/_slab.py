@@ -91,7 +91,7 @@ class Slab(Kernel):
         if self.support(direction) == math.inf:
             raise UnboundedSetError
         x = box_argmax(rest, self.bounds)
-        value = self.row @ x
+        value = float(self.row @ x)
         target = self.most if t > 0 else self.least if t else min(max(value, self.least), self.most)
         sign = 1.0 if value > target else -1.0
         lower, upper = np.where(rest == 0, lower, x), np.where(rest == 0, upper, x)
@@ -115,7 +115,11 @@ class Slab(Kernel):
         """
         used = self.row != 0
         kinks = np.where(used, direction / np.where(used, self.row, 1.0), 0.0)
-        candidates = np.unique(np.append(kinks, 0.0))
+        # Kinks that differ by rounding are one, or a direction along the row would be unbounded.
+        values, which = np.unique(np.append(kinks, 0.0), return_inverse=True)
+        distinct = np.append(True, np.diff(values) > 4 * EPS * abs(values[1:]))
+        candidates = values[distinct]
+        kinks = candidates[distinct.cumsum()[which[:-1]] - 1]
         low, high = 0, len(candidates)
         while low < high:
             t = candidates[middle := (low + high) // 2]

@@ -43,7 +43,7 @@ def check_empty(form: ConicForm, u: Array, z: Array, magnitudes: Array) -> None:
 def sharpened(A: Matrix, z: Array, cones: Product) -> Array:
     """A rough proof of emptiness, for rows of length 1, with A'z brought down to rounding.
 
-    Linear rows' multipliers change by the least shares of themselves, so that they keep their signs.
+    Linear rows' multipliers change by the least shares of themselves, which keeps their signs.
     """
     z = z * (cones.block_peaks(z) > tol.CLEAR * peak(z))
     for _ in range(3):

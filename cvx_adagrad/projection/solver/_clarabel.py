@@ -6,7 +6,11 @@ import scipy.sparse as sp
 
 from ..._arrays import Array, Matrix, peak
 from .. import _tolerances as tol
+from .._form import ConicForm
+from .._objective import Objective
 from ..cones import Product
+from ._certificates import check_empty, check_unbounded, sharpened
+from ._scaling import Scaling
 from ._state import Newton
 
 
@@ -55,6 +59,21 @@ def restart(state: Newton, cones: Product, centre: Array) -> tuple[bool, str]:
     state.u[:], state.s[:], state.z[:] = centre + du, slack - A @ du, z
     state.s[: cones.equalities] = 0
     return True, status
+
+
+@np.errstate(all="ignore")
+def check_certificate(
+    state: Newton, scaling: Scaling, form: ConicForm, objective: Objective, status: str
+) -> None:
+    """Raise EmptySetError or UnboundedSetError if what `restart` has left behind proves it."""
+    units = scaling.length * scaling.columns
+    if "PrimalInfeasible" in status:
+        z = state.centred(0 * state.z, state.z / peak(state.z), 0.0)[1]
+        z = sharpened(scaled_rows(state), z, form.cones)
+        magnitudes = form.cones.block_peaks(z) * scaling.rows
+        check_empty(form, units + abs(scaling.origin), z * scaling.rows, magnitudes)
+    elif "DualInfeasible" in status and objective.metric is None:
+        check_unbounded(state, form, objective.cost, state.u * units, units)
 
 
 def scaled_rows(state: Newton) -> Matrix:

@@ -10,12 +10,13 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
-from ... import _limits
 from ..._arrays import Array, Indices
 from .. import _tolerances as tol
 from .._form import ConicForm, Entries
 from ..cones import Eigenbasis
 from ._state import Newton
+
+_SLOW = 30  # how many of BLAS's operations one of SuperLU's costs
 
 
 class Magnitudes(NamedTuple):
@@ -46,7 +47,7 @@ def direct_work(form: ConicForm) -> float:
             own = form.A.where((form.A.row >= rows[0, 0]) & (form.A.row <= rows[-1, -1]))
             pairs = np.unique((own.row - rows[0, 0]) // cone.dim * own.shape[1] + own.column)
             widths = np.bincount(pairs // own.shape[1]).astype(float)
-            work += (widths**2 * (cone.dim + _limits.SLOW_FLOP * widths)).sum()
+            work += (widths**2 * (cone.dim + _SLOW * widths)).sum()
             work += cone.count * cone.eigenbasis_work
     return work
 
@@ -95,7 +96,9 @@ class Direct:
         for (cone, blocks), batch in zip(
             self._cones.curved_rows(), self._state.batches, strict=True
         ):
-            for block, basis in zip(blocks, cone.eigenbases(batch, mu) if cone.matrix_free else ()):
+            for block, basis in (
+                zip(blocks, cone.eigenbases(batch, mu), strict=True) if cone.matrix_free else ()
+            ):
                 own = self._A[block[0] : block[-1] + 1]
                 columns = np.unique(own.indices)
                 image = basis.rotate(own[:, columns])
@@ -148,6 +151,24 @@ class Direct:
             along[block.stiff] = x[at : (at := at + len(block.stiff))]
             dz[block.rows] = block.basis.rotate_back(along[:, None])[:, 0]
         return du, dz, give
+
+    def solve_for_newton(self) -> None:
+        """The system that Newton's method is waiting for, whose numbers all have size 1."""
+        state, system, (m, n) = self._state, self._state.system, self._pattern.shape
+        each, values = np.arange(n), system.values[: len(self._pattern.row)]
+        P = Entries(each, each, system.diagonal[:n], (n, n))
+        P = Entries.of(system.hessian) if len(system.hessian) else P
+        primal = np.where(each >= system.regularized, state.primal_regularization, 0.0)
+        ones = Magnitudes(*map(np.ones, (n, n, m, m)))
+        if not self.factor(P, values, state.mu, ones, state.dual_regularization, primal):
+            system.du[:] = np.nan
+            return
+        system.du[:], system.dz[:], _ = self.solve(system.force, system.gap)
+        system.moved[:] = (self._A @ system.du + system.gap)[:m]
+        inverse = 1 / np.maximum(system.weights[: system.linear], tol.LEAST_WEIGHT)
+        system.moved[: system.linear] = system.dz[: system.linear] * (
+            inverse + state.dual_regularization
+        )
 
 
 def _dense(rows: Indices, columns: Indices, matrix: Array) -> tuple[Indices, Indices, Array]:

@@ -33,7 +33,7 @@ class _Point(NamedTuple):
 
 
 class Path:
-    """Follows the points at which s z = mu^2 and the residuals are a share of their first values."""
+    """Follows the points where s z = mu^2 and the residuals are a share of their first values."""
 
     def __init__(
         self,
@@ -110,7 +110,7 @@ class Path:
         least = np.minimum(tol.CONVERGED * self._first_sizes, abs(self._marks[0][1]) / 3)
         u = np.where(abs(u) > least, u, 0.0)
         if self._objective.singular:  # then x need not settle, but the objective must
-            return Answer(u, z, ROUTE, abs(s @ z) / (self._own_terms @ sizes))
+            return Answer(u, z, ROUTE, float(abs(s @ z) / (self._own_terms @ sizes)))
         return Answer(u, z, ROUTE, peak(((u - before) * (u != 0) / sizes)[: len(y)]))
 
     def _unmoved(self, answer: Answer) -> Iterator[Answer]:
@@ -188,12 +188,8 @@ class Path:
         falling = self._solve(0 * self._force, none, none, -pull)
         # If the start was too small, mu has to lag behind the residuals, as it would in the
         # homogeneous embedding.
-        lag = (
-            self._share
-            * (first.s @ point.z + first.z @ point.s)
-            / (2 * first.s @ first.z + tol.TINY)
-        )
-        lag = min(max(lag * (self._first_mu / mu) ** 2, 1.0), tol.LAG)
+        growth = (first.s @ point.z + first.z @ point.s) / (2 * first.s @ first.z + tol.TINY)
+        lag = min(max(self._share * float(growth) * (self._first_mu / mu) ** 2, 1.0), tol.LAG)
 
         odds = min(tol.ODDS_FACTOR * self._odds, tol.LONGEST_ODDS)
         for _ in range(tol.PATH_BACKTRACKS):
@@ -225,7 +221,7 @@ class Path:
         return _Point(point.u, s * self._scales, z / self._scales)
 
     def _correction(self, point: _Point, centre: _Point, mu: float, wide: bool = False) -> _Point:
-        """Newton's step to the centre. If `wide`, inequalities only go part of the way (Gondzio)."""
+        """Newton's step to the centre. If `wide`, inequalities go only part way (Gondzio)."""
         bounds, excess, shortfall = self._bounds, point.s - centre.s, centre.z - point.z
         products = point.s[bounds] * point.z[bounds] / (mu * mu)
         change = np.clip(np.clip(products, 0.5, 4) - products, -4, None) if wide else 1 - products

@@ -31,8 +31,8 @@ class Scaling(Struct):
 @entry
 def scale(
     state: Newton, scaling: Scaling, values: Input, b: Input, y: Input, weights: Input,
-    hessian: InputTable, cost: Input, largest_weight: float, softness: float, evenness: float, singular: int,
-    u: Input, z: Input,
+    hessian: InputTable, cost: Input, largest_weight: float, softness: float, evenness: float,
+    singular: int, u: Input, z: Input,
 ) -> None:  # fmt: skip
     """Load the problem, with the start (u, z). H is `weights` or `hessian`."""
     system, sizes, length = state.system, scaling.sizes, scaling.length

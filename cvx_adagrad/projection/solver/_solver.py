@@ -7,20 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import _limits
-from ..._arrays import Array, clip, norm, peak
+from ..._arrays import clip, norm, peak
 from .. import _tolerances as tol
 from .._form import ConicForm
 from .._implied import implied_bounds
 from .._objective import Answer, Objective, cold_start
 from .._verifier import Verifier
 from ..cones import MatrixNorm, Semidefinite
-from ._control import DRIFTED, FAINT, STALLED
+from ._control import FAINT, STALLED
 from ._direct import direct_work
 from ._workspace import Style, Workspace
 
 
 class Effort(Enum):
     QUICK = "by Newton's method alone"
+    MODERATE = "with Clarabel in reserve"
     FULL = "with Clarabel and the interior-point method in reserve"
     CENTRAL = "from Clarabel's answer, which lies deep inside the set of all minimisers"
 
@@ -48,6 +49,10 @@ _AFRESH = (
 _FROM_CLARABEL = (
     _Attempt(_PLAIN, "clarabel"),
     _Attempt(Style(thorough=True), "iterate"),
+)
+_BOLDLY = (
+    _Attempt(Style(thorough=True, bold=True), "clarabel"),
+    _Attempt(_PLAIN._replace(bold=True), "iterate"),
 )
 
 
@@ -80,8 +85,9 @@ class Solver:
         if effort is Effort.CENTRAL:
             yield from self._by_newton(form, objective, _FROM_CLARABEL[:1])
         yield from self._by_newton(form, objective, _FIRST)
-        if effort is Effort.QUICK:
-            yield from self._by_newton(form, objective, _AFRESH)
+        if effort is not Effort.FULL:
+            more = () if effort is Effort.QUICK else _FROM_CLARABEL + _BOLDLY
+            yield from self._by_newton(form, objective, _AFRESH + more)
         else:
             # With large blocks, the surest method is also the quickest.
             last_resort = has_last_resort(form)
@@ -120,11 +126,7 @@ class Solver:
                 self._answer = work.run(form, objective, route)
                 if work.status == FAINT:
                     self._answer = self._from_outside(form, objective, self._answer)
-                settled = (
-                    work.status != DRIFTED
-                    if style.graded
-                    else work.is_well_scaled(form, self._answer)
-                )
+                settled = work.is_well_scaled(form, self._answer)
                 if settled and work.error <= tol.NEARLY_CONVERGED:
                     if work.may_have_run_off and work.has_run_off(self._answer):
                         self._answer = cold_start(form, self._answer.u[: form.visible])
@@ -132,11 +134,7 @@ class Solver:
                         continue
                     yield self._answer
                 stalls += work.status == STALLED
-                if stalls > tol.STALLED_RESCALINGS or not (
-                    work.is_worth_regrading()
-                    if style.graded
-                    else not settled and work.is_worth_rescaling()
-                ):
+                if stalls > tol.STALLED_RESCALINGS or not work.is_worth_rescaling(settled):
                     break
                 work.forget_sizes(go_on=True)
 
@@ -147,9 +145,9 @@ class Solver:
             if count == 0 and answer.moved:
                 work.load(form, objective, answer, _PLAIN)
                 polished = work.run(form, objective, answer.route)
-                change = peak((polished.u - answer.u)[:visible] / work.shape)
-                if work.error <= tol.CONVERGED and change <= tol.CONFIRMED * peak(
-                    answer.u[:visible] / work.shape
+                ours, theirs = (each.u[:visible] / work.shape for each in (answer, polished))
+                if work.error <= tol.CONVERGED and peak(ours - theirs) <= tol.CONFIRMED * peak(
+                    ours
                 ):
                     yield polished
             yield answer

@@ -72,7 +72,7 @@ class Newton(Struct):
         return curved.copy()
 
     def centred(self, s: Array, z: Array, mu: float) -> tuple[Array, Array]:
-        """The pair with the same difference whose product is mu^2; or is 0, for s and z of size 1."""
+        """The pair with the same difference whose product is mu^2. For 0, they need size 1."""
         scale = tol.UNIT_MU / mu if mu else 1.0
         self.s[:], self.z[:] = s * scale, z * scale
         _split(self, tol.UNIT_MU if mu else tol.SMOOTHING_FLOOR)

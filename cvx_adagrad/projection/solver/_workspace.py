@@ -16,9 +16,8 @@ from .._sizes import local_length, natural_sizes
 from .._verifier import Verifier
 from ..cones import Product, Rotated, SecondOrder
 from . import _clarabel
-from ._certificates import check_empty, check_unbounded, sharpened
 from ._control import DRIFTED, RUNNING
-from ._direct import Direct, Magnitudes, direct_work
+from ._direct import Direct, direct_work
 from ._grading import grade
 from ._krylov import krylov_for
 from ._newton import iterate
@@ -108,6 +107,8 @@ class Workspace:
         self._noise = tol.UNEVEN * max(self.error, tol.CONVERGED) * self.length if go_on else 0.0
 
     def is_well_scaled(self, form: ConicForm, answer: Answer) -> bool:
+        if self._state.graded:
+            return self.status != DRIFTED
         drift = tol.DRIFT if self.error <= tol.NEARLY_CONVERGED else 3.0
         if not self._expected / drift <= self._reach <= self._expected * drift:
             return False
@@ -122,14 +123,13 @@ class Workspace:
             return not 0 < tol.UNEVEN * local < self.length
         return True
 
-    def is_worth_rescaling(self) -> bool:
+    def is_worth_rescaling(self, well_scaled: bool) -> bool:
+        if self._state.graded:  # each pass finds the multipliers of the next smaller size
+            converged = self.error <= tol.NEARLY_CONVERGED
+            return self.status == DRIFTED or (converged and self._state.steps > 2)
         may_move = self._reach < self._expected or self._state.most_reach < np.inf
-        return self.status == DRIFTED or self.error < (1 if may_move else tol.NEAR)
-
-    def is_worth_regrading(self) -> bool:
-        """Each pass finds the multipliers of the next smaller size, until there are none."""
-        converged = self.error <= tol.NEARLY_CONVERGED
-        return self.status == DRIFTED or (converged and self._state.steps > 2)
+        near = self.status == DRIFTED or self.error < (1 if may_move else tol.NEAR)
+        return near and not well_scaled
 
     def load(self, form: ConicForm, objective: Objective, start: Answer, style: Style) -> None:
         state, scaling, metric = self._state, self._scaling, objective.metric
@@ -165,7 +165,8 @@ class Workspace:
         while status == RUNNING:
             status = iterate(state, self._steps_per_call)
             if state.waiting:
-                self._solve_directly(form)
+                self._direct = self._direct or Direct(state, form)
+                self._direct.solve_for_newton()
             elif self._verbose:
                 figures = (state.error, state.mu, state.step, state.length)
                 print(f"{state.steps:<16}" + "".join(f"{figure:10.1e}" for figure in figures))
@@ -238,36 +239,10 @@ class Workspace:
         EmptySetError, UnboundedSetError
             If it returns a certificate of either that we can confirm.
         """
-        state, scaling = self._state, self._scaling
-        found, status = _clarabel.restart(state, form.cones, state.u.copy())
-        self.error, units = 0.0 if found else np.inf, scaling.length * scaling.columns
-        with np.errstate(all="ignore"):
-            if "PrimalInfeasible" in status:
-                z = state.centred(0 * state.z, state.z / peak(state.z), 0.0)[1]
-                z = sharpened(_clarabel.scaled_rows(state), z, form.cones)
-                magnitudes = form.cones.block_peaks(z) * scaling.rows
-                check_empty(form, units + abs(scaling.origin), z * scaling.rows, magnitudes)
-            elif "DualInfeasible" in status and objective.metric is None:
-                check_unbounded(state, form, objective.cost, state.u * units, units)
+        found, status = _clarabel.restart(self._state, form.cones, self._state.u.copy())
+        self.error = 0.0 if found else np.inf
+        _clarabel.check_certificate(self._state, self._scaling, form, objective, status)
         return status
-
-    def _solve_directly(self, form: ConicForm) -> None:
-        """The linear system that Newton's method is waiting for."""
-        state, system, (m, n) = self._state, self._state.system, form.A.shape
-        self._direct = self._direct or Direct(state, form)
-        each = np.arange(n)
-        P = Entries.of(system.hessian) if self._dense_metric else (each, each, system.diagonal[:n])
-        primal = state.primal_regularization * (each >= system.regularized)
-        ones, values = Magnitudes(*map(np.ones, (n, n, m, m))), system.values[: len(form.A.row)]
-        if not self._direct.factor(P, values, state.mu, ones, state.dual_regularization, primal):
-            system.du[:] = np.nan
-            return
-        system.du[:], system.dz[:], _ = self._direct.solve(system.force, system.gap)
-        system.moved[:] = form.A._replace(value=values).dot(system.du) + system.gap[:m]
-        weights = system.weights[: system.linear]
-        system.moved[: system.linear] = system.dz[: system.linear] * (
-            1 / np.maximum(weights, tol.LEAST_WEIGHT) + state.dual_regularization
-        )
 
     def normalized(
         self, form: ConicForm, centre: Answer, one_unit: bool

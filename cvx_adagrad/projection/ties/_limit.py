@@ -1,6 +1,7 @@
 """The nearest minimiser is the limit of projections as a weight on H's null space falls to 0."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 
@@ -23,12 +24,14 @@ def nearest_minimiser(
     dispatcher: Dispatcher, form: ConicForm, y: Array, metric: Metric, methods: Sequence[Method]
 ) -> Solution:
     objective = Objective.of(form, y, metric, 0.0)
-    for origin in _origins(form, objective.y):
+    # The slowest methods come last, as a stage that is in trouble had better make way for the next.
+    efforts = (Effort.MODERATE, Effort.FULL)
+    for effort, origin in itertools.product(efforts, _origins(form, objective.y)):
         shifted, moved = form, y
         if origin is not None:
             shifted, moved = form._replace(b=form.b - form.A.dot(origin)), y - origin[form.at]
             dispatcher.last = None
-        tie = _Tie(dispatcher, shifted, moved, metric, methods if origin is None else ())
+        tie = _Tie(dispatcher, shifted, moved, metric, methods if origin is None else (), effort)
         roughly = partial(tie.by_extrapolation, tol.ROUGH)
         for find in (tie.by_extrapolation, tie.by_multipliers, tie.on_face, roughly):
             # Dependent equalities may not survive a shift: their rounding stays that of y.
@@ -54,7 +57,9 @@ class _Tie:
         y: Array,
         metric: Metric,
         methods: Sequence[Method],
+        effort: Effort,
     ) -> None:
+        self._effort = effort
         self._methods = methods
         self._dispatcher = dispatcher
         self._form = form
@@ -108,7 +113,7 @@ class _Tie:
         tolerance = tol.CONVERGED * max(norm(first.u[at]), norm(self._y))
         centre = target = self._y + self._metric.range_part(first.u[at] - self._y)
         for _ in range(tol.TIE_PASSES):
-            answer = self._project(centre, weight, Effort.FULL)
+            answer = self._project(centre, weight, self._effort)
             miss = self._metric.range_part((first.u - answer.u)[at])
             if norm(miss) <= tolerance:
                 yield from self._with_multipliers(answer.u, first)
@@ -144,10 +149,10 @@ class _Tie:
         form, before = self._form, np.inf
         with contextlib.suppress(ProjectionError):
             if form.cones.curved:
-                return self._dispatcher.by_solver(form, self._objective).answer
+                return self._dispatcher.by_solver(form, self._objective, self._effort).answer
         x, weight = self._y, self._weight
         for _ in range(tol.TIE_PASSES):
-            answer = self._proximal_step(x, weight, Effort.FULL)
+            answer = self._proximal_step(x, weight, self._effort)
             drift, x = norm(answer.u[form.at] - x), answer.u[form.at]
             if weight * before <= max(tol.CONVERGED * self._metric.smallest, EPS) * norm(x):
                 break

@@ -31,7 +31,7 @@ class Point(NamedTuple):
 
 def minimiser(form: ConicForm, y: Array, metric: Metric, start: Point | None = None) -> Point:
     dispatcher, objective = Dispatcher(form), Objective.of(form, y, metric, 0.0)
-    effort = Effort.CENTRAL if start is None else Effort.FULL
+    effort = Effort.CENTRAL if start is None else Effort.MODERATE
     if start is not None:
         dispatcher.last = Answer(start.u, start.z / objective.unit, "")
     try:
