@@ -123,9 +123,10 @@ class Case:
         self.agree((twin.project(q, self.changed_metric()) - offset) / units, p)
         self.stage = "contains"
         normal = (H * (y - p) if H.shape == y.shape else H @ (y - p).ravel()).reshape(y.shape)
+        normal[self.tree.centre == 0] = 0  # entries that are 0 by declaration have no unit
         beyond = p + (1e-4 + 1e-8 * self.distance) * normal / (abs(normal).max() or 1)
         # An entry that the set does not bound may have no unit against which to judge it.
-        unclear = abs(y - p).max() < 1e-3 or ("units" in self.changes and not K.is_bounded())
+        unclear = abs(normal).max() < 1e-3 or ("units" in self.changes and not K.is_bounded())
         outside = unclear or offset + units * beyond not in twin
         if not (q in twin and p in K and outside):
             raise WrongAnswer("wrong membership")

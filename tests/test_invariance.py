@@ -181,6 +181,9 @@ def test_a_full_metric_in_mixed_units():
 
 # Beside the first seeds: auxiliary variables that run off, members that are moved inwards, and
 # sizes that are misjudged by 1e17.
-@pytest.mark.parametrize("seed", [*range(150), 312, 296, 842, 634, 349, 2737])
+HARD_SEEDS = [312, 296, 842, 634, 349, 2737, 4366, 5076, 5280, 6142, 6444]
+
+
+@pytest.mark.parametrize("seed", [*range(150), *HARD_SEEDS])
 def test_a_random_tree_stated_in_two_ways(seed):
     assert outcome(seed)[1:] == ("right", "")

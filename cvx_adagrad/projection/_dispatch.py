@@ -66,6 +66,10 @@ class Dispatcher:
         for each in [*self.parts, *([self._face[1]] if self._face else [])]:
             each.forget()
 
+    def resume_from(self, answer: Answer) -> None:
+        """Take one found elsewhere on the whole form, which has no need of a face."""
+        self.last, self._face = answer, None
+
     def accept(
         self, form: ConicForm, objective: Objective, answer: Answer, foreign: bool = False
     ) -> Solution | None:
@@ -161,7 +165,8 @@ class Dispatcher:
         try:
             solution = dispatcher.by_solver(form, objective, effort)
         except EmptySetError as error:
-            if error.miss > tol.BLUR:
+            # A face that was found numerically proves nothing if rounding hides the room.
+            if error.miss > tol.BLUR and self._room == 0:
                 raise
             raise ProjectionError(failure(form, objective, [], 0.0)) from error
         self.last = solution.answer._replace(z=solution.answer.z @ rows)

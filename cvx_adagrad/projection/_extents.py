@@ -12,6 +12,7 @@ from .._progress import progress_bar
 from ..errors import EmptySetError, ProjectionError, UnboundedSetError
 from ..metrics import Diagonal
 from . import _tolerances as tol
+from ._continuation import persevere
 from ._dispatch import Dispatcher
 from ._duality import least_bound
 from ._faces import touched_face
@@ -153,4 +154,4 @@ class Extents:
     def _nearest(self, y: Array) -> Array:
         with self._lock:
             objective = Objective(y, Diagonal(np.ones(self._size)))
-            return self._dispatcher.by_solver(self._form, objective).answer.u[: self._size]
+            return persevere(self._dispatcher, self._form, objective).answer.u[: self._size]

@@ -8,6 +8,7 @@ from .._arrays import Array, clip
 from ..metrics import Diagonal, Metric, Spectral
 from . import _tolerances as tol
 from ._bounds import bounds_of
+from ._continuation import persevere
 from ._dispatch import Dispatcher, Solution
 from ._dual_newton import DualNewton
 from ._form import ConicForm
@@ -42,7 +43,7 @@ def solve(
         return Solution(dispatcher.last, solution.verdict, objective)
     if metric.singular:
         return nearest_minimiser(dispatcher, form, y, metric, methods)
-    return dispatcher.by_solver(form, objective)
+    return persevere(dispatcher, form, objective)
 
 
 def by_parts(

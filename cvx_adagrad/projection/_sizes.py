@@ -73,7 +73,7 @@ def _even_sizes(
         candidates, tightest = rows[links.row] / abs(links.value), np.full(n, np.inf)
         np.minimum.at(tightest, links.column, candidates)
         best = links.where(candidates == tightest[links.column])
-        seen = np.minimum(abs(centre[best.column]) / length, 1.0)
+        seen = np.minimum(abs(centre[best.column]) / length, 1.0) / tol.DRIFT
         sizes[best.column] = np.maximum(tightest[best.column], seen)
         root[best.column] = source[best.row]
         # One that alone can mend a row has to be large enough to, as t in max(x) <= t.
@@ -110,7 +110,9 @@ def local_length(form: ConicForm, x: Array, noise: float = 0.0) -> float:
     terms, rest = abs(form.b) + shown.magnitudes().dot(abs(x)), abs(form.b - shown.dot(x))
     cancels, slopes = rest * tol.DRIFT < terms, shown.row_norms()
     telling = cancels & (rest > tol.RESIDUAL * terms + noise * slopes)
-    if np.count_nonzero(cancels) < 2 or not telling.any():
+    # A few rows cancel by chance. Those of loose limits have no say.
+    counted = np.count_nonzero((slopes > 0) & (abs(form.b) < (1 - 1 / tol.DRIFT) * terms))
+    if np.count_nonzero(cancels) < max(2, counted / 10) or not telling.any():
         return 0.0
     local = float(np.median(rest[telling] / slopes[telling]))
     # The size of t in |x - c|^2 <= t goes by that of x - c, so there even a short way counts.

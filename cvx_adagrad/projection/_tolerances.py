@@ -145,6 +145,8 @@ CONFIRMED = 1e-10
 """How far an extrapolated point may be from the minimiser that Newton's method finds from it."""
 SHRINKAGES = (1e-5, 3e-7, 1e-8)
 """Of a set that the minimisers graze. Extrapolating errs by the cube, and more on a thin slice."""
+STAGES = (1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 1e-1)
+"""The shares of the way to y at which continuation stops."""
 GRAZING = (1e-14, 1e-6)
 """A curved block's multiplier in this range is neither zero nor clear."""
 BLUR = 1e-6

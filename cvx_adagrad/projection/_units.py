@@ -37,11 +37,14 @@ def natural_units(form: ConicForm) -> Array | None:
     evidence.add(places, [1, -1], -np.log2(abs(A.value)), above, below)
     weights = np.where(pinned, _PINNED, _OFFSET)[stated]
     evidence.add(n + stated[:, None], [1], np.log2(abs(b[stated])), weights, weights)
+    # An auxiliary variable under a limit passes the limit on, as t in |x| <= t <= 1.
+    passing = np.isin(A.column, A.column[limited & (A.column >= form.visible)])
+    capped = pinned | (add_up(A.row, passing, m) > 0)
     for cone, rows in cones.curved_rows():
         tails, heads, exponents = cone.envelope()
         places = np.dstack([rows[:, tails], rows[:, heads]])
         signs = np.hstack([np.ones((cone.count, 1)), -exponents])[:, None]
-        below = np.where(pinned[rows[:, heads]].any(axis=2), _FAINT, _LINKED)
+        below = np.where(capped[rows[:, heads]].any(axis=2), _FAINT, _LINKED)
         evidence.add(n + places, signs, 0.0, _FIRM, below)
         if not cone.homogeneous:
             evidence.add(n + np.dstack([rows[:, 1:], rows[:, :-1]]), [1, -1], 0, _FAINTER, _FAINTER)

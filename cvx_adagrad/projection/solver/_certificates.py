@@ -37,7 +37,10 @@ def check_empty(form: ConicForm, u: Array, z: Array, magnitudes: Array) -> None:
         z, magnitudes = z * kept, magnitudes * kept
     margin, constants = -float(form.b @ z), float(abs(form.b) @ abs(z))
     if margin > tol.DRIFT * (residual @ abs(u) + EPS * constants):
-        raise EmptySetError.by(margin / constants)
+        # By Moreau's decomposition, -z has no part in the cones if z is in their duals.
+        outside = cones.project(-z / (cones.block_peaks(z) + tol.TINY))
+        if peak(outside) <= tol.CERTIFICATE:
+            raise EmptySetError.by(margin / constants)
 
 
 def sharpened(A: Matrix, z: Array, cones: Product) -> Array:

@@ -83,6 +83,7 @@ class Path:
         EmptySetError, UnboundedSetError
         """
         settled, streak = 0.0, 0  # the fade from which on the steps have been short, and how many
+        fades = []
         for count in range(tol.PATH_STEPS):
             before = self._point.u
             with np.errstate(all="ignore"):
@@ -99,7 +100,9 @@ class Path:
             if fade < tol.NEAR and (fade < tol.SHORT_STEP * settled or streak > tol.PATIENCE):
                 yield from self._unmoved(answer)
                 yield answer
-            if not fade > 1 / tol.DISPARITY or (count > tol.PATH_STEPS / 3 and not settled):
+            fades.append(fade)
+            crawling = count > tol.PATH_STEPS / 3 and fade > fades[-3 * tol.PATIENCE] / tol.DRIFT
+            if not fade > 1 / tol.DISPARITY or crawling:
                 return
 
     def _answer(self, before: Array) -> Answer:

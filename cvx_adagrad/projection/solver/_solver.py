@@ -11,7 +11,7 @@ from ..._arrays import clip, norm, peak
 from .. import _tolerances as tol
 from .._form import ConicForm
 from .._implied import implied_bounds
-from .._objective import Answer, Objective, cold_start
+from .._objective import NONE, Answer, Objective, cold_start
 from .._verifier import Verifier
 from ..cones import MatrixNorm, Semidefinite
 from ._control import FAINT, STALLED
@@ -64,7 +64,7 @@ class Solver:
     ) -> None:
         self.work = Workspace(form, dense_metric, verifier, verbose)
         self.tried: list[str] = []  # for the last objective
-        self._answer: Answer  # the latest, however poor
+        self.latest = Answer(NONE, NONE, "")  # of Newton's iterates, however poor
 
     def answers(
         self, form: ConicForm, objective: Objective, last: Answer | None, effort: Effort
@@ -81,7 +81,7 @@ class Solver:
         if last is None:
             work.forget_sizes()
             work.tolerated = tol.UNEVEN
-        self._answer = last or cold_start(form, objective.y)
+        self.latest = last or cold_start(form, objective.y)
         if effort is Effort.CENTRAL:
             yield from self._by_newton(form, objective, _FROM_CLARABEL[:1])
         yield from self._by_newton(form, objective, _FIRST)
@@ -112,27 +112,27 @@ class Solver:
                 if start == "clarabel" and not _suits_clarabel(form):
                     continue
                 if afresh := start == "box" or not work.error < tol.FLOOR:
-                    self._answer = cold_start(form, clip(objective.y, *implied_bounds(form)))
+                    self.latest = cold_start(form, clip(objective.y, *implied_bounds(form)))
                 work.forget_sizes(go_on=not afresh)
             # The size of x may turn out to have been misjudged, and so may those of z.
             stalls = 0
             for _ in range(tol.RESCALINGS):
-                work.load(form, objective, self._answer, style)
+                work.load(form, objective, self.latest, style)
                 if start == "clarabel":
                     start, route = "iterate", "clarabel+newton"
                     self.tried.append(f"Clarabel ({work.restart_by_clarabel(form, objective)})")
                     if not work.error < np.inf:
                         break
-                self._answer = work.run(form, objective, route)
+                self.latest = work.run(form, objective, route)
                 if work.status == FAINT:
-                    self._answer = self._from_outside(form, objective, self._answer)
-                settled = work.is_well_scaled(form, self._answer)
+                    self.latest = self._from_outside(form, objective, self.latest)
+                settled = work.is_well_scaled(form, self.latest)
                 if settled and work.error <= tol.NEARLY_CONVERGED:
-                    if work.may_have_run_off and work.has_run_off(self._answer):
-                        self._answer = cold_start(form, self._answer.u[: form.visible])
+                    if work.may_have_run_off and work.has_run_off(self.latest):
+                        self.latest = cold_start(form, self.latest.u[: form.visible])
                         work.forget_sizes(go_on=True)
                         continue
-                    yield self._answer
+                    yield self.latest
                 stalls += work.status == STALLED
                 if stalls > tol.STALLED_RESCALINGS or not work.is_worth_rescaling(settled):
                     break
