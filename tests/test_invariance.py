@@ -179,9 +179,9 @@ def test_a_full_metric_in_mixed_units():
     assert_allclose(got / units, p, atol=1e-12)
 
 
-# Beside the first seeds: auxiliary variables that run off, members that are moved inwards, and
-# sizes that are misjudged by 1e17.
-HARD_SEEDS = [312, 296, 842, 634, 349, 2737, 4366, 5076, 5280, 6142, 6444]
+# Beside the first seeds: auxiliary variables that run off, members that are moved inwards, sizes
+# that are misjudged by 1e17, and far sets that seem empty or without interior.
+HARD_SEEDS = [312, 296, 842, 634, 349, 2737, 4366, 5076, 5280, 6142, 6444, 23718]
 
 
 @pytest.mark.parametrize("seed", [*range(150), *HARD_SEEDS])

@@ -12,8 +12,9 @@ from ._faces import Face, touched_face
 from ._form import ConicForm, Entries
 from ._implied import forced_zeros
 from ._objective import Answer, Objective
+from ._sizes import local_length
 from .cones import Product
-from .solver import Solver, check_empty
+from .solver import Solver, balanced, check_empty
 
 
 def measure_room(
@@ -36,10 +37,18 @@ def measure_room(
     check_empty(scaled, u, z, cones.block_peaks(z))
     # As A'z = 0, every point has a slack s with z @ s = z @ b.
     clear: Array = np.where(abs(z) > tol.CERTIFICATE * peak(z), z, 0.0)
+    clear = balanced(scaled, clear, cones.block_peaks(clear), tol.BLUR)[0]
+    if not clear[cones.linear :].any():  # the scale was wrong, and rounding hid the room
+        return math.nan, None
+    z = z * (cones.block_peaks(clear) > 0)
     terms = abs(clear) @ (abs(scaled.b) + scaled.A.magnitudes().dot(abs(u)))
     room = float(clear @ scaled.b / (terms + tol.TINY))
     if abs(room) > tol.CONVERGED:
         return room, None
+    # So far from the origin, rounding would hide the room that the set has at its own size.
+    x = (u * units)[: form.visible]
+    if 0 < local_length(form, x) * tol.UNEVEN < peak(x):
+        return math.nan, None
     return room, touched_face(form, z, (cones, rows, cones.project(scaled.b - scaled.A.dot(u))))
 
 

@@ -26,21 +26,26 @@ def check_empty(form: ConicForm, u: Array, z: Array, magnitudes: Array) -> None:
     EmptySetError
         If z is such a proof, once the blocks that have no part in it are left out.
     """
-    A, absolute, cones = form.A, form.A.magnitudes(), form.cones
-    magnitudes = np.where(np.arange(len(z)) < cones.linear, abs(z), magnitudes)
-    while True:
-        residual = abs(A.transpose_dot(z))
-        unbalanced = residual > tol.CERTIFICATE * absolute.transpose_dot(magnitudes)
-        if not unbalanced.any():
-            break
-        kept = cones.block_peaks(add_up(A.row, unbalanced[A.column] * A.value != 0, len(z))) == 0
-        z, magnitudes = z * kept, magnitudes * kept
+    cones, (z, residual) = form.cones, balanced(form, z, magnitudes, tol.CERTIFICATE)
     margin, constants = -float(form.b @ z), float(abs(form.b) @ abs(z))
     if margin > tol.DRIFT * (residual @ abs(u) + EPS * constants):
         # By Moreau's decomposition, -z has no part in the cones if z is in their duals.
         outside = cones.project(-z / (cones.block_peaks(z) + tol.TINY))
         if peak(outside) <= tol.CERTIFICATE:
             raise EmptySetError.by(margin / constants)
+
+
+def balanced(form: ConicForm, z: Array, magnitudes: Array, share: float) -> tuple[Array, Array]:
+    """z without the blocks that leave more than this share of a column's terms in A'z; |A'z|."""
+    A, absolute, cones = form.A, form.A.magnitudes(), form.cones
+    magnitudes = np.where(np.arange(len(z)) < cones.linear, abs(z), magnitudes)
+    while True:
+        residual = abs(A.transpose_dot(z))
+        unbalanced = residual > share * absolute.transpose_dot(magnitudes)
+        if not unbalanced.any():
+            return z, residual
+        kept = cones.block_peaks(add_up(A.row, unbalanced[A.column] * A.value != 0, len(z))) == 0
+        z, magnitudes = z * kept, magnitudes * kept
 
 
 def sharpened(A: Matrix, z: Array, cones: Product) -> Array:
