@@ -5,6 +5,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.linalg import qr
 
 from .._arrays import Array, Matrix, densified, norm, peak
@@ -55,7 +56,8 @@ def curvature_at(total: Total, x: Array, last: Curvature | None = None) -> Curva
         roots = f.root_curvatures(x)
         if last and (abs(f.root_curvatures(last.at) - roots) <= _STALE * roots).all():
             return last
-        return Curvature(*_decomposed(f.matrix * roots[:, None], total.weights), total.weights, x)
+        factor = sp.diags_array(roots) @ f.matrix  # unlike `*`, this keeps sparse rows sliceable
+        return Curvature(*_decomposed(factor, total.weights), total.weights, x)
     if last and last.probe and last.squared_length(x - last.at) <= last.probe:
         return last
     factor, probe = _by_differences(total, x)
