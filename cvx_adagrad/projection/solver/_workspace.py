@@ -105,12 +105,15 @@ class Workspace:
         """To `go_on` is to find the next ones at the last run's answer, whose error is known."""
         self._expected = 0.0
         self._noise = tol.UNEVEN * max(self.error, tol.CONVERGED) * self.length if go_on else 0.0
+        if self._shifted:  # a poor answer is no reason to forget that the set is small and far
+            self._noise = min(self._noise, self.length / tol.UNEVEN)
 
     def is_well_scaled(self, form: ConicForm, answer: Answer) -> bool:
-        if self._state.graded:
-            return self.status != DRIFTED
         drift = tol.DRIFT if self.error <= tol.NEARLY_CONVERGED else 3.0
-        if not self._expected / drift <= self._reach <= self._expected * drift:
+        if self._state.graded:
+            if self.status == DRIFTED:
+                return False
+        elif not self._expected / drift <= self._reach <= self._expected * drift:
             return False
         if self._is_new and self.error < tol.NEAR:
             # Only now may it show that the set is small beside its distance from the origin.
