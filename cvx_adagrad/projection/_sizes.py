@@ -79,6 +79,13 @@ def _even_sizes(
         # One that alone can mend a row has to be large enough to, as t in max(x) <= t.
         alone = links.where((links.row_counts() == 1)[links.row] & (links.row < linear))
         np.maximum.at(sizes, alone.column, needed[alone.row] / abs(alone.value))
+    # A row with slack holds nothing down, however faintly x enters it.
+    if (small := (sizes > 0) & (sizes < 1 / tol.UNEVEN)).any():
+        links, room = A.where(small[A.column] & (A.value != 0)), np.ones(n)
+        np.minimum.at(
+            room, links.column, (rows + abs(slack) / length)[links.row] / abs(links.value)
+        )
+        sizes[small] = np.maximum(sizes, room / tol.UNEVEN)[small]
     sizes[sizes == 0] = 1
     return Sizes(length, sizes, root, magnitudes.copy(), floor or length)
 
