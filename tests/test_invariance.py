@@ -181,7 +181,7 @@ def test_a_full_metric_in_mixed_units():
 
 # Beside the first seeds: auxiliary variables that run off, members that are moved inwards, sizes
 # that are misjudged by 1e17, and far sets that seem empty or without interior.
-HARD_SEEDS = [312, 296, 842, 634, 349, 2737, 715, 3055, 4366, 5076, 5280, 6142, 6444, 23718]
+HARD_SEEDS = [312, 296, 842, 634, 349, 2737, 715, 3055, 4366, 5076, 5280, 6142, 6444, 6609, 23718]
 
 
 @pytest.mark.parametrize("seed", [*range(150), *HARD_SEEDS])

@@ -122,8 +122,8 @@ def local_length(form: ConicForm, x: Array, noise: float = 0.0) -> float:
     if np.count_nonzero(cancels) < max(2, counted / 10) or not telling.any():
         return 0.0
     local = float(np.median(rest[telling] / slopes[telling]))
-    # The size of t in |x - c|^2 <= t goes by that of x - c, so there even a short way counts.
-    share = tol.NEAR if form.cones.homogeneous else 1 / tol.DRIFT
+    # The size of t in |x - c|^2 <= t goes by that of x - c, so on a curve even a short way counts.
+    share = 1 / tol.DRIFT if form.cones.curved else tol.NEAR
     return local if local < share * norm(x) / np.sqrt(len(x)) else 0.0
 
 
