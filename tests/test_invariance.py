@@ -4,12 +4,13 @@ import cvxpy as cp
 import mpmath
 import numpy as np
 import pytest
+from cvxpy.constraints import Inequality
 from numpy.testing import assert_allclose
 from scipy.linalg import companion, solve_continuous_lyapunov
 from scipy.optimize import brentq
 
 import cvx_adagrad as ca
-from benchmarks.invariance import outcome
+from benchmarks.invariance import Case, outcome
 
 S = ca.ConvexSet
 x, z = cp.Variable(3), cp.Variable(2)
@@ -181,9 +182,38 @@ def test_a_full_metric_in_mixed_units():
 
 # Beside the first seeds: auxiliary variables that run off, members that are moved inwards, sizes
 # that are misjudged by 1e17, and far sets that seem empty or without interior.
-HARD_SEEDS = [312, 296, 842, 634, 349, 2737, 715, 3055, 4366, 5076, 5280, 6142, 6444, 6609, 23718]
+HARD_SEEDS = [
+    312,
+    296,
+    842,
+    634,
+    349,
+    2737,
+    715,
+    3055,
+    4366,
+    5076,
+    5280,
+    6142,
+    6444,
+    6609,
+    10012,
+    23718,
+]
 
 
 @pytest.mark.parametrize("seed", [*range(150), *HARD_SEEDS])
 def test_a_random_tree_stated_in_two_ways(seed):
     assert outcome(seed)[1:] == ("right", "")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # CVXPY's, about the random trees
+@pytest.mark.parametrize("seed", [6, 7, 11, 14, 32, 80, 88, 170, 235, 271])
+@pytest.mark.parametrize("size", [1e-17, 1e-12])
+def test_a_faint_term_in_every_inequality_moves_nothing(seed, size):
+    case = Case(seed)
+    v, constraints = case.plain()
+    term = size * cp.sum(cp.multiply(case.direction, v))
+    noisy = [c.expr + term <= 0 if isinstance(c, Inequality) else c for c in constraints]
+    clean, found = (ca.ConvexSet(v, each).project(case.y, case.H) for each in (constraints, noisy))
+    np.testing.assert_allclose(found, clean, rtol=0, atol=1e-9)

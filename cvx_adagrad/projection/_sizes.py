@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, Indices, norm, peak
+from .._arrays import EPS, Array, Indices, Mask, norm, peak
 from . import _tolerances as tol
 from ._form import ConicForm, add_up
 from ._objective import Objective
@@ -53,6 +53,7 @@ def _even_sizes(
     for link in range(tol.LINKS + 1):
         terms, unknown = abs(A.value) * sizes[A.column], (sizes[A.column] == 0) & (A.value != 0)
         variation = np.sqrt(add_up(A.row, terms * terms, m))
+        variation[variation < EPS / tol.FLOOR * abs(form.b) / length] = 0  # lost in rounding
         waiting = (np.bincount(A.row[unknown], minlength=m) > 0) & (variation == 0)
         rows = np.where(waiting, 0.0, variation + needed)
         magnitudes[:] = rows[linear:]
@@ -61,6 +62,7 @@ def _even_sizes(
         rows[linear:] = magnitudes
         if link == tol.LINKS or not unknown.any():
             break
+        terms *= (variation > 0)[A.row]
         peaks, source = np.zeros(m), np.zeros(m)
         np.maximum.at(peaks, A.row, terms)
         leading = (terms == peaks[A.row]) & (terms > 0)
@@ -70,7 +72,11 @@ def _even_sizes(
         if link == tol.LINKS - 1 or not len(links.row):
             sizes[sizes == 0] = np.maximum(abs(centre) / length, 1.0)[sizes == 0]
             continue
+        # A link far fainter than the others may be only noise, so it waits for them.
         candidates, tightest = rows[links.row] / abs(links.value), np.full(n, np.inf)
+        strongest = min(peak(variation[links.row] / links.value), peak(candidates), 1.0)
+        clear = candidates >= tol.BLUR * strongest
+        links, candidates = links.where(clear), candidates[clear]
         np.minimum.at(tightest, links.column, candidates)
         best = links.where(candidates == tightest[links.column])
         seen = np.minimum(abs(centre[best.column]) / length, 1.0) / tol.DRIFT
@@ -79,15 +85,21 @@ def _even_sizes(
         # One that alone can mend a row has to be large enough to, as t in max(x) <= t.
         alone = links.where((links.row_counts() == 1)[links.row] & (links.row < linear))
         np.maximum.at(sizes, alone.column, needed[alone.row] / abs(alone.value))
-    # A row with slack holds nothing down, however faintly x enters it.
     if (small := (sizes > 0) & (sizes < 1 / tol.UNEVEN)).any():
-        links, room = A.where(small[A.column] & (A.value != 0)), np.ones(n)
-        np.minimum.at(
-            room, links.column, (rows + abs(slack) / length)[links.row] / abs(links.value)
-        )
+        room = _room(form, small, rows + abs(slack) / length)
         sizes[small] = np.maximum(sizes, room / tol.UNEVEN)[small]
     sizes[sizes == 0] = 1
     return Sizes(length, sizes, root, magnitudes.copy(), floor or length)
+
+
+def _room(form: ConicForm, chosen: Mask, give: Array) -> Array:
+    """How far, up to 1, the chosen variables could move one way or the other, if rows `give` so."""
+    links, cones = form.A.where(chosen[form.A.column] & (form.A.value != 0)), form.cones
+    lengths, side = give[links.row] / abs(links.value), cones.loosening()[links.row] * links.value
+    rooms = np.full((2, len(chosen)), np.inf)
+    for room, blocks in zip(rooms, (side >= 0, side <= 0), strict=True):
+        np.minimum.at(room, links.column[blocks], lengths[blocks])
+    return np.where(rooms < np.inf, rooms, 0.0).max(axis=0).clip(max=1.0)
 
 
 def _least_reach(form: ConicForm, y: Array) -> float:
