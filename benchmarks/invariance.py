@@ -164,7 +164,10 @@ class Case:
             return
         ours = np.sum((root @ (p - self.y).ravel()) ** 2)
         allowed = 1e-7 if problem.status == cp.OPTIMAL else 1e-4
-        if not abs(ours - problem.value) <= allowed * max(ours, 1):
+        if abs(ours - problem.value) <= allowed * max(ours, 1):
+            return
+        x.save_value(p)  # a better point shows that CVXPY erred, if its own formulas accept it
+        if not (ours < problem.value and all(np.max(c.violation()) < 1e-12 for c in constraints)):
             raise WrongAnswer(f"objective {ours:.9g}, CVXPY {problem.value:.9g}")
 
 
