@@ -35,7 +35,7 @@ class Learner(Described):
         self._projector = K.projector(regularizer)
         self._coordinates = Coordinates(K.space)
         start = None if x0 is None else self._coordinates.point(x0, "x0").copy()
-        self._x = K.geometry.nearest_origin if start is None else _start(K, start, eta)
+        self._x = K.geometry.start if start is None else _start(K, start, eta)
         self._t = 0
 
     @property

@@ -2,15 +2,13 @@
 
 import contextlib
 
-from .._arrays import Array, peak
+from .._arrays import peak
 from ..errors import ProjectionError
-from ..metrics import Diagonal
 from . import _tolerances as tol
 from ._dispatch import Dispatcher, Solution
 from ._form import ConicForm
 from ._objective import Objective
-from ._sizes import sizes_in_units
-from ._units import natural_units
+from ._sizes import evening_metric, sizes_in_units
 from .solver import Effort
 
 
@@ -28,18 +26,17 @@ def persevere(dispatcher: Dispatcher, form: ConicForm, objective: Objective) -> 
         x = solver.latest.u[: form.visible]
         if len(x) and peak(x) < 1 / tol.SAFE and not solver.work.is_slow:
             with contextlib.suppress(ProjectionError):
-                solution = _in_stages(form, objective, x, dispatcher.verbose)
+                metric = evening_metric(sizes_in_units(x, x, dispatcher.verifier.find_units(form)))
+                solution = _in_stages(form, objective, Objective(x, metric), dispatcher.verbose)
                 dispatcher.resume_from(solution.answer)
                 return solution
         raise
 
 
-def _in_stages(form: ConicForm, objective: Objective, x: Array, verbose: bool) -> Solution:
-    """x is where the failed attempts ended, which is most often near the set."""
+def _in_stages(form: ConicForm, objective: Objective, easy: Objective, verbose: bool) -> Solution:
+    """`easy` projects the end of the failed attempts, which is most often near the set."""
     dispatcher = Dispatcher(form, verbose, reductions=0)
-    sizes = sizes_in_units(x, x, natural_units(form))
-    nearby = dispatcher.by_solver(form, Objective(x, Diagonal((sizes.min() / sizes) ** 2)))
-    x = nearby.answer.u[: form.visible]
+    x = dispatcher.by_solver(form, easy).answer.u[: form.visible]
     for share in tol.STAGES:
         stage = Objective(x + share * (objective.y - x), objective.metric, share * objective.cost)
         with contextlib.suppress(ProjectionError):

@@ -113,10 +113,16 @@ class Extents:
     @cached_property
     def bounded(self) -> bool:
         # A generic direction or its opposite gains along any ray in the set.
-        directions = (sign * generic_direction(self._size) for sign in (1, -1))
-        return bool(np.isfinite(self._implied).all()) or all(
-            self._support(direction) < math.inf for direction in directions
-        )
+        if np.isfinite(self._implied).all():
+            return True
+        direction = generic_direction(self._size)
+        try:
+            reach = self._support(direction)
+        except ProjectionError:
+            if self._support(-direction) < math.inf:
+                raise
+            return False
+        return reach < math.inf and self._support(-direction) < math.inf
 
     def _support(self, direction: Array) -> float:
         if not direction.any():

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, Indices, clip, generic_direction, peak
-from ..errors import UnboundedSetError
+from ..errors import ProjectionError, UnboundedSetError
 from ..metrics import Diagonal, Metric, check_dense_size
 from ._bounds import Bounds, bounds_of
 from ._dispatch import Dispatcher, Solution
@@ -17,7 +17,7 @@ from ._method import Method
 from ._parts import Part, split
 from ._presolve import Presolve
 from ._routes import WORTH_RECOGNISING, by_parts, methods_for, moved, solve
-from ._sizes import local_length, sizes_in_units
+from ._sizes import evening_metric, local_length, sizes_in_units
 from ._tolerances import RESIDUAL, ROUNDING, UNMOVED
 from ._units import natural_units
 from .kernels import Ball, Box, Kernel, recognise
@@ -141,6 +141,14 @@ class Geometry:
     def nearest_origin(self) -> Array:
         return self.project(np.zeros(self.size), Diagonal(np.ones(self.size)))
 
+    @property
+    def start(self) -> Array:
+        """The point nearest the origin; in the set's own units, if the user's defeat the solver."""
+        try:
+            return self.nearest_origin
+        except ProjectionError:
+            return self.argmax(np.zeros(self.size))
+
     @cached_property
     def least_length(self) -> float:
         return self.form.least_length()
@@ -151,7 +159,7 @@ class Geometry:
         shape = sizes_in_units(y, y, self._units)
         even, shape = self.form.in_units(shape), shape[self.form.at]
         stated = even.least_length()
-        metric = Diagonal((shape.min() / shape) ** 2)
+        metric = evening_metric(shape)
         solution = self.solve(dispatcher := self.dispatcher(), point, metric)
         self.pattern.idle.append(dispatcher)
         unproved = solution.verdict[5] > 0.5  # it has moved by too little to show that it had to

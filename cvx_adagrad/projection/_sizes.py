@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import EPS, Array, Indices, Mask, norm, peak
+from ..metrics import Diagonal
 from . import _tolerances as tol
 from ._form import ConicForm, add_up
 from ._objective import Objective
@@ -20,6 +21,7 @@ class Sizes(NamedTuple):
     root: Indices  # per variable, the entry of x from which its size derives
     rows: Array  # per curved row: a magnitude, such that dividing by them all keeps each cone
     least_reach: float  # the size that x counts as having when it is near 0
+    distance: float  # of x from the origin, over `length`
 
 
 def natural_sizes(
@@ -86,13 +88,14 @@ def _even_sizes(
         alone = links.where((links.row_counts() == 1)[links.row] & (links.row < linear))
         np.maximum.at(sizes, alone.column, needed[alone.row] / abs(alone.value))
     if (small := (sizes > 0) & (sizes < 1 / tol.UNEVEN)).any():
-        room = _room(form, small, rows + abs(slack) / length)
+        room = _leeway(form, small, rows + abs(slack) / length)
         sizes[small] = np.maximum(sizes, room / tol.UNEVEN)[small]
     sizes[sizes == 0] = 1
-    return Sizes(length, sizes, root, magnitudes.copy(), floor or length)
+    distance = norm(centre[:visible]) / np.sqrt(visible) / length
+    return Sizes(length, sizes, root, magnitudes.copy(), floor or length, distance)
 
 
-def _room(form: ConicForm, chosen: Mask, give: Array) -> Array:
+def _leeway(form: ConicForm, chosen: Mask, give: Array) -> Array:
     """How far, up to 1, the chosen variables could move one way or the other, if rows `give` so."""
     links, cones = form.A.where(chosen[form.A.column] & (form.A.value != 0)), form.cones
     lengths, side = give[links.row] / abs(links.value), cones.loosening()[links.row] * links.value
@@ -145,6 +148,11 @@ def sizes_in_units(x: Array, y: Array, units: Array | None) -> Array:
         return np.ones(len(x)) if units is None else units / units.max()
     extent = max(peak(x / units), min(peak(y / units), 1.0))
     return np.minimum(units * (extent / peak(x)), 1.0)
+
+
+def evening_metric(sizes: Array) -> Diagonal:
+    """That in which entries of these sizes count alike."""
+    return Diagonal((sizes.min() / sizes) ** 2)
 
 
 def _sizes_in_metric(objective: Objective, x: Array) -> Array | float:

@@ -54,6 +54,8 @@ class _Workspace(Struct):
     root: Index  # an auxiliary variable's natural size is `ratio` times that of this entry of x
     ratio: Array
     least_reach: float
+    nearness: float  # the size of a small set over its distance from the origin; or 1
+    least_residual: float  # the rounding of the longest row's or column's sum
     uneven: int  # whether the entries of x have these natural units
     units: Array
     size: Array  # per column: its magnitude, the Lagrangian's gradient, and that gradient's terms
@@ -77,6 +79,7 @@ class Verifier:
     def __init__(self, form: ConicForm) -> None:
         (m, n), cones = form.A.shape, form.cones
         magnitude, v, s, z = np.zeros((4, m - cones.linear))
+        longest = max(form.visible, *(np.bincount(each).max(initial=1) for each in form.A[:2]))
         self.measured: ConicForm | None = None  # the form whose units it knows
         self._work = _Workspace(
             starts=index(starts := starts_of(form.A.row_counts())),
@@ -88,6 +91,8 @@ class Verifier:
             batches=cones.batches(v, s, z),
             root=np.zeros(n, np.uint32),
             ratio=np.zeros(n),
+            nearness=1.0,
+            least_residual=tol.CONVERGED + EPS * math.sqrt(longest),
             units=np.empty(form.visible),
             size=np.empty(n),
             force=np.empty(n),
@@ -110,6 +115,7 @@ class Verifier:
     def relate_sizes(self, sizes: Sizes) -> None:
         """Allow for rounding in auxiliary variables near zero. Until then, they must be exact."""
         self._work.root[:] = sizes.root
+        self._work.nearness = 1 / sizes.distance if sizes.distance > tol.DRIFT else 1.0
         self._work.least_reach = sizes.least_reach * sizes.variables[: len(self._work.units)].min()
         self._work.ratio[:] = sizes.variables / sizes.variables[sizes.root]
 
@@ -167,6 +173,10 @@ def _judge(
         for j in range(visible):
             rounding = max(terms[j], softness) * size[j] + floor * least_cost
             terms[j] = terms[j] * (abs(u[j]) + abs(y[j])) + rounding
+    # The terms of a far set are mostly its distance, which excuses no more than their rounding.
+    discount = min(work.nearness + work.least_residual / tol.RESIDUAL, 1.0)
+    for j in range(visible if discount < 1 else 0):
+        terms[j] = discount * terms[j] + abs(force[j])
     distance = 0.0  # |x - y|^2 in H
     for j in range(visible):
         distance += force[j] * ((u[j] - y[j]) * unit)
@@ -175,8 +185,9 @@ def _judge(
     for j in range(visible, len(u)):
         size[j], force[j], terms[j] = min(size[root[j]] * ratio[j], most), 0.0, 0.0
         if ratio[j]:
-            rounding = softness * size[root[j]] + floor * least_cost + _SHARED * terms[root[j]]
-            shown = abs(u[j]) * floor / (size[root[j]] + tol.TINY)
+            rounding = softness * discount * size[root[j]] + floor * least_cost
+            rounding += _SHARED / discount * terms[root[j]]
+            shown = abs(u[j]) * floor / (size[root[j]] * work.nearness + tol.TINY)
             terms[j] = rounding / max(ratio[j], shown / tol.DRIFT)
     for j in range(len(u)):
         size[j] += abs(u[j])
@@ -199,18 +210,24 @@ def _judge(
             for p in range(work.starts[i], work.starts[i + 1]):
                 share = max(share, abs(values[p] * z[i]) / (terms[work.columns[p]] + tol.TINY))
             work.complementarity = max(work.complementarity, min(work.slack[i], share))
-    gap = (work.gap + _weighted_sum(force, u, unit)) / (energy + tol.TINY)
+    hidden = work.gap + _weighted_sum(force[visible:], u[visible:], unit)
+    gap = (hidden + _weighted_sum(force[:visible], u, unit)) / (energy + tol.TINY)
+    # Auxiliary variables that have run off and cancel bring rounding that no distance excuses.
+    spill = EPS * _weighted_sum(terms[visible:], u[visible:], unit) / (energy + tol.TINY)
     # Unless this part of the gap is less than the distance, y might be in the set for all we know.
-    doubt = work.gap + _weighted_sum(force[visible:], u[visible:], unit) - _NOISE * work.rounding
-    doubt = doubt / distance if distance > 0 and not len(cost) else 0.0
+    doubt = (hidden - _NOISE * work.rounding) / distance if distance > 0 and not len(cost) else 0.0
     for j in range(len(u)):
         force[j] /= terms[j] + _LEAST
-    dual, allowed, allowed_gap = largest(force), tol.NAMED_SOLVER, tol.NAMED_SOLVER
+    dual = largest(force)
+    allowed = allowed_in_rows = allowed_gap = tol.NAMED_SOLVER
     if not step < 0:
-        allowed, allowed_gap = tol.RESIDUAL if step <= tol.SETTLED else tol.ROUNDING, tol.GAP
-        allowed_gap = tol.CONFIRMED if least_cost else allowed_gap
+        allowed = tol.RESIDUAL if step <= tol.SETTLED else tol.ROUNDING
+        allowed_gap = tol.CONFIRMED if least_cost else tol.GAP
+        allowed_in_rows = min(allowed, tol.RESIDUAL * discount)
     # NaN anywhere reaches the gap.
-    passed = gap <= allowed_gap and max(work.primal, dual, work.complementarity) <= allowed
+    passed = gap <= allowed_gap and dual <= allowed
+    passed &= spill <= tol.CONFIRMED * work.nearness + work.least_residual or step < 0
+    passed &= max(work.primal, work.complementarity) <= allowed_in_rows
     passed &= doubt < tol.FLOOR or distance <= tol.CONFIRMED**2 * energy or step < 0
     return passed, work.primal, dual, work.complementarity, gap, doubt
 

@@ -75,7 +75,7 @@ def best_fixed_point(
     """Minimise the total over K from a flat `start`. `size` is that of a typical point."""
     size, origin = min(size, K.geometry.least_length), start
     with contextlib.suppress(ProjectionError):
-        origin = K.geometry.nearest_origin
+        origin = K.geometry.start
     magnitude = partial(_magnitude, loss, regularizer)
     far = peak(start) > _FAR_WORSE * peak(origin)
     if far and 0 < _FAR_WORSE * magnitude(origin) < magnitude(start) < math.inf:

@@ -48,7 +48,7 @@ class _FromClip(_FromRows):
 
     def __call__(self, clip: Array) -> Array:
         geometry = self._compiled.current().geometry
-        y, weights = geometry.nearest_origin.copy(), np.ones(geometry.size)
+        y, weights = geometry.start.copy(), np.ones(geometry.size)
         at = clip[: len(clip) // 3].astype(np.intp)
         y[at], weights[at] = np.split(clip, 3)[1:]
         solution = geometry.solve(dispatcher := geometry.dispatcher(), y, Diagonal(weights))

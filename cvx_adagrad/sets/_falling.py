@@ -20,7 +20,7 @@ def refuse_falling_regularizer(compiled: Compiled) -> None:
     if r is None or r.is_nonneg() or variables.holds(variables_of(r)):
         return
     with contextlib.suppress(ProjectionError):
-        point, level = compiled.nonempty().geometry.nearest_origin, cp.Variable()
+        point, level = compiled.nonempty().geometry.start, cp.Variable()
         near = cp.abs(variables.vector() - point) <= (peak(point) or 1.0)
         values = Compiled(Declaration(level, [*declaration.constraints, near, r <= level]))
         if values.current().geometry.support(-np.ones(1)) == math.inf:

@@ -70,7 +70,7 @@ class NamedSolver:
     ) -> tuple[Array, Array]:
         """The solver's u, and its multipliers for H over its largest eigenvalue, unchecked."""
         unit, kind = metric.normalised(), "diagonal" if isinstance(metric, Diagonal) else "full"
-        size = max(peak(y), peak(geometry.nearest_origin)) or 1.0
+        size = max(peak(y), peak(geometry.start)) or 1.0
         scale = 1 / min(size, 1.0)  # solvers' tolerances are absolute below 1
         with using_cvxpy():
             problem = self.problem(geometry, kind)

@@ -64,7 +64,7 @@ class Solver:
     ) -> None:
         self.work = Workspace(form, dense_metric, verifier, verbose)
         self.tried: list[str] = []  # for the last objective
-        self.latest = Answer(NONE, NONE, "")  # of Newton's iterates, however poor
+        self.latest = Answer(NONE, NONE, "")  # of the iterates, however poor
 
     def answers(
         self, form: ConicForm, objective: Objective, last: Answer | None, effort: Effort
@@ -142,6 +142,7 @@ class Solver:
         """Its first answer is polished, if Newton's method agrees with it."""
         work, visible = self.work, form.visible
         for count, answer in enumerate(work.follow_path(form, objective, objective.y)):
+            self.latest = answer
             if count == 0 and answer.moved:
                 work.load(form, objective, answer, _PLAIN)
                 polished = work.run(form, objective, answer.route)

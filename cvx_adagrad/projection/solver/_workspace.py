@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Array, Matrix, norm, peak
+from ..._arrays import Array, Matrix, peak
 from ..._native import index
 from ...metrics import Diagonal
 from .. import _tolerances as tol
@@ -276,14 +276,13 @@ class Workspace:
         sizes = natural_sizes(
             form, objective, centre, units, state.batches, magnitudes, self._noise
         )
-        scaling.length, scaling.sizes[:], scaling.root[:], scaling.magnitudes[:], self._least = (
-            sizes
-        )
+        scaling.length, scaling.sizes[:], scaling.root[:], scaling.magnitudes[:] = sizes[:4]
+        self._least = sizes.least_reach
         self._verifier.relate_sizes(sizes)
         self._is_new = True
         shape = sizes.variables[: form.visible]
         x = centre[: form.visible] / shape
-        self._shifted = may_shift and norm(x) > tol.DRIFT * sizes.length * np.sqrt(len(x))
+        self._shifted = may_shift and sizes.distance > tol.DRIFT
         scaling.origin[:] = centre * self._shifted
         if self._shifted:
             scaling.origin[: len(x)] -= sizes.length * shape
