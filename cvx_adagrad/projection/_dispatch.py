@@ -44,6 +44,10 @@ class Solution(NamedTuple):
         return z * (work > share * peak(work) + tol.ROUNDING * size)
 
 
+class Feasible(Exception):
+    """Ends a solve that was only to show that the set is not empty."""
+
+
 class Dispatcher:
     """One caller's workspace for forms of one pattern. Each solve starts from the last."""
 
@@ -53,6 +57,7 @@ class Dispatcher:
         self.verifier, self.verbose = Verifier(form), verbose
         self.last: Answer | None = None
         self.parts: list[Dispatcher] = []  # for those of a form that is solved apart
+        self.stops_if_feasible = False  # rather than work on at a member that is not the nearest
         self._scratch = np.empty(0)
         self._reductions = reductions  # how many times over it may pass to a face
         self._examined: ConicForm | None = None  # the form whose room is known, and any face of it
@@ -128,6 +133,8 @@ class Dispatcher:
             solution = None if answer is None else self.accept(form, objective, answer)
             if solution and (solution.verdict[4] <= tol.RESIDUAL or effort is not Effort.FULL):
                 return solution
+            if self.stops_if_feasible and answer and self._is_member(form, objective, answer):
+                raise Feasible
             # Huge multipliers, or none, are the signs of a set without interior.
             if (solution or answer is None) and self._has_face(form, objective, Effort.QUICK):
                 return self._on_face(objective, effort)
@@ -136,6 +143,10 @@ class Dispatcher:
         if effort is Effort.FULL and self._has_face(form, objective, Effort.FULL):
             return self._on_face(objective, effort)
         raise ProjectionError(failure(form, objective, solver.tried, self._room))
+
+    def _is_member(self, form: ConicForm, objective: Objective, answer: Answer) -> bool:
+        _, primal, _, _, gap, _ = self.verifier.judge(form, objective, answer)
+        return primal <= tol.ROUNDING and gap <= tol.GAP
 
     @property
     def face(self) -> Face | None:

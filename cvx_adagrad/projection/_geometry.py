@@ -1,5 +1,6 @@
 """A set at one choice of parameter values, analysed once and shared by all who project onto it."""
 
+import contextlib
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ from .._arrays import Array, Indices, clip, generic_direction, peak
 from ..errors import ProjectionError, UnboundedSetError
 from ..metrics import Diagonal, Metric, check_dense_size
 from ._bounds import Bounds, bounds_of
-from ._dispatch import Dispatcher, Solution
+from ._dispatch import Dispatcher, Feasible, Solution
 from ._dual_newton import DualNewton
 from ._extents import Extents
 from ._form import ConicForm, Varying
@@ -136,6 +137,15 @@ class Geometry:
     def multipliers(self, z: Array) -> Array:
         """Those of the rows as they were compiled, given those of `form`."""
         return self.pattern.presolve.multipliers(z, self._row_scales)
+
+    def check_nonempty(self) -> None:
+        """Raise EmptySetError if we can prove it. If `nearest_origin` comes easily, keep it."""
+        dispatcher, ones = self.dispatcher(), np.ones(self.size)
+        dispatcher.stops_if_feasible = True
+        with contextlib.suppress(Feasible, ProjectionError):
+            self.nearest_origin = self.point(self.solve(dispatcher, 0 * ones, Diagonal(ones)))
+        dispatcher.stops_if_feasible = False
+        self.pattern.idle.append(dispatcher)
 
     @cached_property
     def nearest_origin(self) -> Array:

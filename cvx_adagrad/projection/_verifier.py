@@ -213,7 +213,8 @@ def _judge(
     hidden = work.gap + _weighted_sum(force[visible:], u[visible:], unit)
     gap = (hidden + _weighted_sum(force[:visible], u, unit)) / (energy + tol.TINY)
     # Auxiliary variables that have run off and cancel bring rounding that no distance excuses.
-    spill = EPS * _weighted_sum(terms[visible:], u[visible:], unit) / (energy + tol.TINY)
+    spill = EPS * _weighted_sum(terms[visible:], u[visible:], unit)
+    spill /= energy + _weighted_sum(terms[:visible], u, unit) + tol.TINY
     # Unless this part of the gap is less than the distance, y might be in the set for all we know.
     doubt = (hidden - _NOISE * work.rounding) / distance if distance > 0 and not len(cost) else 0.0
     for j in range(len(u)):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .._arrays import Array
-from ..errors import EmptySetError, ProjectionError
+from ..errors import EmptySetError
 from ..projection import Geometry
 from ._compiler import Compiler
 from ._conflicts import name_conflict
@@ -82,8 +82,8 @@ class Compiled:
         """`current`, once a point of the set has been looked for."""
         snapshot = self.current()
         if snapshot is not self._examined:
-            with self.naming_conflicts(), contextlib.suppress(ProjectionError):
-                _ = snapshot.geometry.nearest_origin
+            with self.naming_conflicts():
+                snapshot.geometry.check_nonempty()
             self._examined = snapshot
         return snapshot
 
