@@ -132,6 +132,8 @@ def warm_up():
         cp.norm(X[2]) <= 1,
     ]
     ca.ConvexSet(X, [*limits, cp.sum_squares(X[3]) <= X[0, 0]]).project(np.ones(X.shape))
+    chain = cp.Variable(1000)
+    ca.ConvexSet(chain, [cp.diff(chain[:400]) + chain[400:799] >= 1])  # dual Newton
     # And that of the recoveries, on sets that are unbounded.
     x = cp.Variable(3)
     ca.ConvexSet(x, [cp.diff(x) >= 0]).is_bounded()

@@ -182,24 +182,9 @@ def test_a_full_metric_in_mixed_units():
 
 # Beside the first seeds: auxiliary variables that run off, members that are moved inwards, sizes
 # that are misjudged by 1e17, and far sets that seem empty or without interior.
-HARD_SEEDS = [
-    312,
-    296,
-    842,
-    634,
-    349,
-    2737,
-    715,
-    3055,
-    4366,
-    5076,
-    5280,
-    6142,
-    6444,
-    6609,
-    10012,
-    23718,
-]
+HARD_SEEDS = [312, 296, 842, 634, 349, 2737, 715, 3055, 4366, 5076, 5280, 6142, 6444, 6609, 10012]
+# Far sets whose distance excused a residual, or large auxiliary variables that cancel.
+HARD_SEEDS += [23718, 10418, 14240, 17657]
 
 
 @pytest.mark.parametrize("seed", [*range(150), *HARD_SEEDS])
@@ -217,3 +202,11 @@ def test_a_faint_term_in_every_inequality_moves_nothing(seed, size):
     noisy = [c.expr + term <= 0 if isinstance(c, Inequality) else c for c in constraints]
     clean, found = (ca.ConvexSet(v, each).project(case.y, case.H) for each in (constraints, noisy))
     np.testing.assert_allclose(found, clean, rtol=0, atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_far_set_whose_projection_is_only_approached():
+    case = Case(11983)  # an unused inv_pos(v) asks for v > 0, and its variable runs off
+    expected = ca.ConvexSet(*case.plain()).project(case.y, case.H)
+    found = ca.ConvexSet(*case.changed()).project(case.offset + case.y, case.H)
+    np.testing.assert_allclose(found - case.offset, expected, rtol=0, atol=2e-8)

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from .._arrays import Array, Indices, Mask
 from . import _tolerances as tol
-from ._form import ConicForm, Entries, add_up
+from ._form import ConicForm, Entries, add_up, runs, starts_of
 
 # The weights of the evidence, from a row's own constant down to the user's units.
 _PINNED, _FIRM, _LINKED, _OFFSET, _FAINT, _FAINTER, _PRIOR = 1e3, 1, 1e-2, 1e-3, 1e-6, 1e-7, 1e-10
@@ -84,12 +84,21 @@ class _Evidence:
         places, values, counts, targets, above, below = map(
             np.concatenate, zip(*self._groups, strict=True)
         )
-        E = sp.csr_array((values, places, np.append(0, counts.cumsum())), (len(counts), size))
-        ridge, weights = _PRIOR * sp.eye_array(size), below
+        rows = np.arange(len(counts)).repeat(counts)
+        E = Entries(rows, places, values, (len(counts), size))
+        # Each pair of an equation's entries adds to one entry of E' W E, whose pattern is fixed.
+        left = np.arange(len(rows)).repeat(counts[rows])
+        right = runs(starts_of(counts)[rows], counts[rows])
+        keys = np.append(places[left] * size + places[right], np.arange(size) * (size + 1))
+        keys, at = np.unique(keys, return_inverse=True)
+        starts = starts_of(np.bincount(keys // size))
+        normal = sp.csc_matrix((np.ones(len(keys)), keys % size, starts))
+        products, weights = values[left] * values[right], below
         for _ in range(_PASSES):
-            weighted = E.T * weights
-            solution = qdldl.Solver(sp.csc_matrix(weighted @ E + ridge)).solve(weighted @ targets)
-            weights, last = np.where(E @ solution > targets, above, below), weights
+            terms = np.append(weights[rows[left]] * products, np.full(size, _PRIOR))
+            normal.data = add_up(at, terms, len(keys))
+            solution = qdldl.Solver(normal).solve(E.transpose_dot(weights * targets))
+            weights, last = np.where(E.dot(solution) > targets, above, below), weights
             if np.array_equal(weights, last):
                 break
         return solution

@@ -369,7 +369,7 @@ def test_an_interrupt_at_any_line_leaves_a_true_record(form, monkeypatch):
         finally:
             sys.settrace(earlier)
 
-    for trace in filter(None, map(interrupted, range(1, 1300))):
+    for trace in filter(None, map(interrupted, range(1, 1500))):
         lengths.add(len(trace))
         np.testing.assert_allclose(trace.iterates, played[: len(trace)])
         np.testing.assert_allclose(trace.average, played[: len(trace)].mean(0), atol=1e-15)
