@@ -70,7 +70,7 @@ def singular(rng, case):
 
 def is_curved(name):
     case = FAMILIES[name](np.random.default_rng(0), 1)
-    return bool(ca.ConvexSet(case.x, case.constraints).geometry.form.cones.curved)
+    return bool(ca.ConvexSet(case.x, case.constraints)._geometry.form.cones.curved)
 
 
 def main():

@@ -46,7 +46,7 @@ def step_error(loop, K, g):
     else:
         H = np.sqrt(loop.gram)
     y = before - loop.eta * (g / H if H.ndim == 1 else np.linalg.solve(H, g))
-    exact = K.geometry.project(y, ca.metrics.as_metric(H, K.shape), general=True)
+    exact = K._geometry.project(y, ca.metrics.as_metric(H, K.shape), general=True)
     return abs(after - exact).max() / abs(exact).max()
 
 

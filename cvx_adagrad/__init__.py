@@ -12,7 +12,7 @@ from .errors import (
     SizeLimitError,
     UnboundedSetError,
 )
-from .learners import AdaGrad, OnlineGradientDescent, OnlineNewtonStep
+from .learners import AdaGrad, Learner, OnlineGradientDescent, OnlineNewtonStep
 from .projection import Residuals
 from .runs import Hindsight, Sweep, Trace, plots, run, sweep
 from .sets import ConvexSet, Projection, soft
@@ -28,6 +28,7 @@ __all__ = [
     "Hindsight",
     "InputError",
     "InputTypeError",
+    "Learner",
     "OnlineGradientDescent",
     "OnlineNewtonStep",
     "Projection",

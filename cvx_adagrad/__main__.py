@@ -54,14 +54,15 @@ def main(arguments: list[str] | None = None) -> None:
 
     print(f"An online portfolio of {x.size} synthetic stocks over {_DAYS:,} days, long only:")
     print(f"at most {_CAP:.0%} a stock, {_SECTOR_CAP:.0%} a sector and {_RISK:.1%} daily risk.\n")
-    print(f"{'':<22}{'wealth':>8}{'regret':>9}{'bound':>9}")
+    print(f"{'':<22}{'wealth':>8}{'regret':>9}{'certificate':>13}")
     for metric in ("diagonal", "full"):
-        trace = run(AdaGrad(K, eta="auto", metric=metric), stream, progress=False)
+        trace = run(AdaGrad(K, metric=metric), stream, progress=False)
         figures = f"{math.exp(-trace.total_loss):8.3f}{trace.regret():9.3f}"
-        print(f"{'AdaGrad, ' + metric:<22}{figures}{trace.regret_bound():9.3f}")
+        print(f"{'AdaGrad, ' + metric:<22}{figures}{trace.certificate():13.3f}")
     best = trace.hindsight()
     print(f"{'Best fixed portfolio':<22}{math.exp(-best.loss):8.3f}\n")
     print("Regret is the log of the best fixed portfolio's wealth over the learner's.")
+    print("The certificate bounds it from the gradients alone.")
     print("Best weights in hindsight:", " ".join(f"{abs(weight):.2f}" for weight in best.x))
 
 

@@ -16,6 +16,10 @@ LARGEST = 1e300
 _EXPANDED = 400_000_000  # 3 GiB, for the dense copy of an array that is stored more compactly
 
 
+class NotANumberError(InputError):
+    """A NaN, on which a caller that knows what it means can advise."""
+
+
 def as_array(value: Any, name: str, complex_ok: bool = False) -> Array:
     """`value` as a dense array of finite float64, or complex128 if it is complex and may be.
 
@@ -41,7 +45,8 @@ def as_array(value: Any, name: str, complex_ok: bool = False) -> Array:
         index = np.argwhere(~finite)[0].tolist() if array.ndim else []
         kind = "NaN" if np.isnan(array[tuple(index)]) else "an infinite value"
         where = f" at index {index}" if index else ""
-        raise InputError(f"`{name}` must be finite, but holds {kind}{where}.")
+        fault = NotANumberError if kind == "NaN" else InputError
+        raise fault(f"`{name}` must be finite, but holds {kind}{where}.")
     return array
 
 

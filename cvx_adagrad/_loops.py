@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._arrays import Array
 from ._native import jit, jit_sum
@@ -16,7 +17,7 @@ def fill(x: Array, value: float) -> None:
 
 
 @jit
-def copy(source: Array, target: Array) -> None:
+def copy(source: NDArray[Any], target: NDArray[Any]) -> None:
     for i in range(len(source)):
         target[i] = source[i]
 

@@ -68,7 +68,7 @@ def jit_sum(function: F) -> F:
 
 
 def entry(function: F) -> F:
-    """A compiled function that Python calls, with the types of its annotations."""
+    """A compiled function that Python may call too, with the types of its annotations."""
 
     compiled = numba.njit(**_OPTIONS, nogil=True, no_cfunc_wrapper=True)(function)
 
@@ -79,7 +79,11 @@ def entry(function: F) -> F:
                 compiled.disable_compile()
         return compiled
 
-    compiled._compile_for_args = first_call  # Numba's own would go by the arguments' types
+    def call_template(*arguments: Any) -> Any:
+        return type(compiled).get_call_template(first_call(), *arguments)
+
+    # Numba's own would go by the arguments' types.
+    compiled._compile_for_args, compiled.get_call_template = first_call, call_template
     return compiled
 
 
@@ -102,9 +106,14 @@ class Callback:
 
 @intrinsic
 def invoke(_: Any, address: Any, struct: Any, number: Any) -> Any:
+    """Call a `Callback`. The struct too may be given by its address."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, pointer, number = arguments
+        if isinstance(struct, types.Integer):
+            pointer = builder.inttoptr(pointer, _WORD.as_pointer())
         kind = ir.FunctionType(ir.VoidType(), [_WORD.as_pointer(), ir.DoubleType()])
-        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
+        builder.call(builder.inttoptr(address, kind.as_pointer()), [pointer, number])
 
     return types.void(types.int64, struct, types.float64), emit
 

@@ -2,13 +2,17 @@
 
 import contextlib
 from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import Any
 
 
 def progress_bar(items: Iterable[Any] | None, total: int | None, unit: str, shown: bool) -> Any:
-    """A context that yields the items. The bar is text, which needs no widgets in a notebook."""
+    """A context that yields the items or, without any, something to `update`.
+
+    The bar is text, which needs no widgets in a notebook.
+    """
     if not shown:
-        return contextlib.nullcontext(items)
+        return contextlib.nullcontext(SimpleNamespace(update=int) if items is None else items)
     from tqdm import tqdm
 
     return tqdm(items, total=total, unit=unit, delay=2)

@@ -50,8 +50,8 @@ class EmptySetError(InputError):
         error.miss = miss
         return error
 
-    def among(self, conflict: list[Any], minimal: bool, account: str = "") -> Self:
-        """For the package's own use: the error itself, which now tells of its conflict."""
+    def _among(self, conflict: list[Any], minimal: bool, account: str = "") -> Self:
+        """The error itself, which now tells of its conflict."""
         self.conflict, self.minimal = conflict, minimal
         self.args = (f"{self} {account}".rstrip(),)
         return self

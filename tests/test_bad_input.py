@@ -99,7 +99,7 @@ def test_bad_points_and_metrics(y, H, cause):
         ({"x0": [0.5, 0.5, 0.5]}, "`x0` is outside the set by 0.167: see constraint 1"),
         ({"x0": [1, 0]}, "`x0` has shape"),
         ({"K": PARABOLOID, "eps": 0}, "unbounded and curved.*eps > 0"),
-        ({"K": PARABOLOID, "eta": "auto"}, "unbounded"),
+        ({"K": PARABOLOID, "eta": "worst-case"}, "unbounded"),
         ({"regularizer": cp.norm1(x), "eps": 0}, "`regularizer` needs eps > 0"),
         ({"regularizer": -cp.norm(x)}, "`regularizer` is not convex"),
         ({"regularizer": cp.abs(x)}, "`regularizer` must be a scalar"),

@@ -17,18 +17,18 @@ def declare(name, scale):
 
 def assert_exact(K, problems, p, scale):
     """By the default route, and then by the general one if that is another."""
-    for _ in range(2 if K.geometry.methods else 1):
+    for _ in range(2 if K._geometry.methods else 1):
         for y, H in problems:
             error = abs(K.project(scale * y, H) / scale - p).max()
             assert error <= 1e-8 * max(abs(y).max(), 1)
-        K.geometry.methods.clear()
+        K._geometry.methods.clear()
 
 
 @scales
 @pytest.mark.parametrize("name", FAMILIES)
 def test_definite_metrics(name, scale):
     rng, case, K = declare(name, scale)
-    worst = 1e4 if K.geometry.form.cones.curved else 1e6
+    worst = 1e4 if K._geometry.form.cones.curved else 1e6
     problems = [
         definite_problem(rng, case, kind, cond)
         for kind in ("diagonal", "full")

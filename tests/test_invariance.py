@@ -184,7 +184,7 @@ def test_a_full_metric_in_mixed_units():
 # that are misjudged by 1e17, and far sets that seem empty or without interior.
 HARD_SEEDS = [312, 296, 842, 634, 349, 2737, 715, 3055, 4366, 5076, 5280, 6142, 6444, 6609, 10012]
 # Far sets whose distance excused a residual, or large auxiliary variables that cancel.
-HARD_SEEDS += [23718, 10418, 14240, 17657]
+HARD_SEEDS += [23718, 7381, 10418, 14240, 17657]
 
 
 @pytest.mark.parametrize("seed", [*range(150), *HARD_SEEDS])

@@ -4,10 +4,10 @@ import cvxpy as cp
 import mpmath
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import cvx_adagrad as ca
-from cvx_adagrad.learners import SparseGradient
 from cvx_adagrad.metrics import FullHistory
 
 both_metrics = pytest.mark.parametrize("metric", ["diagonal", "full"])
@@ -56,8 +56,8 @@ def test_auto_eps_keeps_float32_noise_from_becoming_steps():
 
 
 @pytest.mark.parametrize(("metric", "D"), [("diagonal", 1.5), ("full", 3.0)])
-def test_auto_eta_and_the_regret_bound(metric, D):
-    opt = ca.AdaGrad(BOX, "auto", metric, eps=0.5)
+def test_the_worst_case_eta_and_the_regret_bound(metric, D):
+    opt = ca.AdaGrad(BOX, "worst-case", metric, eps=0.5)
     for g in G:
         opt.step(g)
     squares = np.linalg.eigvalsh(G.T @ G) if metric == "full" else (G * G).sum(axis=0)
@@ -107,7 +107,7 @@ def test_sparse_updates_equal_dense_steps(eps):
     dense, sparse = (ca.AdaGrad(BOX, 0.7, eps=eps) for _ in range(2))
     for t, g in enumerate(G * (G > 0.3)):
         expected = dense.step(g)
-        sparse.update(g if t % 7 == 6 else SparseGradient(g.nonzero()[0], g[g != 0]))
+        sparse.step(g if t % 7 == 6 else sp.csr_array(g[None]))
         assert sparse.x.tolist() == sparse.explain().x.tolist() == expected.tolist()
     assert ca.AdaGrad(BOX, 0.7).x.tolist() == [0, 0, 0, 0]
 
@@ -153,7 +153,7 @@ def test_l1_and_elastic_net_shortcuts_agree_with_the_general_route(metric, K, ri
         assert_allclose(quick.step(g), plain.step(g), atol=1e-11)
         assert (quick.explain().route == "soft-threshold") == (K is BOX and metric == "diagonal")
         assert "newton" in plain.explain().route
-    assert not quick._projector._last[1].geometry.form.cones.curved  # the ridge needed no cone
+    assert not quick._projector.last[1].geometry.form.cones.curved  # the ridge needed no cone
 
 
 def test_a_regulariser_follows_its_parameter():

@@ -112,19 +112,19 @@ def random_metrics(rng, singular):
 
 
 def generally(K, y, H):
-    return K.geometry.project(y, as_metric(H, K.shape), general=True)
+    return K._geometry.project(y, as_metric(H, K.shape), general=True)
 
 
 @every_spelling
 def test_the_shape_is_recognised_however_it_is_spelled(route, constraints):
-    routes = ca.ConvexSet(x, constraints).geometry.methods
+    routes = ca.ConvexSet(x, constraints)._geometry.methods
     assert (routes[0].name if routes else None) == route
 
 
 @every_spelling
 def test_a_warm_projection_agrees_with_a_cold_one_by_the_general_route(route, constraints):
     rng, K = np.random.default_rng(1), ca.ConvexSet(x, constraints)
-    singular = K.is_bounded() or not K.geometry.form.cones.curved
+    singular = K.is_bounded() or not K._geometry.form.cones.curved
     for spread in (0.1, 0.5, 3):
         for H in random_metrics(rng, singular):
             y = 0.2 + spread * rng.normal(size=D)
@@ -135,11 +135,11 @@ def test_a_warm_projection_agrees_with_a_cold_one_by_the_general_route(route, co
 
 
 @pytest.mark.parametrize(
-    "constraints", [spelling for _, spelling in CASES if ca.ConvexSet(x, spelling).geometry.kernel]
+    "constraints", [spelling for _, spelling in CASES if ca.ConvexSet(x, spelling)._geometry.kernel]
 )
 def test_closed_form_extents_agree_with_the_general_route(constraints):
     K, plain = ca.ConvexSet(x, constraints), ca.ConvexSet(x, constraints)
-    plain.geometry.kernel = None
+    plain._geometry.kernel = None
     assert_allclose(K.bounding_box(), plain.bounding_box(), atol=1e-9)
     for direction in (*L, *-abs(L), c, -c, w - 1.5, np.ones(D)):
         assert K.support(direction) == pytest.approx(plain.support(direction), abs=1e-9)

@@ -1,4 +1,4 @@
-"""Whole runs against ones computed in 160-digit arithmetic."""
+"""Whole runs against ones that oracle.py computed in 160-digit arithmetic."""
 
 import json
 from pathlib import Path
@@ -8,9 +8,15 @@ import numpy as np
 import pytest
 
 import cvx_adagrad as ca
+from cvx_adagrad.metrics import Spectral
+from cvx_adagrad.projection import _low_rank
 
-RUNS = json.loads((Path(__file__).parent / "data" / "trajectories.json").read_text())
-every_run = pytest.mark.parametrize("run", RUNS, ids=[run["name"] for run in RUNS])
+PLAIN, VARIANTS = (
+    json.loads((Path(__file__).parent / "data" / f"{name}.json").read_text())
+    for name in ("trajectories", "variants")
+)
+SKETCHES = [run for run in VARIANTS if "rank" in run]
+every_run = pytest.mark.parametrize("run", PLAIN + VARIANTS, ids=lambda run: run["name"])
 
 
 def declare(run):
@@ -31,9 +37,12 @@ def declare(run):
 
 
 def error(K, run, scale):
-    opt = ca.AdaGrad(K, run["eta"], run["metric"], run["eps"] * scale, run["x0"])
+    """Beside 1, or beside the distance travelled if that is less."""
+    options = {name: run[name] for name in ("update", "decay", "rank") if name in run}
+    opt = ca.AdaGrad(K, run["eta"], run["metric"], run["eps"] * scale, run["x0"], **options)
     iterates = [opt.step(np.array(g) * scale) for g in run["gradients"]]
-    return abs(np.array(iterates) - run["iterates"]).max()
+    travelled = abs(np.subtract(run["iterates"], run["x0"])).max()
+    return abs(np.array(iterates) - run["iterates"]).max() / min(travelled, 1)
 
 
 @every_run
@@ -45,5 +54,13 @@ def test_run_matches_in_any_units(run, scale):
 @every_run
 def test_run_matches_on_the_general_route(run):
     K = declare(run)
-    K.geometry.methods.clear()
+    K._geometry.methods.clear()
     assert error(K, run, 1) <= 1e-8
+
+
+@pytest.mark.parametrize("run", SKETCHES, ids=lambda run: run["name"])
+def test_a_sketch_matches_without_its_matrix(run, monkeypatch):
+    monkeypatch.setattr(_low_rank, "_LEAST_SIZE", 0)
+    monkeypatch.setattr(_low_rank, "_LEAST_RATIO", 0)
+    monkeypatch.delattr(Spectral, "array")
+    assert error(declare(run), run, 1) <= 1e-8

@@ -55,9 +55,9 @@ FLAWS = {
 
 def solved(name):
     variable, constraints, y, H, *regularizer = METHODS[name]
-    projector = ca.ConvexSet(variable, constraints).projector(*regularizer)
+    projector = ca.ConvexSet(variable, constraints)._projector(*regularizer)
     projector.project(y, as_metric(H, variable.shape), float(len(regularizer)))
-    solution, snapshot, _ = projector._last
+    solution, snapshot, _ = projector.last
     return projector._dispatcher, snapshot.geometry.form, solution
 
 
@@ -79,7 +79,7 @@ def test_the_projection_of_a_nearby_point_is_rejected(name):
     rng = np.random.default_rng(0)
     case = FAMILIES[name](rng, 1)
     y, H = definite_problem(rng, case, "diagonal", 10)
-    geometry, metric = ca.ConvexSet(case.x, case.constraints).geometry, as_metric(H, case.p.shape)
+    geometry, metric = ca.ConvexSet(case.x, case.constraints)._geometry, as_metric(H, case.p.shape)
     dispatcher = geometry.dispatcher()
     right, other = (
         geometry.solve(dispatcher, y.ravel() * scale, metric) for scale in (1, 1 + 1e-7)
@@ -89,7 +89,7 @@ def test_the_projection_of_a_nearby_point_is_rejected(name):
 
 
 def test_a_multiplier_on_a_row_with_slack_is_rejected():
-    geometry = ca.ConvexSet(x, [x <= 3]).geometry
+    geometry = ca.ConvexSet(x, [x <= 3])._geometry
     dispatcher = geometry.dispatcher()
     answer, _, objective = geometry.solve(dispatcher, Y, as_metric(None, (5,)))
     balanced = answer._replace(u=Y - 1e-6, z=np.full(5, 1e-6))
@@ -100,7 +100,7 @@ def test_a_multiplier_on_a_row_with_slack_is_rejected():
 def test_the_general_route_takes_over_from_a_broken_method(name, monkeypatch):
     variable, constraints, y, H = METHODS[name]
     K = ca.ConvexSet(variable, constraints)
-    right, (method,) = K.project(y, H), K.geometry.methods
+    right, (method,) = K.project(y, H), K._geometry.methods
     solve = method.solve
     monkeypatch.setattr(method, "solve", lambda *args: FLAWS["x scaled"](solve(*args), 0))
     result = K.explain(y, H)
@@ -128,7 +128,7 @@ def test_the_interior_point_method_alone_finds_constructed_answers(monkeypatch, 
     rng = np.random.default_rng(0)
     case = FAMILIES[name](rng, 1)
     K = ca.ConvexSet(case.x, case.constraints)
-    K.geometry.methods.clear()
+    K._geometry.methods.clear()
     without_newton(monkeypatch, "_FROM_CLARABEL")
     result = K.explain(*definite_problem(rng, case, kind, 100))
     assert result.route == "interior point"
@@ -164,7 +164,7 @@ def test_a_named_solver_is_checked_without_another_solve(name, solver, monkeypat
 def test_explain_reports_the_evidence_of_the_step_without_solving(monkeypatch):
     opt = ca.AdaGrad(ca.ConvexSet(*METHODS["newton"][:2]), 0.5)
     opt.step(Y)
-    verdict = opt._projector._last[0].verdict
+    verdict = opt._projector.last[0].verdict
     monkeypatch.delattr(Geometry, "solve")
     monkeypatch.delattr(Dispatcher, "accept")
     result = opt.explain()

@@ -11,7 +11,7 @@ import cvxpy as cp
 import numpy as np
 
 from .._arrays import Array, peak
-from .._inputs import as_count, as_number
+from .._inputs import as_choice, as_count, as_number
 from .._space import Point, Space
 from ..errors import InputError, SizeLimitError, UnboundedSetError
 from ..learners import AdaGrad
@@ -53,7 +53,7 @@ def check_adagrad(
         ``step(g)`` of a fresh optimiser that stands at `x0`. It returns the next point.
         Gradients and points are dicts or lists if K's variables are.
     K, eta, metric, eps, x0, regularizer
-        As for `AdaGrad`.
+        As for `AdaGrad`, with a fixed eta and a "diagonal" or "full" metric.
     gradients : iterable of points, optional
         The default is 100 seeded rounds on the scale of `eps`, where conventions differ most.
         With a regulariser they also pass through its slope.
@@ -68,15 +68,17 @@ def check_adagrad(
     ('another eps convention: sqrt(G + eps)',)
     """
     check_function(step, "step", ("g",))
-    ours = AdaGrad(K, eta, metric, eps, x0, regularizer)
-    tol, space, start = as_number(tol, "tol", zero_ok=True), K.space, ours.point.copy()
+    if isinstance(eta, str) and eta == "auto":
+        raise InputError("`eta` must be the implementation's fixed step size, or 'worst-case'.")
+    ours = AdaGrad(K, eta, as_choice(metric, ("diagonal", "full"), "metric"), eps, x0, regularizer)
+    tol, space, start = as_number(tol, "tol", zero_ok=True), K._space, ours.point
     problem = None if regularizer is None else Regularized(K, regularizer)
-    proximal = ProximalReference(problem, tol, ours.eta) if problem else None
-    reference = proximal or Reference(K.geometry, tol)
-    entries, rng = ours.coordinates, np.random.default_rng(as_count(seed, "seed", 0))
+    proximal = ProximalReference(problem, tol, ours._eta) if problem else None
+    reference = proximal or Reference(K._geometry, tol)
+    entries, rng = ours._coordinates, np.random.default_rng(as_count(seed, "seed", 0))
     fixed_eps = None if isinstance(ours.eps, str) else ours.eps
     if gradients is None and proximal:
-        stream = regularized_stream(proximal, start, ours.eta, fixed_eps, rng)
+        stream = regularized_stream(proximal, start, ours._eta, fixed_eps, rng)
     elif gradients is None:
         stream = plain_stream(len(start), fixed_eps or 1.0, rng)
     else:
@@ -132,9 +134,9 @@ class _Replay:
         """Those of the variant with these causes, leaving out the first `start`."""
         ours = self._ours
         stream = self._with_subgradients if Cause.SUBGRADIENT in causes else self._stream
-        steps = updates(causes, stream, ours.K.space, ours.metric, float(ours.eps))
+        steps = updates(causes, stream, ours.K._space, ours.metric, float(ours.eps))
         for t, (direction, H) in itertools.islice(enumerate(steps), start, None):
-            yield self._round(t, self._ours.eta * direction, H, causes)
+            yield self._round(t, self._ours._eta * direction, H, causes)
 
     def diagnose(self, first: int) -> Causes:
         """The fewest causes that explain round `first`, counted from 0, and those around it.
@@ -144,7 +146,7 @@ class _Replay:
         fitting = (
             causes
             for stretch in _EVIDENCE
-            for causes in suspects(self.problem is not None, self._ours.K.space.complex)
+            for causes in suspects(self.problem is not None, self._ours.K._space.complex)
             if self._explains(causes, first, stretch)
         )
         return next(fitting, ())
@@ -198,7 +200,7 @@ class _Replay:
 
     def _next_point(self, t: int, y: Array, H: Metric, causes: Causes) -> Array | None:
         problem, project = self.problem, self._reference.project
-        weight = 0.0 if t < self._idle else penalty(causes, self._ours.eta)
+        weight = 0.0 if t < self._idle else penalty(causes, self._ours._eta)
         if problem is None:
             return y if Cause.NO_PROJECTION in causes else project(y, H)
         if Cause.NO_PROJECTION in causes:

@@ -47,7 +47,7 @@ def diagnose(
     passes: Sequence[tuple[Case, Array]],
     precision: str,
 ) -> Diagnosis:
-    space = reference.problem.K.space
+    space = reference.problem.K._space
     wrong = [
         _Seen(each.y, metric_of(space, each.H), each.got, each.error)
         for each in _spread([each for each in failures if math.isfinite(each.error)], _EVIDENCE)
@@ -109,7 +109,7 @@ def _stories(reference: ProximalReference, wrong: list[_Seen]) -> Iterator[tuple
             lambda y, H: prox(y, H.normalised())
         ),
     }
-    if (space := problem.K.space).complex:
+    if (space := problem.K._space).complex:
         others["It treats the real and the imaginary parts apart."] = _by_halves(prox, space)
     yield from ((Diagnosis(text), story) for text, story in others.items())
 

@@ -39,7 +39,7 @@ class Scene:
 
     def fields(self) -> dict[str, str]:
         regularizer = {"regularizer": describe(self._problem.r)} if self._problem else {}
-        return {"set": self._K.summary()} | regularizer
+        return {"set": self._K._summary()} | regularizer
 
     def draw(self, example: Counterexample, ax: "Axes | None") -> "Axes":
         import matplotlib.pyplot as plt
@@ -62,7 +62,7 @@ class Scene:
             curve = _outline(K, *view, better) * reach + middle
             ax.fill(*curve.T, fill=False, color="grey", linestyle="--", label="as good as got")
         elif not problem and "expected" in spots:
-            metric = metric_of(K.space, example.H)
+            metric = metric_of(K._space, example.H)
             _draw_level(ax, metric, axes, spots["y"], spots["expected"], middle, reach)
         for name, spot in spots.items():
             ax.plot(*np.transpose([spots["y"], spot]), color=_STYLES[name]["color"], linewidth=1)
@@ -70,7 +70,7 @@ class Scene:
         low, high = middle - reach, middle + reach
         ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal", title=example.fault)
         if len(origin) <= 2:
-            for axis, name in zip((ax.xaxis, ax.yaxis), _axis_names(K.space), strict=False):
+            for axis, name in zip((ax.xaxis, ax.yaxis), _axis_names(K._space), strict=False):
                 axis.set_label_text(name, parse_math=False, usetex=False)
         else:
             ax.set(xlabel="distance in the plane through the points")
@@ -120,9 +120,9 @@ def _no_worse(problem: Regularized, example: Counterexample) -> list[cp.Constrai
     """That the objective is at most the function's, if its answer is a member and has a value."""
     if example.got is None or example.fault not in (Fault.NOT_MINIMAL, Fault.IGNORES_METRIC):
         return []
-    got, y, metric = example.got, example.y, metric_of(problem.K.space, example.H)
+    got, y, metric = example.got, example.y, metric_of(problem.K._space, example.H)
     level = (got - y) @ metric.apply(got - y) / 2 + problem.value(got)
-    way, H = problem.K.unknowns.vector() - y, metric.array()
+    way, H = problem.K._unknowns.vector() - y, metric.array()
     scaled = cp.multiply(np.sqrt(H), way) if H.ndim == 1 else np.linalg.cholesky(H).T @ way
     return [cp.sum_squares(scaled) / 2 + problem.r <= level] if math.isfinite(level) else []
 
@@ -132,7 +132,7 @@ def _outline(
 ) -> Array:
     """Points in order around {u: origin + u @ axes in K}, cut off a little beyond |u| <= 1."""
     u, outline = cp.Variable(2), []
-    plane = K.unknowns.vector() == origin + axes.T @ u
+    plane = K._unknowns.vector() == origin + axes.T @ u
     # A plane that only touches the set leaves nothing to draw.
     with contextlib.suppress(EmptySetError):
         cut = ConvexSet(u, [*constraints_of(K), *further, plane, u >= -1.1, u <= 1.1])

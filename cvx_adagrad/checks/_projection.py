@@ -12,7 +12,7 @@ from .._inputs import as_choice, as_count, as_number
 from .._labels import Coordinates
 from .._space import Point
 from ..errors import InputError, InputTypeError
-from ..metrics import HISTORIES, check_dense_size
+from ..metrics import check_dense_size
 from ..sets import ConvexSet, as_set
 from ._arguments import as_list, check_function, read_metric
 from ._boundary import metric_of, users_example
@@ -94,7 +94,7 @@ def check_projection(
     >>> check_projection(soft, ConvexSet(x), regularizer=cp.norm1(x) / 2).diagnosis
     'This is the proximal map of 2 r.'
     """
-    space, geometry = as_set(K).space, K.geometry
+    space, geometry = as_set(K)._space, K._geometry
     regularized = regularizer is not None
     _check_metric_options(K, metric, singular, regularized)
     advice = " It gets H if, and only if, `metric` is 'diagonal' or 'full'."
@@ -160,8 +160,8 @@ def _by_fault(failures: list[Counterexample]) -> dict[Fault, list[Counterexample
 def _check_metric_options(
     K: ConvexSet, metric: str | None, singular: bool, regularized: bool
 ) -> None:
-    if metric is not None and as_choice(metric, HISTORIES, "metric") == "full":
-        check_dense_size(K.geometry.size)
+    if metric is not None and as_choice(metric, ("diagonal", "full"), "metric") == "full":
+        check_dense_size(K._geometry.size)
     if not isinstance(singular, bool | np.bool_):
         raise InputTypeError(f"`singular` must be True or False, not {singular!r}.")
     if singular:
@@ -176,7 +176,7 @@ def _check_singular(K: ConvexSet, regularized: bool, cause: str) -> None:
             f"{cause}, but a `regularizer` needs a positive definite metric: it would take "
             "infinite steps in the directions that H does not see."
         )
-    K.geometry.check_singular_metric()
+    K._geometry.check_singular_metric()
 
 
 def _as_given_metric(
@@ -186,7 +186,7 @@ def _as_given_metric(
     if kind is None:
         raise InputError("`metrics` needs metric='diagonal' or metric='full'.")
     array = read_metric(H, name, entries)
-    if metric_of(K.space, array).singular:
+    if metric_of(K._space, array).singular:
         _check_singular(K, regularized, f"`{name}` is singular")
     if array.ndim == 1:
         return np.diag(array) if kind == "full" else array

@@ -26,7 +26,7 @@ class ProximalReference(Reference):
     """
 
     def __init__(self, problem: Regularized, tol: float, step: float = math.inf) -> None:
-        super().__init__(problem.domain.geometry, tol)
+        super().__init__(problem.domain._geometry, tol)
         self._step = step
         self.problem, self.centre = problem, self._least_point(problem)
         bends = self._bends(problem.prox)

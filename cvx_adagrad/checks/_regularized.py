@@ -28,7 +28,7 @@ class Regularized:
 
     def __init__(self, K: ConvexSet, r: cp.Expression) -> None:
         self.K, self.r, self.geometry = K, r, _geometry(K, r)
-        self._bare = K.geometry
+        self._bare = K._geometry
         self.domain = _within_domain(K, r)
 
     def prox(self, y: Array, metric: Metric, penalty: float = 1.0) -> Array | None:
@@ -45,7 +45,7 @@ class Regularized:
 
     def value(self, x: Array) -> float:
         """r at a point of its domain. NaN if that takes a solve, as with auxiliary variables."""
-        pairs = zip(self.K.unknowns.leaves, self.K.space.views(x.copy()), strict=True)
+        pairs = zip(self.K._unknowns.leaves, self.K._space.views(x.copy()), strict=True)
         # Some atoms refuse a matrix that is not quite Hermitian.
         with using_cvxpy(), contextlib.suppress(ValueError):
             at_x = substitute(self.r, {id(leaf): cp.Constant(value) for leaf, value in pairs})
@@ -65,7 +65,7 @@ class Regularized:
     def _alone(self) -> Geometry | None:
         K = self.K
         shared = {id(v) for constraint in constraints_of(K) for v in variables_of(constraint)}
-        if not K.unknowns.holds(v for v in variables_of(self.r) if id(v) in shared):
+        if not K._unknowns.holds(v for v in variables_of(self.r) if id(v) in shared):
             return None  # r means nothing without the constraints on its auxiliary variables
         return _geometry(ConvexSet(K.variable), self.r)
 
@@ -78,7 +78,7 @@ def constraints_of(K: ConvexSet) -> list[cp.Constraint]:
 
 
 def _geometry(K: ConvexSet, r: cp.Expression) -> Geometry:
-    return K.projector(r).compiled.current().geometry
+    return K._projector(r).compiled.current().geometry
 
 
 @np.errstate(all="ignore")  # the inputs are extreme, and each answer is verified
@@ -101,6 +101,6 @@ def _within_domain(K: ConvexSet, r: cp.Expression) -> ConvexSet:
         conditions = [c for c in stated if variables_of(c) and c.is_dcp()]
     constraints = [*constraints_of(K), *conditions]
     involved = (v for constraint in constraints for v in variables_of(constraint))
-    if not conditions or not any(K.unknowns.holds([v]) for v in involved):
+    if not conditions or not any(K._unknowns.holds([v]) for v in involved):
         return K
     return ConvexSet(K.variable, constraints)

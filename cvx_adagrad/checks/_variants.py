@@ -8,7 +8,7 @@ import numpy as np
 
 from .._arrays import Array
 from .._space import Space
-from ..metrics import HISTORIES, Diagonal, FullHistory, Metric, Spectral
+from ..metrics import Diagonal, DiagonalHistory, FullHistory, Metric, Spectral
 
 
 class Cause(StrEnum):
@@ -108,7 +108,7 @@ def _metrics(
         gradients = [space.moduli(g) for g in gradients]
     with_eps = next((_CONVENTIONS[cause] for cause in causes if cause in _CONVENTIONS), np.hypot)
     floor = with_eps(np.zeros(1), eps).item()
-    empty = HISTORIES[kind].empty(len(gradients[0]), 0.0)
+    empty = (FullHistory if kind == "full" else DiagonalHistory).empty(len(gradients[0]), 0.0)
     for history in itertools.accumulate(gradients, lambda h, g: h.including(g), initial=empty):
         if not isinstance(history, FullHistory):
             yield Diagonal(with_eps(history.metric.weights, eps))

@@ -1,23 +1,33 @@
-"""AdaGrad with projections in its own metric."""
+"""AdaGrad with projections in its own metric, and its variants."""
 
 import copy
 import math
-import os
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import cvxpy as cp
+import numpy as np
 
-from .._arrays import Array, clip, peak
-from .._inputs import as_choice, as_number_or_auto
+from .._arrays import Array, peak
+from .._inputs import as_choice, as_count, as_number, as_number_or_auto
 from .._space import Point
-from ..errors import CheckpointError, InputError
-from ..metrics import HISTORIES, DiagonalHistory, History, Metric, sum_of
-from ..sets import ConvexSet, Projection, as_set, describe
-from . import _checkpoint
-from ._learner import Learner, descended, diameter
-from ._sparse import Clip, SparseGradient
+from ..errors import InputError
+from ..metrics import Diagonal, DiagonalHistory, FullHistory, History, Metric, sum_of
+from ..sets import Compiled, ConvexSet, Projection, Snapshot
+from . import _step_size, _stepper
+from ._bounds import Tally, diameter
+from ._learner import Learner, descended
+from ._sparse import LEAST_SHARED, Frames, Gradient, SparseGradient
+from ._step_size import ETA, REACH
+from ._stepper import Stepper
 
 _AUTO_EPS = 1e-4
+
+
+class Variant(NamedTuple):
+    metric: str = "diagonal"
+    update: str = "mirror"
+    decay: float = 1.0
+    rank: int | None = None
 
 
 class AdaGrad(Learner):
@@ -29,10 +39,10 @@ class AdaGrad(Learner):
         y = x - eta pinv(H) g
         x = argmin over K of (x - y)' H (x - y) / 2 + eta r(x)
 
-    The regret is at most D^2 tr(H) / (2 eta) + eta tr(H at eps = 0). D is the largest side of K's
-    bounding box for the diagonal metric, and the box's diagonal for the full one. With a
-    regulariser, this bounds the regret in which round t is charged r(x_{t+1}), from the first
-    non-zero gradient on if eps is "auto".
+    With a fixed eta and none of the variants, the regret is at most
+    D^2 tr(H) / (2 eta) + eta tr(H at eps = 0). D is the largest side of K's bounding box for the
+    diagonal metric, and the box's diagonal for the full one. With a regulariser, round t is charged
+    r(x_{t+1}), from the first non-zero gradient on if eps or eta is "auto".
 
     A complex entry counts as two real ones. In the diagonal metric they share one weight, whose
     G_jj is the sum of |g_j|^2.
@@ -40,9 +50,12 @@ class AdaGrad(Learner):
     Parameters
     ----------
     K : ConvexSet
-    eta : float or "auto"
-        The step size, in the units of x. "auto" is D / sqrt(2), which minimises `regret_bound`.
-    metric : {"diagonal", "full"}
+    eta : "auto", float or "worst-case"
+        The step size, in the units of x. "auto" grows with the distance travelled, from a first
+        step that is tiny. "worst-case" is D / sqrt(2), which minimises the bound above.
+    metric : {"diagonal", "full", "sketch"}
+        "sketch" is the full metric with G replaced by a frequent-directions sketch, plus the mass
+        that it has shed times I. It equals "full" while the gradients' rank is below `rank`.
     eps : float or "auto"
         Squared under the root, like ``initial_accumulator_value=eps**2`` in PyTorch and Optax.
         "auto" is 1e-4 times the largest entry of the first non-zero gradient. With 0, H may be
@@ -51,6 +64,12 @@ class AdaGrad(Learner):
         A point of K. The default is the one nearest the origin.
     regularizer : cvxpy.Expression, optional
         A convex scalar r(x) in any of K's variables. It needs eps > 0.
+    update : {"mirror", "dual"}
+        "dual" is dual averaging: y = x_1 - eta pinv(H) (g_1 + ... + g_t), and r counts t times.
+    decay : float
+        In (0, 1]. G is multiplied by it before each gradient is added, as in RMSProp.
+    rank : int, optional
+        That of the sketch, which takes O(d rank) memory.
 
     Examples
     --------
@@ -60,158 +79,276 @@ class AdaGrad(Learner):
     array([-0.25,  0.  ])
     """
 
+    __slots__ = (
+        "_eta", "_frames", "_history", "_may_compile", "_paired", "_pull", "_rule", "_start",
+        "_stepper", "_target", "_variant",
+    )  # fmt: skip
+    _built_in, _family = True, "AdaGrad"
+
     def __init__(
         self,
         K: ConvexSet,
-        eta: float | str,
+        eta: float | str = "auto",
         metric: str = "diagonal",
         eps: float | str = "auto",
         x0: Point | None = None,
         regularizer: cp.Expression | None = None,
+        *,
+        update: str = "mirror",
+        decay: float = 1.0,
+        rank: int | None = None,
     ) -> None:
-        self._metric = as_choice(metric, HISTORIES, "metric")
+        variant = self._variant = _as_variant(metric, update, decay, rank)
         fixed_eps = as_number_or_auto(eps, "eps", zero_ok=True)
-        # On a single point, where D is 0, every step size does the same.
-        eta = as_number_or_auto(eta, "eta") or diameter(K, metric) / math.sqrt(2) or 1.0
-        super().__init__(K, eta, x0, regularizer)
-        self._penalty = 0.0 if regularizer is None else eta
-        if metric == "full":
-            K.geometry.check_full_metric()
+        self._eta, self._rule = _as_eta(eta, K, metric), np.empty(0)
+        self._pull: tuple[Array, float] | None = None  # dual averaging's sums of eta g and of eta
+        super().__init__(K, x0, regularizer)
+        if metric == "full" or (metric == "sketch" and fixed_eps == 0):
+            K._geometry.check_full_metric()
         if fixed_eps == 0:
             if regularizer is not None:
                 raise InputError(
                     "A `regularizer` needs eps > 0: it would take infinite steps in the directions "
                     "that no gradient has touched."
                 )
-            K.geometry.check_singular_metric()
+            K._geometry.check_singular_metric()
         self._history = None if fixed_eps is None else self._empty_history(fixed_eps)
-        self._paired = metric == "diagonal" and K.space.complex
-        local = metric == "diagonal" and not self._paired
-        self._box = self._projector.fixed_box() if local else None
-        # After a local update, the coordinates of y that it changed; x and H are then ours alone.
-        self._patch: SparseGradient | None = None
+        self._start = self._x
+        if update == "dual":
+            self._pull = np.zeros(len(self._x)), 0.0
+        if self._eta and self._built_in and variant[1:] == Variant()[1:]:
+            self._tally = None  # the formula is proved
+        self._paired = metric == "diagonal" and K._space.complex
+        self._may_compile = self._built_in and variant[:2] == Variant()[:2] and not self._paired
+        # While there is a stepper, it has the point, the weights and the sums, and counts rounds.
+        self._stepper: Stepper | None = None
+        self._frames: Frames | None = None
+        self._target: Array | None = None  # the y of the last step, if a stepper took it
+
+    @property
+    def t(self) -> int:
+        """The number of rounds done."""
+        return self._t if self._stepper is None else self._t + self._stepper.rounds
+
+    @property
+    def eta(self) -> float | str:
+        """The last step size. An adaptive one reads "auto" until the first non-zero gradient."""
+        return self._eta or (self._rule.item(ETA) if len(self._rule) else "auto")
 
     @property
     def metric(self) -> str:
-        return self._metric
+        return self._variant.metric
 
     @property
     def eps(self) -> float | str:
         """The eps in use. It reads "auto" until the first non-zero gradient has fixed it."""
         return "auto" if self._history is None else self._history.eps
 
-    def _next_point(self, g: Array) -> Array:
-        history = self._history
-        if history is None:
-            if not g.any():  # stay put, unless the set has moved
-                return self._projector.without_regularizer(self._x)
-            history = self._empty_history(_AUTO_EPS * peak(self._space.moduli(g)))
-        history = history.including(self._space.moduli(g) if self._paired else g)
-        H = history.metric
-        x = self._descend(self._eta, g, H, self._penalty)
-        self._history, self._patch = history, None
-        return x
-
     @property
-    def local(self) -> bool:
-        return self._box is not None
+    def H(self) -> Any:
+        """The metric of the last step, in the form that `ConvexSet.project` takes."""
+        return (self._history or self._empty_history(0.0)).metric.laid_out(self._space)
 
-    def update(self, g: Array | SparseGradient) -> None:
-        history = self._history
-        if not (
-            isinstance(g, SparseGradient) and self._box and isinstance(history, DiagonalHistory)
-        ):
-            return super().update(g)
-        # On a box the coordinates do not interact, so the step is that of a short vector.
-        at, (lower, upper) = g.positions, self._box
-        if self._patch is None:
-            self._x = self._x.copy()
-            history = self._history = DiagonalHistory(history.eps, history.metric.weights.copy())
-        y = self._x[at]
-        if len(at):
-            H = DiagonalHistory(history.eps, history.metric.weights[at]).including(g.values).metric
-            y = descended(y, self._eta, g.values, H)
-            self._x[at], history.metric.weights[at] = clip(y, lower[at], upper[at]), H.weights
-        self._patch = SparseGradient(at, y)
-        self._t += 1
+    def update(self, g: Array) -> Array:
+        """Accumulate, step and project; and only then record anything."""
+        history, x, eta, rule, pull = self._history, self._x, self._eta, self._rule, self._pull
+        if (history is None or not (eta or len(rule))) and not g.any():
+            x = self._projector.without_regularizer(x)  # stay put, unless the set has moved
+            self._pull = pull and (pull[0], pull[1] + eta)
+            return x
+        if history is None:
+            history = self._empty_history(_AUTO_EPS * peak(self._space.moduli(g)))
+        decay = self._variant.decay
+        history = history.including(self._space.moduli(g) if self._paired else g, decay)
+        H = history.metric
+        if not eta:
+            rule = rule.copy() if len(rule) else self._first_rule(H)
+            eta = _step_size.aim(rule, g, x, self._start, H.largest, decay)
+        if pull is None:
+            y, penalty = descended(x, eta, g, H), eta
+        else:
+            y, pull = _averaged(self._start, pull, eta, g, history)
+            penalty = pull[1]
+        new = self._project(y, H, 0.0 if self._projector.regularizer is None else penalty)
+        if not self._eta:
+            distance = H.squared_distance(new, self._start, rule.item(REACH))
+            _step_size.extend(rule, H.squared_distance(new, x, eta), distance, H.relative_trace())
+        self._history, self._rule, self._pull, self._target = history, rule, pull, None
+        return new
 
-    def last_projection(self) -> Any:
-        if self._patch is None:
-            return self._projector.last
-        assert isinstance(self._history, DiagonalHistory)
-        weights = self._history.metric.weights[self._patch.positions]
-        return Clip(*self._patch, weights, self._projector.compiled)
+    def _first_rule(self, H: Metric) -> Array:
+        self._start = self._x  # a set that moves may have pushed the point on
+        return _step_size.first_rule(self._K._geometry, self._start, H)
 
     def explain(self) -> Projection:
-        if self._patch is None:
-            return super().explain()
-        y = self._x.copy()
-        y[self._patch.positions] = self._patch.values
-        return self._K.explain(self._space.unflatten(y), self.H)
+        """The last projection: its route, residuals and multipliers."""
+        self._project_again()
+        return super().explain()
 
-    @property
-    def diameter(self) -> float:
-        return diameter(self._K, self._metric)
+    def _advance(self, g: Gradient) -> None:
+        if (stepper := self._stepper or self._compiled()) is not None:
+            values, partial = _stepper.load(stepper, g)
+            if _stepper.step(stepper, values, partial):
+                if partial and isinstance(g, SparseGradient) and len(self._x) >= LEAST_SHARED:
+                    if self._frames is None or self._frames.t != self.t - 1:
+                        self._frames = Frames(self.t - 1)
+                    self._frames.advance(g.positions)
+                return
+            self.__setstate__(self.__getstate__())
+        super()._advance(g)
 
-    def bound_terms(self) -> tuple[float, float]:
-        history = self._history
-        if history is None:
+    def _compiled(self) -> Stepper | None:
+        history, rule = self._history, self._rule
+        started = isinstance(history, DiagonalHistory) and (self._eta or len(rule)) and self._t
+        if self._stepper is None and self._may_compile and history and started:
+            if (projection := self._projector.prepared()) is None:
+                self._may_compile = False
+                return None
+            stepper = _stepper.stepper_for(
+                projection, self._x, history.metric.array(), self._start, rule, self._tally,
+                self._step_size(), history.eps, self._variant.decay,
+            )  # fmt: skip
+            self._x, self._rule = stepper.x, stepper.rule
+            self._history, self._stepper = DiagonalHistory(history.eps, stepper.weights), stepper
+        return self._stepper
+
+    def _shown(self) -> Point:
+        if self._frames is None or self._frames.t != self.t or self._shape is None:
+            return super()._shown()
+        return self._frames.of(self._x).reshape(self._shape)
+
+    def _current_tally(self) -> Tally:
+        if (stepper := self._stepper) is None:
+            return super()._current_tally()
+        return Tally(stepper.gradient_sum, stepper.inner, stepper.magnitude)
+
+    def _multipliers(self) -> tuple[Array, float, Snapshot, Compiled] | None:
+        stepper, compiled = self._stepper, self._projector.compiled
+        if stepper is None or not stepper.rounds or stepper.target_count >= 0:
+            self._project_again()
+            return super()._multipliers()
+        return stepper.projection.problem.z.copy(), stepper.largest, compiled.current(), compiled
+
+    def _last_target(self) -> Array | None:
+        if (stepper := self._stepper) is None or not stepper.rounds:
+            return self._target
+        if (count := stepper.target_count) < 0:
+            return stepper.target.copy()
+        y = stepper.x.copy()
+        y[stepper.target_at[:count]] = stepper.target[:count]
+        return y
+
+    def _project_again(self) -> None:
+        """A stepper keeps no evidence, but its kernel takes no time to find it again."""
+        if (y := self._last_target()) is not None and self._history is not None:
+            H = Diagonal(self._history.metric.array().copy())
+            self._projector.project(y, H, 0.0 if self.regularizer is None else self._step_size())
+
+    def _step_size(self) -> float:
+        if self._pull and self._pull[1]:
+            return self._pull[1]  # the multipliers answer to all the gradients so far
+        return eta if isinstance(eta := self.eta, float) else 1.0
+
+    def _diameter(self) -> float:
+        return diameter(self._K, self.metric)
+
+    def _bound_terms(self) -> tuple[float, float] | None:
+        if self._tally is not None:
+            return None
+        if (history := self._history) is None:
             return 0.0, 0.0
         return history.metric.trace / (2 * self._eta), self._eta * sum_of(history.roots)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a checkpoint to exactly this path. An earlier one stays whole until replaced."""
-        regularized = self.regularizer is not None
-        state = (self._x, self._t, self._eta, self._metric, self._history, regularized)
-        _checkpoint.write(_checkpoint.State(*state, self._coordinates.labels), self._space, path)
+    def _empty_history(self, eps: float) -> History:
+        if self.metric == "diagonal":
+            return DiagonalHistory.empty(len(self._x), eps)
+        return FullHistory.empty(len(self._x), eps, self._variant.rank or 0)
+
+    def _saved(self) -> dict[str, Any]:
+        history, values = self._history, super()._saved() | self._options()
+        values |= {"metric": self.metric, "eta": self._eta or "auto"}
+        values |= {"eps": math.nan} if history is None else history.saved()
+        if self._pull or not self._eta:
+            values |= {"start": self._start, "rule": self._rule}
+        return values | ({"pull": self._pull[0], "penalty": self._pull[1]} if self._pull else {})
 
     @classmethod
-    def load(
-        cls, path: str | os.PathLike[str], K: ConvexSet, regularizer: cp.Expression | None = None
+    def _restored(
+        cls, K: ConvexSet, regularizer: cp.Expression | None, values: dict[str, Any]
     ) -> Self:
-        """Continue from a checkpoint, given the same set and regulariser again.
-
-        Raises
-        ------
-        CheckpointError
-            If the file is damaged or of a newer format, or does not go with these arguments.
-        """
-        state = _checkpoint.read(path, as_set(K).space)
-        if state.regularized != (regularizer is not None):
-            advice = "with one. Pass it again" if state.regularized else "without. Leave it out"
-            raise CheckpointError(f"The `regularizer` does not match: {path} was saved {advice}.")
-        # A set with parameters may have moved on since.
-        if not K.parameters and not K.geometry.contains(state.x, 1e-3 if K.solver else 1e-6):
-            raise CheckpointError(
-                f"The point in {path} is outside `K`. Was it saved on another set?"
-            )
-        eps = "auto" if state.history is None else state.history.eps
-        learner = cls(K, state.eta, state.metric, eps, None, regularizer)
-        learner._x, learner._t, learner._history = state.x, state.t, state.history
-        learner._coordinates.labels = state.labels
+        eps = "auto" if math.isnan(values["eps"]) else values["eps"]
+        options = {name: values[name] for name in Variant._fields[1:] if name in values}
+        learner = cls(K, values["eta"], values["metric"], eps, None, regularizer, **options)
+        if eps != "auto":
+            learner._history = learner._empty_history(values["eps"]).restored(values)
+        if "start" in values:
+            learner._start, learner._rule = values["start"], values["rule"]
+        if learner._pull:
+            learner._pull = values["pull"], values["penalty"]
         return learner
 
-    def _empty_history(self, eps: float) -> History:
-        return HISTORIES[self._metric].empty(len(self._x), eps)
+    def _options(self) -> dict[str, Any]:
+        """The variants that are in use."""
+        settings = zip(Variant._fields[1:], self._variant[1:], Variant()[1:], strict=True)
+        return {name: value for name, value, usual in settings if value != usual}
 
-    def _current_metric(self) -> Metric:
-        return (self._history or self._empty_history(0.0)).metric
+    def _settings(self) -> dict[str, str]:
+        eta, eps = (
+            each if isinstance(each, str) else f"{each:.6g}" for each in (self.eta, self.eps)
+        )
+        adapts = "auto, now " * (not self._eta and eta != "auto")
+        options = {name: str(value) for name, value in self._options().items()}
+        return {"metric": self.metric, **options, "eta": adapts + eta, "eps": eps}
 
-    def _fields(self) -> dict[str, str]:
-        fields = {
-            "metric": self._metric,
-            "eps": "auto" if self.eps == "auto" else f"{self.eps:.6g}",
-        }
-        if self.regularizer is not None:
-            fields["regularizer"] = describe(self.regularizer)
-        return fields | super()._fields()
+    def _title(self) -> str:
+        options = (f"{name} {value}" for name, value in self._options().items())
+        eta = f"eta {self._eta:.3g}" if self._eta else "eta auto"
+        return ", ".join([type(self).__name__, self.metric, *options, eta])
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if self._patch is not None:  # joblib may hand over read-only maps of what we write into
-            self._x, self._history = self._x.copy(), copy.deepcopy(self._history)
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        attributes, slots = super().__getstate__()
+        slots |= {"_stepper": None, "_frames": None}
+        if self._stepper is not None and self._history is not None:
+            history = DiagonalHistory(self._history.eps, self._stepper.weights.copy())
+            slots |= {"_x": self._x.copy(), "_history": history, "_rule": self._rule.copy()}
+            slots |= {"_t": self.t, "_target": self._last_target()}
+            slots["_tally"] = self._tally and copy.deepcopy(self._current_tally())
+        return attributes, slots
 
-    def __copy__(self) -> Any:
-        twin = super().__copy__()
-        twin._x, twin._history = self._x.copy(), copy.deepcopy(self._history)
-        return twin
+
+@np.errstate(over="ignore", invalid="ignore")
+def _averaged(
+    start: Array, pull: tuple[Array, float], eta: float, g: Array, history: History
+) -> tuple[Array, tuple[Array, float]]:
+    """Dual averaging's y, and its sums. If eta adapts, each gradient keeps that of its round."""
+    total = pull[0] + eta * g
+    if not peak(y := start - history.solve(total)) < math.inf:
+        raise InputError("The sum of the steps overflows. Use a smaller `eta`, or rescale `g`.")
+    return y, (total, pull[1] + eta)
+
+
+def _as_eta(eta: Any, K: ConvexSet, metric: str) -> float:
+    """0 for one that adapts."""
+    if not isinstance(eta, str):
+        return as_number(eta, "eta")
+    if eta not in ("auto", "worst-case"):
+        raise InputError(f"`eta` must be 'auto', 'worst-case' or a number, not {eta!r}.")
+    # On a single point, where D is 0, every step size does the same.
+    return 0.0 if eta == "auto" else diameter(K, metric) / math.sqrt(2) or 1.0
+
+
+def _as_variant(metric: Any, update: Any, decay: Any, rank: Any) -> Variant:
+    as_choice(metric, ("diagonal", "full", "sketch"), "metric")
+    as_choice(update, ("mirror", "dual"), "update")
+    if (decay := as_number(decay, "decay")) > 1:
+        raise InputError(f"`decay` must be at most 1, not {decay!r}: it is the share of G to keep.")
+    if metric == "sketch" and rank is None:
+        raise InputError("metric='sketch' needs a `rank`, such as 10.")
+    if metric != "sketch" and rank is not None:
+        raise InputError(f"`rank` goes with metric='sketch', not with metric={metric!r}.")
+    if update == "dual" and decay < 1:
+        raise InputError(
+            "`decay` does not go with update='dual': the sum of the gradients would keep growing "
+            "under a metric that does not."
+        )
+    return Variant(metric, update, decay, None if rank is None else as_count(rank, "rank"))

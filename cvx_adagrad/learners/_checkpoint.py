@@ -1,55 +1,58 @@
-"""AdaGrad's state as a file of plain arrays. docs/checkpoints.md describes the format."""
+"""A learner's state as a file of plain arrays. docs/checkpoints.md describes the format."""
 
 import json
-import math
 import os
 import re
 import uuid
 import zipfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import Array, Indices
-from .._inputs import as_array, as_choice, as_number
+from .._inputs import as_array
 from .._labels import Coordinates, Labels, joined
 from .._space import Part, Space
-from ..errors import CheckpointError
-from ..metrics import HISTORIES, DiagonalHistory, FullHistory, History
+from ..errors import CheckpointError, InputTypeError
 
-VERSION = 2  # but one real variable is written as version 1, which every release reads
+VERSION = 2  # but what version 1 can hold is written as that, which every release reads
 _CONTAINERS = {"dict": dict, "list": list, None: None}
 _UNNAMED = re.compile(r"var\d+")  # CVXPY numbers such variables anew in each process
+# The values of AdaGrad with a fixed eta and no variants, each of which is a member of its own.
+_FIXED = {"eta", "metric", "eps"}
+_DIAGONAL, _FULL = {"weights"}, {"roots", "basis", "updates"}
+_OVER_COORDINATES = {"weights", "basis", "start", "pull", "gradient_sum"}  # in their last axis
 
 
 class State(NamedTuple):
     x: Array  # flat
     t: int
-    eta: float
-    metric: str
-    history: History | None  # None while eps is still "auto"
     regularized: bool
     labels: Labels | None
+    family: str  # the learner's class
+    values: dict[str, Any]  # what that class keeps
+    attributes: dict[str, Any]  # what a subclass has added
 
 
 def write(state: State, space: Space, path: str | os.PathLike[str]) -> None:
     """Write beside the target and rename, so that the file is always whole."""
-    arrays, history = state._asdict(), state.history
-    del arrays["history"], arrays["labels"]
-    if not space.plain:
+    arrays: dict[str, Any] = {"x": state.x, "t": state.t, "regularized": state.regularized}
+    fixed = state.values.keys() <= _FIXED | _DIAGONAL | _FULL and state.family == "AdaGrad"
+    if fixed := fixed and not state.attributes:
+        arrays |= state.values
+    else:
+        learner = {"family": state.family, "values": _encoded(state.values, "state", arrays)}
+        learner["attributes"] = _encoded(state.attributes, "attributes", arrays)
+        arrays["learner"] = np.bytes_(json.dumps(learner))
+    if not (fixed and space.plain):
         arrays["variables"] = np.bytes_(_described(space, state.labels))
     else:
         arrays["x"] = space.unflatten(state.x)
         if state.labels is not None:
             # Damage to the zip directory can hide the last members, so the optional one goes first.
             arrays = {"labels": np.bytes_(state.labels.to_json())} | arrays
-    arrays["cvx_adagrad_format"] = 1 if space.plain else VERSION
-    arrays["eps"] = math.nan if history is None else history.eps
-    if isinstance(history, DiagonalHistory):
-        arrays["weights"] = history.metric.weights
-    elif history is not None:
-        arrays |= {"roots": history.roots, "basis": history.basis, "updates": history.updates}
+    arrays["cvx_adagrad_format"] = 1 if fixed and space.plain else VERSION
     target = Path(path).resolve()
     target.parent.stat()  # so that a missing folder is named, rather than the partial file
     partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}.partial")
@@ -74,14 +77,17 @@ def read(path: str | os.PathLike[str], space: Space) -> State:
         return state
     places = _places(saved, space, path)
     order: Indices = np.r_[tuple(saved.spans[k] for k in places)]
-    history, labels = state.history, state.labels
-    if isinstance(history, DiagonalHistory):
-        history = DiagonalHistory(history.eps, history.metric.weights[order])
-    elif history is not None:
-        history = FullHistory(history.eps, history.roots, history.basis[:, order], history.updates)
+    labels, values = state.labels, state.values.copy()
+    if places != sorted(places):
+        if state.attributes:
+            raise CheckpointError(
+                f"{path} holds {_told(saved)}. Declare them in that order, as we cannot tell which "
+                "of the learner's own attributes run over their entries."
+            )
+        values |= {name: values[name].take(order, -1) for name in _OVER_COORDINATES & values.keys()}
     if labels and space.container:
         labels = joined(space, [labels.parts[k] for k in places])
-    return state._replace(x=state.x[order], history=history, labels=labels)
+    return state._replace(x=state.x[order], labels=labels, values=values)
 
 
 def parse(path: str | os.PathLike[str]) -> tuple[State, Space]:
@@ -109,25 +115,57 @@ def parse(path: str | os.PathLike[str]) -> tuple[State, Space]:
 
 
 def _state(arrays: dict[str, np.ndarray], version: int) -> tuple[State, Space]:
-    x, eps = as_array(arrays["x"], "x"), float(arrays["eps"])
-    metric = as_choice(str(arrays["metric"]), HISTORIES, "metric")
-    history: History | None = None
-    if not math.isnan(eps):
-        eps = as_number(eps, "eps", zero_ok=True)
-        if metric == "diagonal":
-            history = DiagonalHistory(eps, as_array(arrays["weights"], "weights").reshape(x.size))
-        else:
-            roots = as_array(arrays["roots"], "roots")
-            basis = as_array(arrays["basis"], "basis").reshape(len(roots), x.size)
-            history = FullHistory(eps, roots, basis, int(arrays["updates"]))
-    eta = as_number(arrays["eta"], "eta")
+    x = as_array(arrays["x"], "x")
     if version == 1:
         space = Space.of_shape(x.shape)
         labels = _labels(arrays["labels"].item() if "labels" in arrays else None, space.parts[0])
     else:
         space, labels = _from_description(arrays["variables"].item())
-    x, t, regularized = x.reshape(space.size), int(arrays["t"]), bool(arrays["regularized"])
-    return State(x, t, eta, metric, history, regularized, labels), space
+    if "learner" in arrays:
+        learner = json.loads(arrays["learner"].item())
+        family, values = learner["family"], _decoded(learner["values"], arrays)
+        attributes = _decoded(learner["attributes"], arrays)
+    else:
+        history = _DIAGONAL if arrays["metric"] == "diagonal" else _FULL
+        names = _FIXED if np.isnan(arrays["eps"]) else _FIXED | history
+        family, attributes = "AdaGrad", {}
+        values = {k: arrays[k] if arrays[k].ndim else arrays[k].item() for k in sorted(names)}
+    for name in _OVER_COORDINATES & values.keys():
+        if name != "gradient_sum":  # which may have overflowed
+            shape = (len(values["roots"]), x.size) if name == "basis" else x.size
+            values[name] = as_array(values[name], name).reshape(shape)
+    t, regularized = int(arrays["t"]), bool(arrays["regularized"])
+    return State(x.reshape(space.size), t, regularized, labels, family, values, attributes), space
+
+
+def _encoded(value: Any, name: str, arrays: dict[str, Any]) -> Any:
+    """For JSON, with its arrays moved to `arrays`. An object has one key, which gives its type."""
+    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+        arrays[member := f"array_{len(arrays)}"] = value
+        return {"array" if isinstance(value, np.ndarray) else "scalar": member}
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if type(value) in (list, tuple):
+        return {type(value).__name__: [_encoded(item, name, arrays) for item in value]}
+    if type(value) is dict:
+        pairs = ((_encoded(k, name, arrays), _encoded(v, k, arrays)) for k, v in value.items())
+        return {"dict": list(pairs)}
+    raise InputTypeError(
+        f"A checkpoint cannot hold the learner's `{name}`, which has the type "
+        f"{type(value).__name__}. Keep state in arrays, numbers and strings, or in lists, tuples "
+        "and dicts of them."
+    )
+
+
+def _decoded(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    if not isinstance(value, dict):
+        return value
+    ((kind, content),) = value.items()
+    if kind in ("array", "scalar"):
+        return arrays[content] if kind == "array" else arrays[content][()]
+    if kind == "dict":
+        return {_decoded(k, arrays): _decoded(v, arrays) for k, v in content}
+    return {"list": list, "tuple": tuple}[kind](_decoded(item, arrays) for item in content)
 
 
 def _labels(text: str | None, part: Part) -> Labels | None:

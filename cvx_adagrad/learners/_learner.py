@@ -1,50 +1,87 @@
-"""What all learners share: a set, a point, a step size and a count of rounds."""
+"""What all learners share, and what a user's own builds on."""
 
 import copy
 import math
-from typing import Any
+import os
+from collections import deque
+from typing import Any, ClassVar, Self
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
-from .._arrays import Array, norm, peak
+from .._arrays import Array, peak
 from .._display import Described
-from .._inputs import as_point
+from .._inputs import as_number, as_point
 from .._labels import Coordinates, is_labelled
 from .._space import Point
-from ..errors import InputError, UnboundedSetError
-from ..metrics import Diagonal, Metric
-from ..sets import ConvexSet, Projection, as_set
-from ._sparse import SparseGradient
+from ..errors import CheckpointError, InputError
+from ..metrics import Diagonal, Metric, as_metric
+from ..sets import Compiled, ConvexSet, Projection, Snapshot, as_set, describe
+from . import _checkpoint
+from ._bounds import Tally, diameter
+from ._sparse import Gradient, as_sparse, dense
+from ._stepper import Stepper
 
 _START_TOLERANCE = 1e-6  # admits a start that was stored as float32
 
 
 class Learner(Described):
-    """Plays a point of K, is told a gradient, and moves."""
+    """Plays a point of K, is told a gradient, and moves. Subclass it to write your own.
+
+    Write `update`, in terms of `point` and `project`, and keep your state in attributes. They are
+    put back if a step fails, and are copied and saved with the learner. Input checks, labels,
+    warm starts, `explain` and `regret_bound` come with the base class.
+
+    Parameters
+    ----------
+    K : ConvexSet
+    x0 : array_like, dict or list, optional
+        A point of K. The default is the one nearest the origin.
+    regularizer : cvxpy.Expression, optional
+        A convex scalar r(x), for `project`.
+
+    Examples
+    --------
+    >>> class Descent(Learner):
+    ...     def update(self, g):
+    ...         return self.project(self.point - g / (self.t + 1))
+    >>> x = cp.Variable(2)
+    >>> Descent(ConvexSet(x, [x >= 0])).step([1, -2])
+    array([0., 2.])
+    """
+
+    # Our own state is in slots, so `vars` holds just what a subclass has added.
+    __slots__ = (
+        "_K", "_coordinates", "_projector", "_prox", "_shape", "_space", "_t", "_tally", "_x",
+    )  # fmt: skip
+    _built_in: ClassVar[bool] = (
+        False  # whether `update` is ours, and so changes nothing if it fails
+    )
+    _family: ClassVar[str] = ""  # the name in checkpoints, if it is not that of the class
+
+    def __init_subclass__(cls) -> None:
+        if "update" in vars(cls):
+            cls._built_in = vars(cls).get("_built_in", False)
 
     def __init__(
-        self,
-        K: ConvexSet,
-        eta: float,
-        x0: Point | None,
-        regularizer: cp.Expression | None = None,
+        self, K: ConvexSet, x0: Point | None = None, regularizer: cp.Expression | None = None
     ) -> None:
-        self._K, self._space, self._eta = as_set(K), K.space, eta
-        self._shape = K.shape if K.space.plain else None
-        self._projector = K.projector(regularizer)
-        self._coordinates = Coordinates(K.space)
+        self._K, self._space = as_set(K), K._space
+        self._shape = K.shape if K._space.plain else None
+        self._projector = K._projector(regularizer)
+        self._coordinates = Coordinates(K._space)
         start = None if x0 is None else self._coordinates.point(x0, "x0").copy()
-        self._x = K.geometry.start if start is None else _start(K, start, eta)
+        self._x = K._geometry.start if start is None else self._checked_start(start)
         self._t = 0
+        # The sums for the certificate, unless there is a formula; and the last regularised step.
+        self._tally: Tally | None = Tally(np.zeros(len(self._x)))
+        self._prox: tuple[Array, Metric, float, Array] | None = None
 
     @property
     def K(self) -> ConvexSet:
         return self._K
-
-    @property
-    def eta(self) -> float:
-        return self._eta
 
     @property
     def regularizer(self) -> cp.Expression | None:
@@ -53,7 +90,12 @@ class Learner(Described):
     @property
     def x(self) -> Point:
         """The point to play."""
-        return self._space.unflatten(self._x)
+        return self._shown()
+
+    @property
+    def point(self) -> Array:
+        """`x` as one flat real vector: the variables in order, each by rows."""
+        return self._x.copy()
 
     @property
     def t(self) -> int:
@@ -66,14 +108,6 @@ class Learner(Described):
         labels = self._coordinates.labels
         return None if labels is None else labels.flat()
 
-    @property
-    def H(self) -> Any:
-        """The metric of the last step, in the form that `ConvexSet.project` takes."""
-        metric = self._current_metric()
-        if isinstance(metric, Diagonal):
-            return self._space.weights(metric.weights)
-        return metric.array().copy()
-
     def step(self, g: Point) -> Point:
         """Take the (sub)gradient at `x`, and return the next point.
 
@@ -81,131 +115,248 @@ class Learner(Described):
         was.
         """
         shape = self._shape
+        flat: Gradient | None
         if shape is None:
             flat = self._space.packed(g, math.inf)
-        elif type(g) is np.ndarray or not is_labelled(g):
-            flat = as_point(g, shape, "g", math.inf)
+        elif type(g) is not np.ndarray and sp.issparse(g):
+            flat = as_sparse(g, shape, "g")
         else:
-            flat = None
+            flat = None if is_labelled(g) else as_point(g, shape, "g", math.inf)
         if flat is not None:
-            self._x = self._next_point(flat)
+            self._advance(flat)
         else:
             coordinates = Coordinates(self._space, self._coordinates.labels)
-            self._x = self._next_point(coordinates.point(g, "g", math.inf))
+            self._advance(coordinates.point(g, "g", math.inf))
             self._coordinates.labels = coordinates.labels
-        self._t += 1
-        if shape is None:
-            return self._space.unflatten(self._x)
-        return (self._x if len(shape) == 1 else self._x.reshape(shape)).copy()
+        return self._shown()
+
+    def update(self, g: Array) -> ArrayLike:
+        """The next point, from the gradient at `point`. Both are flat. Only `step` calls this."""
+        raise NotImplementedError(f"{type(self).__name__} must define `update(self, g)`.")
+
+    def project(self, y: ArrayLike, H: Any = None, penalty: float = 0.0) -> Array:
+        """The minimiser over K of (x - y)' H (x - y) / 2 + penalty r(x), from a warm start.
+
+        y and the result are flat. H is a weight for each entry of y, or a matrix; or None for I.
+        """
+        shape, penalty = self._x.shape, as_number(penalty, "penalty", zero_ok=True)
+        metric = as_metric(H, shape)
+        if penalty and (self.regularizer is None or metric.singular or not metric.largest):
+            raise InputError("A `penalty` needs a learner with a `regularizer`, and a definite H.")
+        return self._project(as_point(y, shape, "y").copy(), metric, penalty).copy()
 
     def explain(self) -> Projection:
-        """The last step's projection: its route, residuals and multipliers."""
+        """The last projection: its route, residuals and multipliers."""
         return self._projector.explain()
 
     def regret_bound(self) -> float:
         """A bound on the regret so far, for convex losses on a set that has not changed.
 
-        The learner's class states the formula.
+        It is the formula that the learner's class states, where that is proved. Otherwise it is
+        the certificate: the sum of <g_t, x_t>, plus the support of minus the sum of the g_t. A
+        regulariser is charged one round late, as r(x_{t+1}).
         """
-        per_area, rest = self.bound_terms()
-        if math.isnan(per_area):
-            raise InputError(f"{type(self).__name__} has no regret bound for all convex losses.")
-        return self.diameter**2 * per_area + rest
+        if (terms := self._bound_terms()) is not None:
+            return self._diameter() ** 2 * terms[0] + terms[1]
+        tally = self._current_tally()
+        if math.isnan(tally.inner) and math.isfinite(tally.magnitude):
+            raise InputError(
+                "This learner has no bound of its own: some point did not come from a projection "
+                "with a `penalty`, or its checkpoint had no sums. Use the trace's `regret_bound`."
+            )
+        return tally.certificate(self._K)
 
-    @property
-    def diameter(self) -> float:
-        """The D of the regret bound."""
-        return diameter(self._K, "full")
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a checkpoint to exactly this path. An earlier one stays whole until replaced."""
+        regularized, labels = self.regularizer is not None, self._coordinates.labels
+        family = self._family or type(self).__name__
+        state = self._x, self.t, regularized, labels, family, self._saved(), vars(self)
+        _checkpoint.write(_checkpoint.State(*state), self._space, path)
 
-    def bound_terms(self) -> tuple[float, float]:
-        """For the package's own use: a and b in the bound D^2 a + b, or NaN if there is none."""
-        return math.nan, math.nan
+    @classmethod
+    def load(
+        cls, path: str | os.PathLike[str], K: ConvexSet, regularizer: cp.Expression | None = None
+    ) -> Self:
+        """Continue from a checkpoint, given the same set and regulariser again.
 
-    @property
-    def point(self) -> Array:
-        """For the package's own use: `x`, flat and not copied. A local `update` changes it."""
-        return self._x
+        Raises
+        ------
+        CheckpointError
+            If the file is damaged or of a newer format, or does not go with these arguments.
+        """
+        state = _checkpoint.read(path, as_set(K)._space)
+        if state.family != (cls._family or cls.__name__):
+            raise CheckpointError(f"{path} holds the learner {state.family}, not {cls.__name__}.")
+        if state.regularized != (regularizer is not None):
+            advice = "with one. Pass it again" if state.regularized else "without. Leave it out"
+            raise CheckpointError(f"The `regularizer` does not match: {path} was saved {advice}.")
+        # A set with parameters may have moved on since.
+        if not K.parameters and not K._geometry.contains(state.x, 1e-3 if K.solver else 1e-6):
+            raise CheckpointError(
+                f"The point in {path} is outside `K`. Was it saved on another set?"
+            )
+        values = state.values
+        learner = cls._restored(K, regularizer, values)
+        learner._x, learner._t, learner._coordinates.labels = state.x, state.t, state.labels
+        if learner._tally is not None and state.t:
+            gradients = values.get("gradient_sum", 0 * state.x)
+            learner._tally = Tally(gradients, *values.get("inner_sums", (math.nan, 0.0)))
+        vars(learner).update(state.attributes)
+        return learner
 
-    @property
-    def coordinates(self) -> Coordinates:
-        """For the package's own use: what aligns labelled input, and remembers its labels."""
-        return self._coordinates
+    def _saved(self) -> dict[str, Any]:
+        """What a checkpoint needs of the slots, beyond the point."""
+        if self._tally is None:
+            return {}
+        gradients, *sums = self._current_tally()
+        return {"gradient_sum": gradients, "inner_sums": np.array(sums)}
 
-    @property
-    def local(self) -> bool:
-        """For the package's own use: whether a sparse gradient moves only its own coordinates."""
-        return False
+    @classmethod
+    def _restored(
+        cls, K: ConvexSet, regularizer: cp.Expression | None, values: dict[str, Any]
+    ) -> Self:
+        learner = object.__new__(cls)
+        Learner.__init__(learner, K, None, regularizer)
+        return learner
 
-    @property
-    def step_size(self) -> float:
-        """For the package's own use: the factor of the gradient in the last step."""
-        return self._eta
+    def _shown(self) -> Point:
+        """The point, for the user to keep."""
+        shape = self._shape
+        if shape is None:
+            return self._space.unflatten(self._x)
+        return (self._x if len(shape) == 1 else self._x.reshape(shape)).copy()
 
-    def last_projection(self) -> Any:
-        """For the package's own use: what `explain` is made from."""
-        return self._projector.last
-
-    def fingerprint(self) -> list[bytes]:
-        """For the package's own use: the values of the set's and the regulariser's parameters."""
-        return self._projector.compiled.declaration.fingerprint()
-
-    def update(self, g: Array | SparseGradient) -> None:
-        """For the package's own use: `step` for a flat gradient that is known to be finite."""
-        self._x = self._next_point(g.dense(len(self._x)) if isinstance(g, SparseGradient) else g)
+    def _advance(self, g: Gradient) -> None:
+        """`step` for a flat gradient that is known to be finite."""
+        g, x = dense(g, len(self._x)), self._x
+        self._prox = None
+        new: Any = self.update(g) if self._built_in else self._guarded_update(g)
+        if self._tally is not None:
+            self._tally = self._tallied(self._tally, g, x, new)
+        self._x, self._prox = new, None
         self._t += 1
 
-    def _next_point(self, g: Array) -> Array:
-        """Project first, and only then record anything."""
-        raise NotImplementedError
+    def _guarded_update(self, g: Array) -> Array:
+        """A subclass may change its attributes in place, and fail afterwards."""
+        (attributes, slots), last = self.__getstate__(), self._projector.last
+        before = _copied(attributes), slots
+        try:
+            return as_point(self.update(g.copy()), self._x.shape, "the result of update").copy()
+        except BaseException:
+            vars(self).clear()
+            self.__setstate__(before)
+            self._projector.last = last
+            raise
 
-    def _descend(self, eta: float, g: Array, metric: Metric, penalty: float = 0.0) -> Array:
-        return self._projector.project(descended(self._x, eta, g, metric), metric, penalty)
+    def _tallied(self, tally: Tally, g: Array, x: Array, new: Array) -> Tally:
+        tally = tally.including(g, x)
+        if self._prox and np.array_equal(self._prox[3], new):
+            y, metric, penalty, _ = self._prox
+            return tally.including(metric.apply(y - new) / penalty, new)  # a subgradient of r on K
+        known = self._projector.regularizer is None or not g.any()
+        return tally if known else tally._replace(inner=math.nan)
 
-    def _current_metric(self) -> Metric:
-        return Diagonal(np.ones(len(self._x)))
+    def _project(self, y: Array, metric: Metric, penalty: float = 0.0) -> Array:
+        x = self._projector.project(y, metric, penalty)
+        if penalty:
+            self._prox = y, metric, penalty, x
+        return x
+
+    def _current_tally(self) -> Tally:
+        assert self._tally is not None
+        return self._tally
+
+    def _bound_terms(self) -> tuple[float, float] | None:
+        """a and b in the bound D^2 a + b, if there is such a formula."""
+        return None
+
+    def _diameter(self) -> float:
+        return diameter(self._K, "full")
+
+    def _compiled(self) -> Stepper | None:
+        """What takes the next step in compiled code, if anything can. It changes x in place."""
+        return None
+
+    def _step_size(self) -> float:
+        """The factor of the gradient in the last step: a subclass's `eta`, if it has one."""
+        eta = getattr(self, "eta", 1.0)
+        return eta if isinstance(eta, int | float) else 1.0
+
+    def _multipliers(self) -> tuple[Array, float, Snapshot, Compiled] | None:
+        """Those of the last projection's rows, their unit, and the set that has these rows."""
+        if type(last := self._projector.last) is not tuple:
+            return None
+        return last[0].answer.z, last[0].objective.unit, last[1], last[2]
+
+    def _fingerprint(self) -> list[bytes]:
+        """The values of the set's and the regulariser's parameters."""
+        return self._projector.compiled.declaration.fingerprint()
+
+    def _checked_start(self, point: Array) -> Array:
+        K, x0 = self._K, self._space.unflatten(point)
+        nearest = K._geometry.project(point, Diagonal(np.ones(len(point))))
+        # A cone has no length of its own against which to judge a start near its apex.
+        near_apex = peak(nearest - point) <= 1e-9 * self._step_size()
+        if (
+            np.array_equal(nearest, point)
+            or K.contains(x0, _START_TOLERANCE)
+            or (K._geometry.least_length == math.inf and near_apex)
+        ):
+            return nearest
+        binding, keys = K.explain(x0).binding, K.constraints.keys()
+        broken = ", ".join(repr(key) for key in keys if binding[key])
+        cause = f"constraint {broken}" if broken else "the variable's attributes or domain"
+        raise InputError(
+            f"`x0` is outside the set by {peak(nearest - point):.3g}: see {cause}. Pass a point of "
+            "the set, such as `K.project(x0)`, or leave `x0` out."
+        )
+
+    def _settings(self) -> dict[str, str]:
+        """Those that tell it from others of its class, in words."""
+        eta = getattr(self, "eta", None)
+        return {"eta": f"{eta:.6g}"} if isinstance(eta, int | float) else {}
+
+    def _title(self) -> str:
+        """For a legend."""
+        return ", ".join([type(self).__name__, *map(" ".join, self._settings().items())])
 
     def _fields(self) -> dict[str, str]:
-        fields = {"set": self._K.summary(), "eta": f"{self._eta:.6g}"}
-        return fields | {"rounds": f"{self._t:,}", "x": self._space.brief(self._x)}
+        fields = {"set": self._K._summary()} | self._settings()
+        if self.regularizer is not None:
+            fields["regularizer"] = describe(self.regularizer)
+        return fields | {"rounds": f"{self.t:,}", "x": self._space.brief(self._x)}
 
-    def __copy__(self) -> Any:
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        state: Any = super().__getstate__()
+        return state[0] or {}, state[1]
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+        vars(self).update(state[0])
+        for name, value in state[1].items():
+            setattr(self, name, value)
+
+    def __copy__(self) -> Self:
         """An independent learner on the same set."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _projector=self._projector.fresh())
-        twin._coordinates = copy.copy(self._coordinates)
+        twin, (attributes, slots) = object.__new__(type(self)), self.__getstate__()
+        own = {"_projector": self._projector.fresh(), "_coordinates": copy.copy(self._coordinates)}
+        twin.__setstate__((_copied(attributes), slots | own))
         return twin
+
+
+def _copied(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Arrays and containers are copied. Other objects, such as functions, are shared."""
+
+    def copied(value: Any) -> Any:
+        if type(value) is dict:
+            return _copied(value)
+        if type(value) in (list, tuple):
+            return type(value)(map(copied, value))
+        return copy.copy(value) if isinstance(value, np.ndarray | deque | set) else value
+
+    return {name: copied(value) for name, value in attributes.items()}
 
 
 def descended(x: Array, eta: float, g: Array, metric: Metric) -> Array:
     if (y := metric.descend(x, eta, g)) is None:
         raise InputError("The step overflows. Use a smaller `eta`, or rescale `g`.")
     return y
-
-
-def diameter(K: ConvexSet, metric: str) -> float:
-    """The D of the regret bound: the bounding box's largest side, or else its diagonal."""
-    if not as_set(K).is_bounded():
-        raise UnboundedSetError(
-            "The set is unbounded, so there is no regret bound, nor an eta='auto' from it."
-        )
-    lower, upper = K.geometry.bounding_box
-    return peak(upper - lower) if metric == "diagonal" else norm(upper - lower)
-
-
-def _start(K: ConvexSet, point: Array, eta: float) -> Array:
-    x0 = K.space.unflatten(point)
-    nearest = K.geometry.project(point, Diagonal(np.ones(len(point))))
-    # A cone has no length of its own against which to judge a start near its apex.
-    if (
-        np.array_equal(nearest, point)
-        or K.contains(x0, _START_TOLERANCE)
-        or (K.geometry.least_length == math.inf and peak(nearest - point) <= 1e-9 * eta)
-    ):
-        return nearest
-    binding, keys = K.explain(x0).binding, K.constraints.keys()
-    broken = [repr(key) for key in keys if binding[key]]
-    cause = f"constraint {', '.join(broken)}" if broken else "the variable's attributes or domain"
-    raise InputError(
-        f"`x0` is outside the set by {peak(nearest - point):.3g}: see {cause}. Pass a point of the "
-        "set, such as `K.project(x0)`, or leave `x0` out."
-    )

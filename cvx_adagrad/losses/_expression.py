@@ -11,7 +11,7 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Array, norm
+from .._arrays import Array, Indices, norm
 from .._inputs import as_count, shape_of
 from .._labels import Coordinates, Labels
 from ..errors import InputError, InputTypeError
@@ -25,7 +25,7 @@ from ..sets import (
     substitute,
     variables_of,
 )
-from ._loss import Form, Gradient, Loss, finite, undefined
+from ._loss import Form, Gradient, Loss, finite, taken, undefined
 from ._rows import Rows, as_rows, check_fit
 from ._tape import Tape, check_formulas, value_of
 from ._trees import pairings
@@ -100,11 +100,15 @@ class Expression(Loss):
     def __len__(self) -> int:
         return self._count
 
-    def _take(self, rounds: slice) -> Self:
+    @property
+    def _reads_parameters(self) -> bool:
+        return bool(self._loose)
+
+    def _take(self, rounds: slice | Indices) -> Self:
         part = copy.copy(self)
         part._data = [rows.take(rounds) for rows in self._data]
-        part._count = len(range(self._count)[rounds])
-        part._seen = None if self._seen is None else self._seen[rounds]
+        part._count = len(taken(range(self._count), rounds))
+        part._seen = None if self._seen is None else taken(self._seen, rounds)
         return part
 
     def on(self, K: ConvexSet) -> Self:
@@ -257,8 +261,8 @@ def _laid_out(own: list[cp.Variable], K: ConvexSet) -> Variables:
 
     A copy of the set has other variables, which stand in for ours: by name, if there are several.
     """
-    leaves = list(K.unknowns.leaves)
-    strangers = [v for v in own if not K.unknowns.holds([v])]
+    leaves = list(K._unknowns.leaves)
+    strangers = [v for v in own if not K._unknowns.holds([v])]
     auxiliary = {id(v) for c in K.constraints for v in variables_of(c)} if strangers else set()
     for variable in strangers:
         places = [
@@ -271,10 +275,10 @@ def _laid_out(own: list[cp.Variable], K: ConvexSet) -> Variables:
         if len(places) != 1 or id(variable) in auxiliary:
             raise InputError(
                 f"The `expression` is in {variable.name()} of shape {variable.shape}, but must be "
-                f"in the set's variable{'s' * (len(leaves) > 1)} alone: {K.space}."
+                f"in the set's variable{'s' * (len(leaves) > 1)} alone: {K._space}."
             )
         leaves[places[0]] = variable
-    return Variables(K.space.join(leaves))
+    return Variables(K._space.join(leaves))
 
 
 def _rows_for(parameter: Any, data: ArrayLike, expression: cp.Expression) -> Rows:

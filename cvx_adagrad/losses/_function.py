@@ -2,20 +2,20 @@
 
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Array
-from .._inputs import as_array, as_count, check_shape, shape_of
+from .._arrays import Array, Indices
+from .._inputs import as_array, as_count, shape_of
 from .._labels import Coordinates
 from .._space import Space
 from ..errors import InputError, InputTypeError
-from ..learners import SparseGradient
+from ..learners import as_sparse
 from ..sets import ConvexSet
-from ._loss import Gradient, Loss
+from ._loss import Gradient, Loss, taken
 
 
 class Function(Loss):
@@ -36,19 +36,19 @@ class Function(Loss):
         if not callable(fn):
             raise InputTypeError(f"`fn` must be callable, not {type(fn).__name__}.")
         self._fn, self._timed = fn, takes_round(fn)
-        self._rounds = range(as_count(rounds, "rounds"))
+        self._rounds: Sequence[int] = range(as_count(rounds, "rounds"))
         self._coordinates = Coordinates(())
 
     def __len__(self) -> int:
         return len(self._rounds)
 
-    def _take(self, rounds: slice) -> Self:
+    def _take(self, rounds: slice | Indices) -> Self:
         part = copy.copy(self)
-        part._rounds = self._rounds[rounds]
+        part._rounds = taken(self._rounds, rounds)
         return part
 
     def on(self, K: ConvexSet) -> Self:
-        return self.aligned(Coordinates(K.space))
+        return self.aligned(Coordinates(K._space))
 
     def aligned(self, coordinates: Coordinates) -> Self:
         ready = copy.copy(self)
@@ -110,8 +110,4 @@ def _is_pair(answer: Any, space: Space) -> bool:
 def _as_gradient(g: Any, coordinates: Coordinates) -> Gradient:
     if not sp.issparse(g) or not coordinates.space.plain:
         return coordinates.point(g, "gradient", np.inf).copy()
-    check_shape(g, coordinates.shape, "gradient")
-    entries = g.tocoo(copy=True)
-    entries.sum_duplicates()
-    positions = np.ravel_multi_index(entries.coords, entries.shape)
-    return SparseGradient(positions, as_array(entries.data, "gradient"))
+    return as_sparse(g, coordinates.shape, "gradient")

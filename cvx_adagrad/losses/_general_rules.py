@@ -51,7 +51,7 @@ class Support:
             maximiser = self._set.project(np.zeros(self._set.shape))
         else:
             u, y = cp.Variable(len(y)), y / peak(y)
-            projector = ConvexSet(u, [u == y]).projector(self._function(u))
+            projector = ConvexSet(u, [u == y])._projector(self._function(u))
             projector.project(y, Diagonal(np.ones(len(y))), 1.0)
             maximiser = -projector.explain().multipliers[0]
         return w * np.reshape(maximiser, np.shape(args[0]), order="F")

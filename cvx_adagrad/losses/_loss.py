@@ -1,28 +1,32 @@
-"""What a stream of losses has to offer."""
+"""What a stream of losses has to offer, and the streams that are made of another's rounds."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._arrays import Array
+from .._arrays import Array, Indices
 from .._display import Described
+from .._inputs import as_count
 from .._labels import Coordinates
-from ..errors import InputError, InputTypeError
-from ..learners import SparseGradient
+from ..errors import InputError, InputTypeError, SizeLimitError
+from ..learners import Gradient, dense
+from ..projection import add_up, runs, starts_of
 from ..sets import ConvexSet
 
-Gradient: TypeAlias = Array | SparseGradient
+Observer: TypeAlias = Callable[[int, Array], tuple[float, Gradient]]
 Form: TypeAlias = Literal["linear", "curved", "smooth", "kinked"]
+_MOST_ROWS = 100_000_000  # in all epochs, whose order takes some GiB
 
 
 class Loss(Described):
     """Convex functions f_0, f_1, ... that can be evaluated again after a run, at any point.
 
     Points and gradients are flat. ``len(loss)`` is the number of rounds, and ``loss[a:b]`` is the
-    stream of some of them.
+    stream of some of them. So is ``loss[positions]``, in that order, as for a permutation.
     """
 
     @property
@@ -38,13 +42,72 @@ class Loss(Described):
     def __len__(self) -> int:
         raise NotImplementedError
 
-    def __getitem__(self, rounds: slice) -> Self:
-        if not isinstance(rounds, slice):
-            raise InputTypeError(f"A stream takes a slice such as [:100], not {rounds!r}.")
-        return self._take(rounds)
+    def __getitem__(self, rounds: slice | ArrayLike) -> "Loss":
+        if isinstance(rounds, slice):
+            return self._take(rounds)
+        return self._schedule()._take(_as_positions(rounds, len(self)))
 
-    def _take(self, rounds: slice) -> Self:
+    def batches(self, size: int) -> "Loss":
+        """The stream whose rounds are the means of `size` of these. The last may have fewer."""
+        schedule, size = self._schedule(), min(as_count(size, "size"), len(self) or 1)
+        if np.ptp(np.diff(schedule._bounds)) if len(self) else 0:
+            raise InputError("These batches differ in size. Call `batches` once, on the rows.")
+        bounds = np.append(schedule._bounds[:-1:size], schedule._bounds[-1])
+        return _Schedule(schedule._rows, schedule._order, bounds)
+
+    def epochs(self, count: int, seed: int | None = None) -> "Loss":
+        """These rounds `count` times over. With a seed, each pass is shuffled anew.
+
+        ``epochs(5, seed=0).batches(32)`` shuffles the rows, and ``batches(32).epochs(5, seed=0)``
+        shuffles whole batches. The data are not copied.
+        """
+        schedule, count = self._schedule(), as_count(count, "count")
+        if (rows := count * len(schedule._order)) > _MOST_ROWS:
+            raise SizeLimitError(
+                f"These epochs have {rows:,} rows, past the limit of {_MOST_ROWS:,}. Call `run` "
+                "several times."
+            )
+        rounds = np.tile(np.arange(len(self)), (count, 1))
+        if seed is not None:
+            np.random.default_rng(as_count(seed, "seed", 0)).permuted(rounds, axis=1, out=rounds)
+        return schedule._take(rounds.ravel())
+
+    def _take(self, rounds: slice | Indices) -> Self:
         raise NotImplementedError
+
+    def _schedule(self) -> "_Schedule":
+        return _Schedule(self, np.arange(len(self)), np.arange(len(self) + 1))
+
+    def _reader(self) -> Observer:
+        """`observe`, for a run."""
+        return self.observe
+
+    def _observer(self, order: Indices, bounds: Indices) -> Observer:
+        """The same, where round t is the mean of the rows order[bounds[t]:bounds[t + 1]]."""
+
+        def observe(t: int, x: Array) -> tuple[float, Gradient]:
+            rows = order[bounds[t] : bounds[t + 1]].tolist()
+            if len(rows) == 1:
+                return self.observe(rows[0], x)
+            loss, total = 0.0, np.zeros(len(x))
+            for value, g in (self.observe(row, x) for row in rows):
+                loss += value / len(rows)
+                total += dense(g, len(x)) / len(rows)
+            return loss, total
+
+        return observe
+
+    @property
+    def _reads_parameters(self) -> bool:
+        """Whether a round's loss depends on when it is first observed."""
+        return False
+
+    def _pooled(self) -> "Loss":
+        """A stream with the same sum, in which no row is repeated or batched."""
+        return self
+
+    def _weighted(self, weights: Array) -> "Loss":
+        return _Weighted(self, weights)
 
     def on(self, K: ConvexSet) -> Self:
         """This stream, checked against the set and ready for its points."""
@@ -80,15 +143,128 @@ class Loss(Described):
 
     def _gradients(self, x: Array) -> Iterator[Array]:
         for t in range(len(self)):
-            g = self.observe(t, x)[1]
-            yield g.dense(len(x)) if isinstance(g, SparseGradient) else g
+            yield dense(self.observe(t, x)[1], len(x))
 
     def _fields(self) -> dict[str, str]:
         return {"rounds": f"{len(self):,}"}
 
 
-def undefined(t: int, why: str) -> InputError:
-    return InputError(f"The loss is undefined in round {t + 1} (row {t}): {why}.")
+class _Schedule(Loss):
+    """Round t is the mean of the rows order[bounds[t]:bounds[t + 1]] of another stream."""
+
+    def __init__(self, rows: Loss, order: Indices, bounds: Indices) -> None:
+        self._rows, self._order, self._bounds = rows, order, bounds
+
+    @property
+    def index(self) -> Any:
+        """A batch has the label of its last row."""
+        index = self._rows.index
+        return None if index is None else index[self._order[self._bounds[1:] - 1]]
+
+    @property
+    def form(self) -> Form:
+        return self._rows.form
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def _schedule(self) -> "_Schedule":
+        return self
+
+    def _take(self, rounds: slice | Indices) -> Self:
+        firsts, sizes = self._bounds[:-1][rounds], np.diff(self._bounds)[rounds]
+        return type(self)(self._rows, self._order[runs(firsts, sizes)], starts_of(sizes))
+
+    def on(self, K: ConvexSet) -> Self:
+        rows, order = self._rows, self._order
+        if rows._reads_parameters:  # then a row differs from one pass to the next
+            rows, order = rows._take(order), np.arange(len(order))
+        return type(self)(rows.on(K), order, self._bounds)
+
+    def aligned(self, coordinates: Coordinates) -> Self:
+        return type(self)(self._rows.aligned(coordinates), self._order, self._bounds)
+
+    def _reader(self) -> Observer:
+        return self._rows._observer(self._order, self._bounds)
+
+    def observe(self, t: int, x: Array) -> tuple[float, Gradient]:
+        t = range(len(self))[t]
+        return Loss._observer(self._rows, self._order, self._bounds)(t, x)
+
+    def values(self, x: Array) -> Array:
+        rows, places, shares = self._shares()
+        return np.add.reduceat(shares * rows.values(x)[places], self._bounds[:-1])
+
+    def expression(self, x: Any) -> cp.Expression | None:
+        return self._pooled().expression(x)
+
+    def hessian(self, x: Array, diagonal: bool) -> Array:
+        return self._pooled().hessian(x, diagonal)
+
+    def _pooled(self) -> Loss:
+        rows, places, shares = self._shares()
+        weights = add_up(places, shares, len(rows))
+        return rows if (weights == 1).all() else rows._weighted(weights)
+
+    def _shares(self) -> tuple[Loss, Indices, Array]:
+        """The rows that are used; and for each use, the row's place and its share of the round."""
+        (used, places), sizes = np.unique(self._order, return_inverse=True), np.diff(self._bounds)
+        rows = self._rows if len(used) == len(self._rows) else self._rows._take(used)
+        return rows, places, (1 / sizes).repeat(sizes)
+
+    def _fields(self) -> dict[str, str]:
+        kind = f"{type(self._rows).__name__}, {len(self._rows):,} rows"
+        return super()._fields() | {"of": kind, "rows in all rounds": f"{len(self._order):,}"}
+
+
+class _Weighted(Loss):
+    """Another stream's losses, each times a positive weight."""
+
+    def __init__(self, rows: Loss, weights: Array) -> None:
+        self._rows, self._weights = rows, weights
+
+    @property
+    def form(self) -> Form:
+        return self._rows.form
+
+    def __len__(self) -> int:
+        return len(self._weights)
+
+    def observe(self, t: int, x: Array) -> tuple[float, Gradient]:
+        value, g = self._rows.observe(t, x)
+        return self._weights.item(t) * value, self._weights.item(t) * dense(g, len(x))
+
+    def values(self, x: Array) -> Array:
+        return self._weights * self._rows.values(x)
+
+    def expression(self, x: Any) -> cp.Expression | None:
+        levels = np.unique(self._weights)
+        sums = [self._rows._take((self._weights == w).nonzero()[0]).expression(x) for w in levels]
+        return None if sums[0] is None else levels @ cp.hstack(sums)
+
+
+def _as_positions(rounds: Any, count: int) -> Indices:
+    positions = np.asarray(rounds)
+    if positions.ndim != 1 or (positions.dtype.kind not in "biu" and len(positions)):
+        raise InputTypeError(
+            f"A stream takes a slice such as [:100], or an array of positions, not {rounds!r}."
+        )
+    try:
+        return np.arange(count)[positions if len(positions) else slice(0)]
+    except IndexError as error:
+        raise InputError(f"The stream has {count:,} rounds: {error}.") from None
+
+
+def taken(items: Sequence[Any], rounds: slice | Indices) -> Any:
+    """The items of those rounds that there are items for."""
+    if isinstance(rounds, slice):
+        return items[rounds]
+    return [items[t] for t in rounds.tolist() if t < len(items)]
+
+
+def undefined(t: int, why: str, row: int | None = None) -> InputError:
+    row = t if row is None else row
+    return InputError(f"The loss is undefined in round {t + 1} (row {row}): {why}.")
 
 
 def finite(t: int, value: float) -> float:

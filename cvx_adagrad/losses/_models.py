@@ -1,140 +1,51 @@
 """Losses that depend on x through one number a round, the score Re <a_t, x>."""
 
-import copy
 import math
-import sys
-from types import ModuleType
 from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from scipy.linalg.blas import ddot
 from scipy.special import expit
 
-from .._arrays import Array, Matrix, peak
-from .._inputs import as_array, shape_of
-from .._labels import Coordinates, positions, reordered, row_labels
+from .._arrays import Array
+from .._inputs import NotANumberError, as_array
+from .._labels import Coordinates
 from .._space import Point
 from ..errors import InputError, InputTypeError
-from ..learners import SparseGradient
-from ..sets import ConvexSet, Variables
-from ._loss import Form, Gradient, Loss, undefined
-from ._relatives import check_relatives
-from ._table import as_table
+from ..sets import Variables
+from ._examples import HINGE, LINEAR, LOG_WEALTH, LOGISTIC, SQUARED
+from ._loss import Form, Loss
+from ._relatives import UNLISTED, check_relatives
+from ._scored import Scored, as_classes
 
 
-class _Model(Loss):
-    """f_t(x) = link(<a_t, x>, b_t). A subclass gives the link, for floats and arrays alike."""
+class _Model(Scored):
+    """f_t(x) = link(<a_t, x>, b_t)."""
 
     form: Form = "curved"
-    _least_score = -math.inf
-    _advice = "the arithmetic overflows. Rescale the data"
-
-    def __init__(self, data: Point, name: str) -> None:
-        self._table, self._name = as_table(data, name), name
-        self._use(self._table.lead.matrix)
-        self._targets = np.broadcast_to(0.0, len(self))
-
-    def _use(self, matrix: Matrix) -> None:
-        """Take the rows over the coordinates. Only a real table has them before `aligned`."""
-        self._matrix, self._sparse = matrix, sp.issparse(matrix)
-        largest = peak(matrix.data if self._sparse else matrix.ravel())
-        self._steepest = sys.float_info.max / max(largest, 1.0)  # past it, a gradient may overflow
-
-    def _as_targets(self, values: ArrayLike, name: str) -> Array:
-        """One number for each row, in the rows' order."""
-        order = positions(self._table.lead.labels, row_labels(values, f"`{name}`"))
-        shape = shape_of(values) or as_array(values, name).shape
-        if not shape or math.prod(shape) != shape[0]:
-            raise InputError(f"`{name}` must hold one number a round, but has shape {shape}.")
-        if shape[0] != len(self):
-            raise InputError(
-                f"`{self._name}` has {len(self)} rows, but there are {shape[0]} targets."
-            )
-        return reordered(as_array(values, name).flatten(), order)
-
-    @property
-    def index(self) -> Any:
-        return self._table.lead.labels and self._table.lead.labels.axes[0]
-
-    def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
-        """The loss, and its slope in z. `xp` is `math` for floats, where it is much faster."""
-        raise NotImplementedError
 
     def _root_curvature(self, z: Array) -> Array:
         """The square root of the second derivative, which overflows later than its square."""
         return np.zeros(len(z))
 
-    def __len__(self) -> int:
-        return self._matrix.shape[0]
-
-    def _take(self, rounds: slice) -> Self:
-        part = copy.copy(self)
-        part._table, part._targets = self._table.take(rounds), self._targets[rounds]
-        if self._matrix is self._table.lead.matrix:
-            part._matrix = part._table.lead.matrix
-        elif len(part._targets) < len(self) or rounds.step:
-            part._matrix = self._matrix[rounds]
-        return part
-
-    def on(self, K: ConvexSet) -> Self:
-        self._table.check(K.space)
-        return self
-
-    def aligned(self, coordinates: Coordinates) -> Self:
-        if (matrix := self._table.matrix(coordinates)) is self._matrix:
-            return self
-        ready = copy.copy(self)
-        ready._use(matrix)
-        return ready
-
-    def observe(self, t: int, x: Array) -> tuple[float, Gradient]:
-        matrix = self._matrix
-        if self._sparse:
-            span = slice(matrix.indptr.item(t), matrix.indptr.item(t + 1))
-            at, row = matrix.indices[span], matrix.data[span]
-            z = ddot(row, x[at]) if len(at) else 0.0
-        else:
-            row = matrix[t]
-            z = ddot(row, x)
-        if z > self._least_score:
-            value, slope = self._link(z, self._targets.item(t), math)
-            if abs(value) < math.inf and abs(slope) < self._steepest:
-                g = row if slope == 1 else row.dot(slope)  # half the cost of row * slope
-                return value, SparseGradient(at, g) if self._sparse else g
-        raise undefined(t, f"{self._name}[{t}] @ x is {z:.3g}, and {self._advice}")
-
-    def values(self, x: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return self._link(self._matrix @ x, self._targets)[0]
-
-    def gradient(self, x: Array) -> Array:
-        slopes = self._link(self._matrix @ x, self._targets)[1]
-        return np.full(len(self), slopes) @ self._matrix
-
     def hessian(self, x: Array, diagonal: bool) -> Array:
-        factor = self._matrix * self._root_curvature(self._matrix @ x)[:, None]
+        factor = self._matrix * self._root_curvatures(x)[:, None]
         if diagonal:
             return (factor * factor).sum(axis=0)
         return as_array(factor.T @ factor, "the Hessian")
 
-    @property
-    def matrix(self) -> Matrix:
-        """For the package's own use: the rows a_t, flat."""
-        return self._matrix
+    def _slopes(self, x: Array) -> Array:
+        """Those of the links."""
+        return self._times_weights(self._evaluate(x)[1][:, 0])
 
-    def slopes(self, x: Array) -> Array:
-        """For the package's own use: those of the links."""
-        return np.full(len(self), self._link(self._matrix @ x, self._targets)[1])
+    def _root_curvatures(self, x: Array, shift: Array | float = 0.0) -> Array:
+        """Those of the links, with the scores moved by `shift`."""
+        roots = self._root_curvature(self._matrix @ x + shift)
+        return roots * np.sqrt(self._weights) if len(self._weights) else roots
 
-    def root_curvatures(self, x: Array, shift: Array | float = 0.0) -> Array:
-        """For the package's own use: those of the links, with the scores moved by `shift`."""
-        return self._root_curvature(self._matrix @ x + shift)
-
-    def _fields(self) -> dict[str, str]:
-        return super()._fields() | {"rows": str(self._table)}
+    def _summed(self, losses: cp.Expression, kept: Any = slice(None)) -> cp.Expression:
+        return self._weights[kept] @ losses if len(self._weights) else cp.sum(losses)
 
 
 class Linear(_Model):
@@ -147,13 +58,10 @@ class Linear(_Model):
         each variable, or one number for them all, such as 1 for an intercept.
     """
 
-    form = "linear"
+    form, _link = "linear", LINEAR
 
     def __init__(self, G: Point) -> None:
         super().__init__(G, "G")
-
-    def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
-        return z, 1.0
 
 
 class Squared(_Model):
@@ -168,13 +76,11 @@ class Squared(_Model):
         One target a round. If both are from pandas, b is aligned with the rows of A by label.
     """
 
+    _link = SQUARED
+
     def __init__(self, A: Point, b: ArrayLike) -> None:
         super().__init__(A, "A")
-        self._targets = self._as_targets(b, "b")
-
-    def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
-        residual = z - b
-        return residual / 2 * residual, residual
+        self._targets = as_array(self._per_row(b, "b"), "b")
 
     def _root_curvature(self, z: Array) -> Array:
         return np.ones(len(z))
@@ -190,35 +96,30 @@ class _Classifier(_Model):
             One row a round, in the variable's shape or over all the entries. A dict has the rows
             for each variable, or one number for them all, such as 1 for an intercept.
         y : array_like
-            Labels: -1 and 1, or 0 and 1, or booleans. If both are from pandas, y is aligned with
-            the rows of A by their index.
+            Any two labels. The greater counts as 1 and the other as -1, and `classes` lists them
+            in sorted order. If both are from pandas, y is aligned with A's rows by label.
         """
         super().__init__(A, "A")
-        self._targets = _as_signs(self._as_targets(y, "y"))
+        self.classes, self._targets = _as_signs(self._per_row(y, "y"))
 
 
 class Logistic(_Classifier):
     """f_t(x) = log(1 + exp(-y[t] <A[t], x>))."""
 
-    def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
-        return _logistic(z, b, xp)
+    _link = LOGISTIC
 
     def _root_curvature(self, z: Array) -> Array:
         return _logistic_root_curvature(z)
 
     def expression(self, x: Any) -> cp.Expression:
         margins = cp.multiply(self._targets, self._matrix @ Variables(x).vector())
-        return cp.sum(cp.logistic(-margins))
+        return self._summed(cp.logistic(-margins))
 
 
 class Hinge(_Classifier):
     """f_t(x) = max(0, 1 - y[t] <A[t], x>). At the kink the subgradient is 0."""
 
-    form = "kinked"
-
-    def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
-        shortfall = 1 - b * z
-        return abs(shortfall) * (shortfall > 0), -b * (shortfall > 0)
+    form, _link = "kinked", HINGE
 
     def expression(self, x: Any) -> cp.Expression:
         return self.minorant(x, np.zeros(self._matrix.shape[1]), math.inf)
@@ -227,27 +128,29 @@ class Hinge(_Classifier):
         """The sum with only the kinks within `width` of `near`, and the others' tangents there."""
         A, y = self._matrix, self._targets
         shortfalls, flat = 1 - y * (A @ near), Variables(x).vector()
-        kept, sloped = abs(shortfalls) <= width, shortfalls > width
+        kept, sloped = abs(shortfalls) <= width, self._times_weights(shortfalls > width)
         tangents = sloped.sum() - ((y * sloped) @ A) @ flat
         if not kept.any():
             return tangents
-        return tangents + cp.sum(cp.pos(1 - cp.multiply(y[kept], A[kept] @ flat)))
+        return tangents + self._summed(cp.pos(1 - cp.multiply(y[kept], A[kept] @ flat)), kept)
 
     def smoothed(self, width: float) -> Loss:
         """The loss with its kink rounded over a range of margins of about `width`."""
-        return _SmoothHinge(self._matrix, self._targets, width)
+        return _SmoothHinge(self, width)
 
 
 class _SmoothHinge(_Model):
     """The logistic loss, shrunk by `width` and moved to the hinge's kink."""
 
-    def __init__(self, A: Point, y: Array, width: float) -> None:
-        super().__init__(A, "A")
-        self._targets, self._width = y, width
+    _link = LOGISTIC
 
-    def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
-        loss, slope = _logistic((z - b) / self._width, b, xp)
-        return self._width * loss, slope
+    def __init__(self, hinge: Hinge, width: float) -> None:
+        super().__init__(hinge._matrix, "A")
+        self._targets, self._weights, self._width = hinge._targets, hinge._weights, width
+
+    def _linked(self, scores: Array) -> tuple[Array, Array]:
+        losses, slopes = super()._linked((scores - self._targets[:, None]) / self._width)
+        return self._width * losses, slopes
 
     def _root_curvature(self, z: Array) -> Array:
         return _logistic_root_curvature((z - self._targets) / self._width) / math.sqrt(self._width)
@@ -263,11 +166,14 @@ class LogWealth(_Model):
         cumulative prices, is refused.
     """
 
-    _least_score = 0.0
+    _link = LOG_WEALTH
     _advice = "its logarithm has no finite slope. `R` holds price relatives: 1.02 for a 2% gain"
 
     def __init__(self, R: Point) -> None:
-        super().__init__(R, "R")
+        try:
+            super().__init__(R, "R")
+        except NotANumberError as error:
+            raise InputError(f"{error} {UNLISTED}") from None
         if self._table.is_complex:
             raise InputTypeError("`R` must be an array of real numbers, but is complex.")
         if not self._table.keyed:
@@ -279,32 +185,31 @@ class LogWealth(_Model):
             check_relatives(ready._matrix)
         return ready
 
-    def _link(self, z: Any, b: Any, xp: ModuleType = np) -> tuple[Any, Any]:
-        return -xp.log(z), -1 / z
-
     def _root_curvature(self, z: Array) -> Array:
         return 1 / z
 
     def expression(self, x: Any) -> cp.Expression:
-        return -cp.sum(cp.log(self._matrix @ Variables(x).vector()))
-
-
-def _logistic(z: Any, b: Any, xp: ModuleType) -> tuple[Any, Any]:
-    # The fitted probability of the label is exp(-loss), and the slope is b times that less 1.
-    size = abs(z)
-    loss = xp.log1p(xp.exp(-size)) + size * (b * z < 0)
-    return loss, b * xp.expm1(-loss)
+        return -self._summed(cp.log(self._matrix @ Variables(x).vector()))
 
 
 def _logistic_root_curvature(z: Array) -> Array:
     return np.sqrt(expit(z) * expit(-z))
 
 
-def _as_signs(labels: Array) -> Array:
-    found = np.unique(labels).tolist()
-    if not (set(found) <= {-1, 1} or set(found) <= {0, 1}):
+def _as_signs(labels: Any) -> tuple[Any, Array]:
+    """The two classes, and -1 or 1 for each label."""
+    classes, codes = as_classes(labels, "y")
+    if len(classes) == 2:
+        return classes, 2.0 * codes - 1
+    found = classes.tolist()
+    if len(found) > 2:
         raise InputError(
-            f"The labels `y` must be -1 and 1, or 0 and 1, but include {found[:4]}. Pass a "
-            "comparison, such as `y == 2`."
+            f"`y` must have two labels, but has {len(found):,}, such as {found[:4]}. Pass a "
+            f"comparison, such as `y == {found[0]!r}`, or use Softmax."
         )
-    return np.where(labels > 0, 1.0, -1.0)
+    if not set(found) <= {-1, 0, 1}:
+        raise InputError(
+            f"`y` has the one label {found[0]!r}, which could be either class. Pass a comparison, "
+            f"such as `y == {found[0]!r}`."
+        )
+    return np.array([0 if found == [0] else -1, 1]), np.where(labels == 1, 1.0, -1.0)

@@ -25,6 +25,9 @@ class Regularizer:
     def expression(self, x: Variables) -> cp.Expression:
         return x.replacing(self._expression, self._variables)
 
+    def times(self, factor: float) -> "Regularizer":
+        return self if factor == 1 else Regularizer(factor * self._expression, self._variables)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Regularizer, (self._expression, self._variables)
 

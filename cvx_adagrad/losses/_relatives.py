@@ -6,6 +6,11 @@ import scipy.sparse as sp
 from .._arrays import Array, Matrix, densified
 from ..errors import InputError
 
+UNLISTED = (
+    "Where a stock is not listed on a day, put 1, as `R.fillna(1)` does: its share is then held "
+    "as cash. To keep money out of it, also cap its weight with a parameter that `callback` sets. "
+    "Or drop such stocks, with `R.dropna(axis=1)`. A first row of NaN, from `shift`, is no day."
+)
 _SAMPLED = 100  # columns
 _OTHER_UNIT = 1e8  # no return or price is this far from 1; a common factor only shifts the loss
 _RUIN = 0.2  # a usual round in which even the best asset keeps less than this is no market's

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Array, Matrix
+from .._arrays import Array, Indices, Matrix
 from .._inputs import as_array, check_expansion, shape_of
 from .._labels import Coordinates, Labels, is_labelled, positions, row_labels
 from .._space import Part, Space
@@ -25,8 +25,8 @@ class Rows(NamedTuple):
     def rounds(self) -> int:
         return self.matrix.shape[0]
 
-    def take(self, rounds: slice) -> "Rows":
-        if rounds.indices(self.rounds) == (0, self.rounds, 1):
+    def take(self, rounds: slice | Indices) -> "Rows":
+        if isinstance(rounds, slice) and rounds.indices(self.rounds) == (0, self.rounds, 1):
             return self
         labels = self.labels and self.labels._replace(axes=(self.labels.axes[0][rounds],))
         return self._replace(matrix=self.matrix[rounds], labels=labels)
@@ -75,8 +75,6 @@ def canonical(matrix: Matrix) -> Matrix:
     """A sparse matrix as a new one, in the form in which rounds read it."""
     matrix = sp.csr_array(matrix, copy=True)
     matrix.sum_duplicates()
-    matrix.indices = matrix.indices.astype(np.intp)  # NumPy would convert them every round
-    matrix.indptr = matrix.indptr.astype(np.intp)
     return matrix
 
 

@@ -11,10 +11,12 @@ from .._inputs import as_count, shape_of
 from .._labels import Coordinates
 from ..errors import InputError, InputTypeError
 from ..sets import ConvexSet
+from ._examples import Examples
 from ._function import as_feedback, takes_round
 from ._loss import Gradient, Loss
 from ._models import Linear
 from ._rows import check_space
+from ._scored import Reader
 
 
 class Stream(NamedTuple):
@@ -27,22 +29,28 @@ class Stream(NamedTuple):
     labelled: Loss | None
     """What carries the user's labels for the rounds."""
 
+    @property
+    def examples(self) -> Examples | None:
+        """The rounds, for compiled code, if it can observe them."""
+        return self.observe.examples if isinstance(self.observe, Reader) else None
+
 
 def as_stream(source: Any, K: ConvexSet, coordinates: Coordinates, rounds: int | None) -> Stream:
     """Labelled gradients come in the order of the `coordinates`."""
     limit = None if rounds is None else as_count(rounds, "rounds")
     if isinstance(source, Loss):
         loss = source.on(K)[:limit].aligned(coordinates)
-        return Stream(loss.observe, len(loss), loss, loss)
+        return Stream(loss._reader(), len(loss), loss, loss)
     if isinstance(source, type | str | cp.Expression) or (
-        isinstance(source, Mapping) and not K.space.container
+        isinstance(source, Mapping) and not K._space.container
     ):
         raise _unusable(source)
     if sp.issparse(source) or hasattr(source, "__array__") or isinstance(source, Mapping):
         if not isinstance(source, Mapping):
-            check_space(shape_of(source), K.space, "losses")
+            check_space(shape_of(source), K._space, "losses")
         rows = Linear(source).on(K)[:limit].aligned(coordinates)
-        return Stream(lambda t, x: (float("nan"), rows.observe(t, x)[1]), len(rows), None, rows)
+        read = rows._reader()
+        return Stream(lambda t, x: (float("nan"), read(t, x)[1]), len(rows), None, rows)
     if callable(source):
         if limit is None:
             raise InputError("A callable has no end of its own. Pass `rounds`.")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Matrix
+from .._arrays import Indices, Matrix
 from .._inputs import as_array, shape_of
 from .._labels import Coordinates, Labels
 from .._space import Space
@@ -32,7 +32,7 @@ class Table(NamedTuple):
     def is_complex(self) -> bool:
         return any(np.iscomplexobj(_numbers(block)) for block in self.blocks.values())
 
-    def take(self, rounds: slice) -> "Table":
+    def take(self, rounds: slice | Indices) -> "Table":
         blocks = {k: b.take(rounds) if isinstance(b, Rows) else b for k, b in self.blocks.items()}
         return self._replace(blocks=blocks)
 

@@ -6,12 +6,12 @@ Neither kind squares a gradient, which would overflow at 1e154 and square the co
 
 import math
 import sys
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from .. import _limits
-from .._arrays import EPS, Array, norm
+from .._arrays import EPS, Array, norm, peak
 from .._lapack import TRANSPOSED, dgemv
 from .._native import Input, InputTable, entry
 from ..errors import InputError, SizeLimitError
@@ -21,6 +21,7 @@ from ._values import Diagonal, Spectral
 _UPDATES_BETWEEN_REPAIRS = 128
 _RANGE = 2.0**600  # an exact factor that brings any float to where it can be squared
 _LEAST_NORMAL = sys.float_info.min  # below it, rounding is absolute
+_FORGOTTEN = 1e-100  # a root that has decayed to this share of the largest, or of eps, is dropped
 _NEW_DIRECTION = 1e-7  # a larger share of a gradient outside the span is never taken for rounding
 _OVERFLOW = (
     "The metric overflows: the root of the sum of the squared gradients is past the largest float. "
@@ -42,12 +43,22 @@ class DiagonalHistory:
     def empty(cls, size: int, eps: float) -> "DiagonalHistory":
         return cls(eps, np.full(size, eps))
 
-    def including(self, g: Array) -> "DiagonalHistory":
+    def including(self, g: Array, decay: float = 1.0) -> "DiagonalHistory":
         weights = np.empty(len(g))
-        extremes = _hypot(self.metric.weights, g, weights)
+        extremes = accumulate(self.metric.weights, g, self.eps, decay, weights)
         if extremes[1] == math.inf:
             raise InputError(_OVERFLOW)
         return DiagonalHistory(self.eps, weights, extremes)
+
+    def solve(self, v: Array) -> Array:
+        """pinv(H) v, for a sum of the gradients."""
+        return self.metric.solve(v)
+
+    def saved(self) -> dict[str, Any]:
+        return {"eps": self.eps, "weights": self.metric.weights}
+
+    def restored(self, saved: dict[str, Any]) -> "DiagonalHistory":
+        return DiagonalHistory(self.eps, saved["weights"])
 
     @property
     def roots(self) -> Array:
@@ -57,12 +68,17 @@ class DiagonalHistory:
 
 
 @entry
-def _hypot(a: Input, b: Input, out: Array) -> tuple[float, float]:
-    """``np.hypot`` in a form that can be vectorised, and the least and the largest result."""
+def accumulate(a: Input, b: Input, eps: float, decay: float, out: Array) -> tuple[float, float]:
+    """The weights a after the gradient b, and the least and the largest of them.
+
+    Without decay this is ``np.hypot``, in a form that can be vectorised. eps does not decay.
+    """
+    kept, floor = math.sqrt(decay), math.sqrt(1 - decay) * eps
     for j in range(len(a)):
         size = a[j] + abs(b[j])
         scale = 1 / _RANGE if size > _RANGE**0.75 else _RANGE if size < _RANGE**-0.75 else 1.0
-        out[j] = math.sqrt((scale * a[j]) ** 2 + (scale * b[j]) ** 2) / scale
+        squares = (kept * (scale * a[j])) ** 2 + (scale * floor) ** 2 + (scale * b[j]) ** 2
+        out[j] = math.sqrt(squares) / scale
     least = most = out[0]
     for j in range(len(a)):
         least, most = min(least, out[j]), max(most, out[j])
@@ -73,26 +89,50 @@ class FullHistory:
     """H = (eps^2 I + sum of g g')^(1/2), from the thin SVD of the stacked gradients.
 
     `roots` are the singular values, ascending, and the rows of `basis` the right vectors.
+
+    With a `capacity` it is a frequent-directions sketch (Liberty, 2013): whenever it has that many
+    directions, each sheds the mass of the weakest. `shed` is the root of all such mass, which is
+    added to every direction, so that the result is never below the true G (Feinberg et al., 2023).
     """
 
-    __slots__ = ("basis", "eps", "metric", "roots", "updates")
+    __slots__ = ("basis", "capacity", "eps", "metric", "roots", "shed", "updates")
 
     def __init__(
-        self, eps: float, roots: Array, basis: Array, updates: int,
-        newest: tuple[Array, Array] | None = None,
+        self, eps: float, roots: Array, basis: Array, updates: int, capacity: int = 0,
+        shed: float = 0.0, newest: tuple[Array, Array] | None = None,
     ) -> None:  # fmt: skip
-        self.metric = Spectral(basis, np.hypot(roots, eps), eps, None, newest)
+        floor = math.hypot(eps, shed)
+        self.metric = Spectral(basis, np.hypot(roots, floor), floor, None, newest, capacity)
         self.eps, self.roots, self.basis, self.updates = eps, roots, self.metric.basis, updates
+        self.capacity, self.shed = capacity, shed
 
     @classmethod
-    def empty(cls, size: int, eps: float) -> "FullHistory":
-        return cls(eps, np.empty(0), np.empty((0, size)), 0)
+    def empty(cls, size: int, eps: float, capacity: int = 0) -> "FullHistory":
+        _check_room(min(capacity, size), size)
+        return cls(eps, np.empty(0), np.empty((0, size)), 0, capacity)
 
-    def including(self, g: Array) -> "FullHistory":
+    def solve(self, v: Array) -> Array:
+        """pinv(H) v, for a sum of the gradients. It is in the span, unless some have been shed."""
+        return self.metric.solve_anywhere(v) if self.shed else self.metric.solve(v)
+
+    def saved(self) -> dict[str, Any]:
+        arrays = {"eps": self.eps, "roots": self.roots, "basis": self.basis}
+        return arrays | {"updates": self.updates} | ({"shed": self.shed} if self.capacity else {})
+
+    def restored(self, saved: dict[str, Any]) -> "FullHistory":
+        state = saved["roots"], saved["basis"], saved["updates"]
+        return FullHistory(self.eps, *state, self.capacity, saved.get("shed", 0.0))
+
+    def including(self, g: Array, decay: float = 1.0) -> "FullHistory":
         """Each gradient counts to the rounding of its own length, whatever that of the others."""
-        roots, basis, length = self.roots, self.basis, norm(g)
+        roots, basis, shed, length = self.roots, self.basis, self.shed, norm(g)
+        if decay < 1 or shed:
+            roots, shed = math.sqrt(decay) * roots, math.sqrt(decay) * shed
+            least = _FORGOTTEN * (self.eps or max(peak(roots), length)) if decay < 1 else 0.0
+            gone = roots.searchsorted(least, "right")
+            roots, basis = roots[gone:], basis[gone:]
         if not length:
-            return self
+            return FullHistory(self.eps, roots, basis, self.updates, self.capacity, shed)
         if length == math.inf:
             raise InputError(_OVERFLOW)
         noise = 16 * EPS * math.sqrt(len(g))
@@ -115,7 +155,12 @@ class FullHistory:
         if (self.updates + 1) % _UPDATES_BETWEEN_REPAIRS == 0:
             # One Newton-Schulz step squares the drift from orthonormality.
             basis = basis - (basis.dot(basis.T) - np.eye(len(basis))).dot(basis) / 2
-        return FullHistory(self.eps, roots, basis, self.updates + 1, (g, row))
+        if len(roots) == self.capacity:
+            # The emptied direction stays for this round, so that g is in the span.
+            least = roots.item(0)
+            roots = np.sqrt(roots - least) * np.hypot(np.sqrt(roots), math.sqrt(least))
+            shed = math.hypot(shed, least)
+        return FullHistory(self.eps, roots, basis, self.updates + 1, self.capacity, shed, (g, row))
 
 
 @entry
@@ -136,10 +181,9 @@ def _coordinates(basis: InputTable, g: Input, length: float, noise: float, row: 
 def _check_room(rank: int, size: int) -> None:
     if rank * size > _limits.BASIS_ENTRIES:
         raise SizeLimitError(
-            f"The gradients now have rank {rank:,} in {size:,} variables, and the full metric "
-            f"holds at most {_limits.BASIS_ENTRIES:,} numbers. Use the diagonal metric."
+            f"The metric would have rank {rank:,} in {size:,} variables, but holds at most "
+            f"{_limits.BASIS_ENTRIES:,} numbers. Use the diagonal metric, or a smaller sketch."
         )
 
 
 History: TypeAlias = DiagonalHistory | FullHistory
-HISTORIES: dict[str, type[History]] = {"diagonal": DiagonalHistory, "full": FullHistory}

@@ -9,8 +9,11 @@ from .. import _limits
 from .._arrays import Array
 from .._lapack import LOWER, PLAIN, dsyrk
 from .._loops import axpy, fill, largest
-from .._native import Input, InputTable, Table, entry
+from .._native import Input, InputTable, Table, entry, jit_sum
+from .._space import Point, Space
 from ..errors import SizeLimitError
+
+_LEAST_SCALE = 5e-324  # stands for the largest eigenvalue of H = 0
 
 
 class Diagonal:
@@ -51,7 +54,19 @@ class Diagonal:
     def descend(self, x: Array, eta: float, g: Array) -> Array | None:
         """x - eta pinv(H) g, or None if that overflows."""
         y = np.empty(len(x))
-        return y if _descend(x, eta, g, self.weights, y) else None
+        return y if descend(x, eta, g, self.weights, y) else None
+
+    def squared_distance(self, a: Array, b: Array, unit: float) -> float:
+        """|a - b|_H^2 over unit^2, with H over its largest eigenvalue."""
+        return squared_distance(self.weights, self.largest, a, b, unit)
+
+    def relative_trace(self) -> float:
+        """The trace over the largest eigenvalue."""
+        return relative_sum(self.weights, self.largest)
+
+    def laid_out(self, space: Space) -> Point:
+        """A copy, as users see it."""
+        return space.weights(self.weights)
 
     def range_part(self, v: Array) -> Array:
         return np.where(self.weights > 0, v, 0.0)
@@ -69,7 +84,33 @@ class Diagonal:
 
 
 @entry
-def _descend(x: Input, eta: float, g: Input, weights: Input, y: Array) -> bool:
+def squared_distance(weights: Input, scale: float, a: Input, b: Input, unit: float) -> float:
+    return _squared_distance(weights, max(scale, _LEAST_SCALE), a, b, unit)
+
+
+@jit_sum
+def _squared_distance(weights: Input, scale: float, a: Input, b: Input, unit: float) -> float:
+    total = 0.0
+    for j in range(len(a)):
+        total += weights[j] / scale * ((a[j] - b[j]) / unit) ** 2
+    return total
+
+
+@entry
+def relative_sum(weights: Input, scale: float) -> float:
+    return _relative_sum(weights, max(scale, _LEAST_SCALE))
+
+
+@jit_sum
+def _relative_sum(weights: Input, scale: float) -> float:
+    total = 0.0
+    for j in range(len(weights)):
+        total += weights[j] / scale
+    return total
+
+
+@entry
+def descend(x: Input, eta: float, g: Input, weights: Input, y: Array) -> bool:
     for j in range(len(x)):
         y[j] = x[j] - eta * (g[j] / weights[j] if weights[j] else 0.0)
     return largest(y) < math.inf
@@ -83,18 +124,20 @@ class Spectral:
 
     `known` is a vector with its coordinates in B. Multiplying by B would round them all alike, and
     dividing by a spectrum that spans many orders would then leave only noise.
+
+    A sketch has a `capacity`: the most rows that B will ever have.
     """
 
     __slots__ = (
-        "_known", "_matrix", "basis", "floor", "largest", "singular", "smallest", "spectrum",
-        "thin",
+        "_known", "_matrix", "basis", "capacity", "floor", "largest", "singular", "smallest",
+        "spectrum", "thin",
     )  # fmt: skip
 
     def __init__(
         self, basis: Array, spectrum: Array, floor: float, matrix: Array | None = None,
-        known: tuple[Array, Array] | None = None,
+        known: tuple[Array, Array] | None = None, capacity: int = 0,
     ) -> None:  # fmt: skip
-        self.basis, self._known = np.ascontiguousarray(basis), known
+        self.basis, self._known, self.capacity = np.ascontiguousarray(basis), known, capacity
         self.spectrum, self.floor, self._matrix = spectrum, floor, matrix
         self.thin: bool = len(basis) < basis.shape[1]
         self.singular: bool = self.thin and floor == 0
@@ -138,6 +181,22 @@ class Spectral:
             return self.solve(v) + (v - self.basis.dot(v).dot(self.basis)) / self.floor
         return self.solve(v)
 
+    def squared_distance(self, a: Array, b: Array, unit: float) -> float:
+        """|a - b|_H^2 over unit^2, with H over its largest eigenvalue."""
+        v, scale = (a - b) / unit, max(self.largest, _LEAST_SCALE)
+        along = self.basis.dot(v)
+        excess = ((self.spectrum - self.floor) / scale * along).dot(along)
+        return float(excess + self.floor / scale * v.dot(v))
+
+    def relative_trace(self) -> float:
+        """The trace over the largest eigenvalue."""
+        (rank, size), scale = self.basis.shape, max(self.largest, _LEAST_SCALE)
+        return relative_sum(self.spectrum, scale) + self.floor / scale * (size - rank)
+
+    def laid_out(self, space: Space) -> Point:
+        """A copy, as users see it."""
+        return self.array().copy()
+
     def range_part(self, v: Array) -> Array:
         return self.basis.dot(v).dot(self.basis) if self.singular else v
 
@@ -145,7 +204,15 @@ class Spectral:
         """The multiple of H whose largest eigenvalue is 1."""
         scale = self.largest
         matrix = None if self._matrix is None else self._matrix / scale
-        return Spectral(self.basis, self.spectrum / scale, self.floor / scale, matrix)
+        return Spectral(
+            self.basis, self.spectrum / scale, self.floor / scale, matrix, None, self.capacity
+        )
+
+    def shifted(self, shift: float) -> "Spectral":
+        """H + shift I."""
+        return Spectral(
+            self.basis, self.spectrum + shift, self.floor + shift, None, None, self.capacity
+        )
 
     def squared(self) -> "Spectral":
         return Spectral(self.basis, self.spectrum**2, self.floor**2, None, self._known)
@@ -205,6 +272,6 @@ def check_dense_size(size: int) -> None:
     if size > _limits.DENSE_METRIC:
         raise SizeLimitError(
             f"A full metric on {size:,} variables is past the limit of {_limits.DENSE_METRIC:,}. "
-            "Use the diagonal metric; or a Euclidean ball, where AdaGrad's full metric stays in "
-            "low-rank form."
+            "Use the diagonal metric; or a sketch with eps > 0; or a Euclidean ball, where the "
+            "full metric stays in low-rank form."
         )

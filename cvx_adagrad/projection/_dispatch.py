@@ -57,6 +57,7 @@ class Dispatcher:
         self.verifier, self.verbose = Verifier(form), verbose
         self.last: Answer | None = None
         self.parts: list[Dispatcher] = []  # for those of a form that is solved apart
+        self.sketches: dict[int, Dispatcher] = {}  # for the form with a sketch of each rank
         self.stops_if_feasible = False  # rather than work on at a member that is not the nearest
         self._scratch = np.empty(0)
         self._reductions = reductions  # how many times over it may pass to a face
@@ -68,7 +69,11 @@ class Dispatcher:
     def forget(self) -> None:
         """Make the next solve a cold one."""
         self.last = None
-        for each in [*self.parts, *([self._face[1]] if self._face else [])]:
+        for each in [
+            *self.parts,
+            *self.sketches.values(),
+            *([self._face[1]] if self._face else []),
+        ]:
             each.forget()
 
     def resume_from(self, answer: Answer) -> None:

@@ -16,12 +16,13 @@ from ._extents import Extents
 from ._form import ConicForm, Varying
 from ._method import Method
 from ._parts import Part, split
+from ._prepared import Prepared, prepare
 from ._presolve import Presolve
 from ._routes import WORTH_RECOGNISING, by_parts, methods_for, moved, solve
 from ._sizes import evening_metric, local_length, sizes_in_units
 from ._tolerances import RESIDUAL, ROUNDING, UNMOVED
 from ._units import natural_units
-from .kernels import Ball, Box, Kernel, recognise
+from .kernels import Ball, Kernel, recognise
 
 
 class Pattern:
@@ -71,10 +72,12 @@ class Geometry:
         """The closed form of the set, if it has one."""
         return recognise(self.form, *self._bounds)
 
-    @property
-    def box(self) -> tuple[Array, Array] | None:
-        """The bounds, if they are all there is to the set."""
-        return self.kernel.bounding_box() if isinstance(self.kernel, Box) else None
+    def prepared(self, dispatcher: Dispatcher) -> Prepared | None:
+        """A workspace for a compiled caller, if a kernel makes the projections."""
+        kernel = self.methods[0] if self.methods else None
+        if not isinstance(kernel, Kernel) or self.pattern.verbose:
+            return None
+        return prepare(self.form, kernel, dispatcher.verifier)
 
     def dispatcher(self) -> Dispatcher:
         """A workspace of the caller's own, without a warm start."""
@@ -163,6 +166,11 @@ class Geometry:
     def least_length(self) -> float:
         return self.form.least_length()
 
+    def size_near(self, point: Array) -> float:
+        """That of a point of the set; or of the set around it, if that is far smaller."""
+        x = point[np.unique(self.form.at, return_index=True)[1]]
+        return (x.any() and local_length(self.form, x)) or peak(x)
+
     def contains(self, point: Array, tol: float) -> bool:
         """Whether the distance, in natural units, is within `tol` of the point's and set's size."""
         y = point[firsts := np.unique(self.form.at, return_index=True)[1]]
@@ -177,8 +185,10 @@ class Geometry:
         gap = peak((nearest - point) / shape)
         # A stated length may be loose, so it excuses no more than a length of 1 would.
         size = max(peak(point / shape), min(stated, 1.0) if stated < np.inf else 0)
-        if gap <= ROUNDING * size or gap > tol * size:
-            return gap <= ROUNDING * size
+        if gap <= ROUNDING * size or self._differ_by_rounding(point, y, nearest[firsts]):
+            return True
+        if gap > tol * size:
+            return False
         # The set may be small and far from the origin. See how wide it is around the point.
         if gap > max(
             tol * (local_length(even, (nearest / shape)[firsts]) or size), RESIDUAL * size
@@ -188,6 +198,16 @@ class Geometry:
         ends = [self.project(point + sign * probe, metric) for sign in (1, -1)]
         width = peak((ends[0] - ends[1]) / shape)
         return gap <= tol * width or width <= UNMOVED * size
+
+    def _differ_by_rounding(self, point: Array, x: Array, member: Array) -> bool:
+        """Whether no row can tell them apart, which a chain of rows may magnify in x.
+
+        x holds the point's visible columns.
+        """
+        shown = self.form.A.where(self.form.A.column < len(x))
+        terms = abs(self.form.b) + shown.magnitudes().dot(abs(x))
+        same = (abs(shown.dot(x - member)) <= 2 * ROUNDING * terms).all()
+        return bool(same) and np.array_equal(point, x[self.form.at])
 
     @cached_property
     def _units(self) -> Array | None:

@@ -12,12 +12,13 @@ from ._continuation import persevere
 from ._dispatch import Dispatcher, Solution
 from ._dual_newton import DualNewton
 from ._form import ConicForm
+from ._low_rank import is_worth_lifting, with_coordinates
 from ._method import Method
 from ._objective import Answer, Objective
 from ._parts import Part
 from ._rotation import in_eigenbasis
 from ._verifier import Verdict
-from .kernels import recognise
+from .kernels import Box, Slab, recognise
 from .ties import nearest_minimiser
 
 WORTH_RECOGNISING = 200  # variables, from which a kernel repays finding it anew in each round
@@ -28,6 +29,8 @@ def solve(
     penalty: float,
 ) -> Solution:  # fmt: skip
     """By the first method that gives a verified answer, and else by the general one."""
+    if type(metric) is Spectral and is_worth_lifting(metric, len(y)):
+        return _in_sketch(dispatcher, form, methods, y, metric, penalty)
     objective = Objective.of(form, y, metric, penalty)
     if solution := dispatcher.by_methods(form, objective, methods):
         return solution
@@ -36,14 +39,48 @@ def solve(
         solution = solve(
             Dispatcher(rotated, dispatcher.verbose), rotated, (), target, weights, penalty
         )
-        (u, z), bounds = (each[len(y) :] for each in solution.answer[:2]), bounds_of(form)[0]
-        u[: form.visible] = clip(u[: form.visible], bounds.lower, bounds.upper)
-        z = z * (solution.objective.unit / objective.unit)
-        dispatcher.last = solution.answer._replace(u=u, z=z)
-        return Solution(dispatcher.last, solution.verdict, objective)
+        x, bounds = solution.answer.u[len(y) :][: form.visible], bounds_of(form)[0]
+        x[:] = clip(x, bounds.lower, bounds.upper)
+        return _without_first(len(y), solution, dispatcher, objective)
     if metric.singular:
         return nearest_minimiser(dispatcher, form, y, metric, methods)
     return persevere(dispatcher, form, objective)
+
+
+def _in_sketch(
+    dispatcher: Dispatcher, form: ConicForm, methods: Sequence[Method], y: Array, metric: Spectral,
+    penalty: float,
+) -> Solution:  # fmt: skip
+    if form.visible == len(y):
+        objective = Objective.of(form, y, metric, penalty)
+        if solution := dispatcher.by_methods(form, objective, methods):
+            return solution
+    else:  # the true one would be dense, and only its y and its unit are read
+        objective = Objective.of(form, y, Diagonal(np.full(len(y), metric.largest)), penalty)
+    lifted, target, weights = with_coordinates(form, y, metric)
+    if (own := dispatcher.sketches.get(rank := metric.capacity)) is None:
+        own = dispatcher.sketches[rank] = Dispatcher(lifted, dispatcher.verbose)
+    if own.last is not None:  # the basis has turned since
+        u, z = own.last.u.copy(), own.last.z.copy()
+        u[:rank] -= lifted.A.dot(u)[:rank]
+        z[:rank] = weights.weights[:rank] / weights.largest * (target[:rank] - u[:rank])
+        own.last = own.last._replace(u=u, z=z, route=DualNewton.name)
+    # On a box with a row or two, the new rows' multipliers are nearly all that is unknown.
+    few_rows = any(isinstance(method, Box | Slab) for method in methods)
+    dual = [DualNewton(lifted, *bounds_of(lifted))] if few_rows else []
+    solution = solve(own, lifted, dual, target, weights, penalty)
+    return _without_first(rank, solution, dispatcher, objective)
+
+
+def _without_first(
+    count: int, solution: Solution, dispatcher: Dispatcher, objective: Objective
+) -> Solution:
+    """From that on a form with so many more rows and columns, which come first."""
+    u, z = (each[count:] for each in solution.answer[:2])
+    dispatcher.last = solution.answer._replace(
+        u=u, z=z * (solution.objective.unit / objective.unit)
+    )
+    return Solution(dispatcher.last, solution.verdict, objective)
 
 
 def by_parts(

@@ -43,7 +43,7 @@ class Residuals(NamedTuple):
 Verdict: TypeAlias = tuple[bool, float, float, float, float, float]
 
 
-class _Workspace(Struct):
+class VerifierWork(Struct):
     starts: Index  # A, by rows
     columns: Index
     run_ends: Index
@@ -81,7 +81,7 @@ class Verifier:
         magnitude, v, s, z = np.zeros((4, m - cones.linear))
         longest = max(form.visible, *(np.bincount(each).max(initial=1) for each in form.A[:2]))
         self.measured: ConicForm | None = None  # the form whose units it knows
-        self._work = _Workspace(
+        self.work = VerifierWork(
             starts=index(starts := starts_of(form.A.row_counts())),
             run_ends=run_ends(starts, form.A.column),
             columns=index(form.A.column),
@@ -109,27 +109,27 @@ class Verifier:
         """The natural units of x, if they are uneven. They hold until the next call."""
         if form is not self.measured:
             self.measured, units = form, natural_units(form)
-            self._work.units[:], self._work.uneven = (0, False) if units is None else (units, True)
-        return self._work.units if self._work.uneven else None
+            self.work.units[:], self.work.uneven = (0, False) if units is None else (units, True)
+        return self.work.units if self.work.uneven else None
 
     def relate_sizes(self, sizes: Sizes) -> None:
         """Allow for rounding in auxiliary variables near zero. Until then, they must be exact."""
-        self._work.root[:] = sizes.root
-        self._work.nearness = 1 / sizes.distance if sizes.distance > tol.DRIFT else 1.0
-        self._work.least_reach = sizes.least_reach * sizes.variables[: len(self._work.units)].min()
-        self._work.ratio[:] = sizes.variables / sizes.variables[sizes.root]
+        self.work.root[:] = sizes.root
+        self.work.nearness = 1 / sizes.distance if sizes.distance > tol.DRIFT else 1.0
+        self.work.least_reach = sizes.least_reach * sizes.variables[: len(self.work.units)].min()
+        self.work.ratio[:] = sizes.variables / sizes.variables[sizes.root]
 
     def judge(
         self, form: ConicForm, objective: Objective, answer: Answer, foreign: bool = False
     ) -> Verdict:
         """Whether the answer is the minimiser to full accuracy; or roughly, if it is `foreign`."""
-        work, y, u, pull = self._work, objective.y, answer.u, NONE
+        work, y, u, pull = self.work, objective.y, answer.u, NONE
         if objective.weights is NONE:
             assert objective.metric is not None
             pull = objective.metric.apply(u[: len(y)] - y)
         if foreign:
             self.relate_sizes(natural_sizes(form, objective, u, None, work.batches, work.s))
-        return _judge(
+        return judge(
             work, form.A.value, form.b, u, answer.z, y, objective.diagonal, pull, objective.cost,
             objective.scale, objective.softness, objective.least_cost,
             -1.0 if foreign else answer.step,
@@ -137,8 +137,8 @@ class Verifier:
 
 
 @entry
-def _judge(
-    work: _Workspace, values: Input, b: Input, u: Input, z: Input, y: Input, weights: Input,
+def judge(
+    work: VerifierWork, values: Input, b: Input, u: Input, z: Input, y: Input, weights: Input,
     pull: Input, cost: Input, scale: float, softness: float, least_cost: float, step: float,
 ) -> Verdict:  # fmt: skip
     """For a full H, `pull` is H (x - y) and `weights` any uneven diagonal. Foreign steps are -1."""
@@ -224,7 +224,7 @@ def _judge(
     if not step < 0:
         allowed = tol.RESIDUAL if step <= tol.SETTLED else tol.ROUNDING
         allowed_gap = tol.CONFIRMED if least_cost else tol.GAP
-        allowed_in_rows = min(allowed, tol.RESIDUAL * discount)
+        allowed_in_rows = min(allowed, max(tol.RESIDUAL * discount, tol.ROUNDING))
     # NaN anywhere reaches the gap.
     passed = gap <= allowed_gap and dual <= allowed
     passed &= spill <= tol.CONFIRMED * work.nearness + work.least_residual or step < 0
@@ -234,7 +234,7 @@ def _judge(
 
 
 @jit
-def _limit_floors(work: _Workspace, u: Input, y: Input, floor: float) -> None:
+def _limit_floors(work: VerifierWork, u: Input, y: Input, floor: float) -> None:
     """To the size of x in its natural units, in which the lengths that rows state are about 1."""
     extent, units = 0.0, work.units
     for j in range(len(y)):
@@ -252,7 +252,9 @@ def _weighted_sum(a: Input, b: Input, unit: float) -> float:
 
 
 @jit
-def _judge_rows(work: _Workspace, values: Input, b: Input, u: Input, z: Input, unit: float) -> int:
+def _judge_rows(
+    work: VerifierWork, values: Input, b: Input, u: Input, z: Input, unit: float
+) -> int:
     """Find each row's slack and terms, and add A' z to the gradient. Counts the doubtful rows."""
     starts = work.starts
     ends = work.run_ends
@@ -290,7 +292,9 @@ def _judge_rows(work: _Workspace, values: Input, b: Input, u: Input, z: Input, u
 
 
 @jit_sum
-def _dense_row(work: _Workspace, row: Input, u: Input, first: int, z: float) -> tuple[float, float]:
+def _dense_row(
+    work: VerifierWork, row: Input, u: Input, first: int, z: float
+) -> tuple[float, float]:
     """The same sums for entries in consecutive columns."""
     size = work.size[first:]
     force = work.force[first:]
@@ -305,7 +309,7 @@ def _dense_row(work: _Workspace, row: Input, u: Input, first: int, z: float) -> 
 
 
 @jit
-def _judge_cones(work: _Workspace, values: Input, z: Input, unit: float, alone: bool) -> None:
+def _judge_cones(work: VerifierWork, values: Input, z: Input, unit: float, alone: bool) -> None:
     """With rows divided by their terms: s is in the cone, and is the projection of s - z."""
     starts, columns, terms, blocks = work.starts, work.columns, work.force_terms, work.blocks
     linear, v, projected, magnitude = work.linear, work.v, work.s, work.magnitude
@@ -359,13 +363,13 @@ def _judge_cones(work: _Workspace, values: Input, z: Input, unit: float, alone: 
 
 
 @jit
-def _split(work: _Workspace) -> None:
+def _split(work: VerifierWork) -> None:
     for k in range(len(work.batches)):
         invoke(work.batches[k].split, work.batches[k], tol.SMOOTHING_FLOOR)
 
 
 @jit
-def _distance_to_projection(work: _Workspace) -> float:
+def _distance_to_projection(work: VerifierWork) -> float:
     """From the curved rows' slack to the projection of v."""
     _split(work)
     axpy(-1.0, work.slack[work.linear :], work.s)

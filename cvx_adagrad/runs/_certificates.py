@@ -15,7 +15,7 @@ from scipy.sparse.linalg import lsmr
 
 from .._arrays import EPS, Array, norm, peak
 from ..errors import EmptySetError, ProjectionError
-from ..losses import Hinge, Logistic, LogWealth, Squared
+from ..losses import Hinge, Logistic, LogWealth, Softmax, Squared
 from ..losses._models import _Model
 from ..sets import ConvexSet
 from ._curvature import Curvature
@@ -36,7 +36,9 @@ class Certificates:
     def by_sign(self, x: Array) -> float:
         """Some losses are never negative."""
         total = self._total
-        if total.regularizer is None and isinstance(total.loss, Squared | Logistic | Hinge):
+        if total.regularizer is None and isinstance(
+            total.loss, Squared | Logistic | Hinge | Softmax
+        ):
             return total.scale(x)
         return math.inf
 
@@ -79,14 +81,14 @@ class Certificates:
             slopes, roots = curvature.coordinates(v), np.where(curved, curvature.roots, np.inf)
             decrement, flat = norm(slopes / roots) ** 2, norm(slopes[~curved])
             move = curvature.move(slopes / roots**2)
-            changes = f.matrix @ move if isinstance(f, _Model) else move
+            changes = f._matrix @ move if isinstance(f, _Model) else move
         terms = _FLAT * (total.gradient_terms(x) + abs(step.subgradient))
         if not flat <= norm((terms + ROUNDING * step.metric.apply(abs(x))) / weights):
             return math.inf
         if isinstance(f, _Model):
             with np.errstate(all="ignore"):
-                least = np.minimum(f.root_curvatures(x), f.root_curvatures(x, -2 * changes))
-            assumed = f.root_curvatures(curvature.at if curvature else x)
+                least = np.minimum(f._root_curvatures(x), f._root_curvatures(x, -2 * changes))
+            assumed = f._root_curvatures(curvature.at if curvature else x)
             if not (math.sqrt(2) * least >= assumed).all():
                 return math.inf
         # Differences show nothing of the shape of f within their own length.
@@ -118,12 +120,12 @@ class Certificates:
                 may_fall = loss.form == "linear"
             return may_fall and self._least(total.gradient(x).tobytes()) == -math.inf
         # Each loss falls as its margin grows. Look for a ray on which some grow and none shrinks.
-        signs = -np.sign(loss.slopes(x * isinstance(loss, LogWealth)))
-        margins = loss.matrix * (signs / positive(column_norms(loss.matrix.T)))[:, None]
+        signs = -np.sign(loss._slopes(x * isinstance(loss, LogWealth)))
+        margins = loss._matrix * (signs / positive(column_norms(loss._matrix.T)))[:, None]
         room = abs(margins) @ abs(x) + abs(margins) @ (
             total.length(x, total.weights) / total.weights
         )
-        kept = [margins @ K.unknowns.vector() >= margins @ x - room]
+        kept = [margins @ K._unknowns.vector() >= margins @ x - room]
         if total.r is not None and total.regularizer is not None:
             kept.append(total.r <= total.regularizer(x) + total.scale(x) / total.penalty)
         with contextlib.suppress(EmptySetError):
@@ -137,7 +139,7 @@ class Certificates:
         if total.r is None:
             return -_support(K, -g, math.nan)
         level = cp.Variable()
-        tangent = g @ K.unknowns.vector() + total.penalty * total.r
+        tangent = g @ K._unknowns.vector() + total.penalty * total.r
         with contextlib.suppress(EmptySetError):
             epigraph = ConvexSet(level, [*K.constraints, tangent / total.unit <= level])
             return -total.unit * _support(epigraph, -np.ones(1), math.nan)
@@ -146,7 +148,7 @@ class Certificates:
 
 def _support(K: ConvexSet, direction: Array, unknown: float = math.inf) -> float:
     with contextlib.suppress(EmptySetError, ProjectionError):
-        return K.geometry.support(direction)
+        return K._geometry.support(direction)
     return unknown
 
 
@@ -155,8 +157,8 @@ def _iteratively(total: Total, x: Array, v: Array) -> tuple[float, float, Array]
     f, weights = total.f, total.weights
     if not isinstance(f, _Model):
         return 0.0, norm(v / weights), v
-    roots, unit = f.root_curvatures(x), peak(v / weights) or 1.0
-    factor = (f.matrix * roots[:, None]) @ sp.diags_array(1 / weights)
+    roots, unit = f._root_curvatures(x), peak(v / weights) or 1.0
+    factor = (f._matrix * roots[:, None]) @ sp.diags_array(1 / weights)
     # With the Hessian F'F, the shortest w with F'w = v is F times Newton's step.
     w = unit * lsmr(factor.T, v / weights / unit, 0, 1e-14, 1e-14, 0, _SOLVER_STEPS)[0]
     return norm(w) ** 2, norm(v / weights - w @ factor), w / np.where(roots > 0, roots, np.inf)

@@ -53,10 +53,10 @@ def curvature_at(total: Total, x: Array, last: Curvature | None = None) -> Curva
     """The `last` one is kept if it still serves."""
     f = total.f
     if isinstance(f, _Model):
-        roots = f.root_curvatures(x)
-        if last and (abs(f.root_curvatures(last.at) - roots) <= _STALE * roots).all():
+        roots = f._root_curvatures(x)
+        if last and (abs(f._root_curvatures(last.at) - roots) <= _STALE * roots).all():
             return last
-        factor = sp.diags_array(roots) @ f.matrix  # unlike `*`, this keeps sparse rows sliceable
+        factor = sp.diags_array(roots) @ f._matrix  # unlike `*`, this keeps sparse rows sliceable
         return Curvature(*_decomposed(factor, total.weights), total.weights, x)
     if last and last.probe and last.squared_length(x - last.at) <= last.probe:
         return last

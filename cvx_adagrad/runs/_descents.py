@@ -163,8 +163,8 @@ def _model_minimiser(total: Total, x: Array, slope: Array, H: Curvature) -> Arra
 def _project_image(total: Total, R: Array, offset: Array, y: Array, weight: float) -> Array:
     """The proximal step on R K - offset, in a multiple of the Euclidean metric."""
     u, K = cp.Variable(len(y)), total.K
-    image = ConvexSet(u, [*K.constraints, u == R @ K.unknowns.vector() - offset])
-    return image.projector(total.r).project(y, Diagonal(np.full(len(y), weight)), total.penalty)
+    image = ConvexSet(u, [*K.constraints, u == R @ K._unknowns.vector() - offset])
+    return image._projector(total.r).project(y, Diagonal(np.full(len(y), weight)), total.penalty)
 
 
 def accelerated(total: Total, x: Array) -> Iterator[Step]:

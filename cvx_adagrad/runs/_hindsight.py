@@ -73,9 +73,9 @@ def best_fixed_point(
     K: ConvexSet, loss: Loss, regularizer: Regularizer | None, start: Array, size: float
 ) -> Hindsight:
     """Minimise the total over K from a flat `start`. `size` is that of a typical point."""
-    size, origin = min(size, K.geometry.least_length), start
+    size, origin = min(size, K._geometry.least_length), start
     with contextlib.suppress(ProjectionError):
-        origin = K.geometry.start
+        origin = K._geometry.start
     magnitude = partial(_magnitude, loss, regularizer)
     far = peak(start) > _FAR_WORSE * peak(origin)
     if far and 0 < _FAR_WORSE * magnitude(origin) < magnitude(start) < math.inf:
@@ -162,7 +162,7 @@ class _Search:
 
     def result(self) -> Hindsight:
         value = math.fsum(self.total.values(self.x))
-        best = Hindsight(self.total.K.space.unflatten(self.x), value, float(self.gap))
+        best = Hindsight(self.total.K._space.unflatten(self.x), value, float(self.gap))
         best._prices = Prices(self.total, self.x)
         return best
 

@@ -14,12 +14,12 @@ import numpy as np
 
 from .._arrays import Array
 from ..errors import SizeLimitError
-from ..learners import Clip
-from ..metrics import Diagonal
 from ..sets import Compiled, ConvexSet, Snapshot, flat_size, multipliers_by_round
+from ._log import Held
 from ._player import Player
 
 _BLOCK = 1 << 15  # numbers held back before they are packed
+_RING = 1 << 17  # the same, for compiled rounds
 _OVERHEAD = 24  # what Python's objects add to a round, in numbers
 _ALLOWANCE = 1 << 25  # numbers, or as many as the iterates and gradients take if that is more
 _LARGEST_TABLE = 200_000_000  # numbers, zeros included
@@ -43,19 +43,6 @@ class _FromRows:
         return (self._snapshot or self._compiled.current()).flat_multipliers(z)
 
 
-class _FromClip(_FromRows):
-    """A sparse step on a box leaves no multipliers, but the three arrays of a `Clip`."""
-
-    def __call__(self, clip: Array) -> Array:
-        geometry = self._compiled.current().geometry
-        y, weights = geometry.start.copy(), np.ones(geometry.size)
-        at = clip[: len(clip) // 3].astype(np.intp)
-        y[at], weights[at] = np.split(clip, 3)[1:]
-        solution = geometry.solve(dispatcher := geometry.dispatcher(), y, Diagonal(weights))
-        geometry.pattern.idle.append(dispatcher)
-        return super().__call__(solution.answer.z * solution.objective.unit)
-
-
 class _Block(NamedTuple):
     """Some rounds. Their vectors lie end to end, as a bit for each entry and the non-zeros."""
 
@@ -70,11 +57,9 @@ class _Block(NamedTuple):
     def of(cls, entries: list[Any]) -> "_Block":
         """From four items a round: the vector, its unit, the step size and the translator."""
         vectors, count = entries[::4], len(entries) // 4
-        whole = np.concatenate(vectors)
-        kept, lengths = whole != 0, np.fromiter(map(len, vectors), np.intp, count)
+        lengths = np.fromiter(map(len, vectors), np.intp, count)
         units, step_sizes = (np.fromiter(entries[k::4], float, count) for k in (1, 2))
-        values = whole.take(kept.nonzero()[0])
-        return cls(np.packbits(kept), values, lengths, units, step_sizes, entries[3::4])
+        return cls(*_packed(np.concatenate(vectors)), lengths, units, step_sizes, entries[3::4])
 
     @property
     def numbers(self) -> int:
@@ -107,7 +92,7 @@ class Multipliers:
 
     def of(self, K: ConvexSet, per_step_size: bool) -> Any:
         """Laid out like K's constraints, with a row for each round."""
-        zeros, blocks = self._zeros or K.snapshot().duals.zeros, self._blocks or []
+        zeros, blocks = self._zeros or K._snapshot().duals.zeros, self._blocks or []
         shape = sum(len(block.units) for block in blocks), flat_size(zeros)
         if self._blocks is None or math.prod(shape) > _LARGEST_TABLE:
             raise SizeLimitError(
@@ -132,38 +117,46 @@ class Multipliers:
 class MultiplierLog:
     """Notes the learner's last projection. Wherever an interrupt lands, the log is whole."""
 
-    def __init__(self, learner: Player) -> None:
-        self._learner, self._last, self._size = learner, learner.last_projection, len(learner.point)
-        # The blocks, the rounds and the numbers in them, and four items for each later round.
-        self._state: tuple[list[_Block] | None, int, int, list[Any]] = [], 0, 0, []
+    def __init__(self, player: Player) -> None:
+        self._player, self._size = player, len(player.point())
+        # The blocks, the rounds and the numbers in them, four items for each later round, and how
+        # many rounds have come from the ring.
+        self._state: tuple[list[_Block] | None, int, int, list[Any], int] = [], 0, 0, [], 0
         self._held = 0
         self._current: tuple[Snapshot | None, _FromRows | None] = None, None
-        self._clips: _FromClip | None = None
+        self._ring: Held | None = None
         self._room = _BLOCK
 
     def note(self) -> None:
-        last = self._last()
-        if type(last) is tuple:
-            solution, snapshot, compiled = last
-            z, unit = solution.answer.z, solution.objective.unit
+        z, unit, translator = _NOTHING, math.nan, None
+        if last := self._player.multipliers():
+            z, unit, snapshot, compiled = last
             known, translator = self._current
             if snapshot is not known and (translator := self._hold(snapshot, compiled)) is None:
                 z = snapshot.flat_multipliers(z)
-        elif isinstance(last, Clip):
-            self._clips = translator = self._clips or _FromClip(last.box)
-            z, unit = np.concatenate(last[:3], dtype=float), 1.0
-        else:
-            z, unit, translator = _NOTHING, math.nan, None
-        self._state[3].extend((z, unit, self._learner.step_size, translator))
+        self._state[3].extend((z, unit, self._player.learner._step_size(), translator))
         self._room -= len(z) + _OVERHEAD
         if self._room <= 0:
-            self._flush()
+            self.flush()
+
+    def ring(self) -> Held:
+        """An empty one, for a stretch of compiled rounds. `flush` before the next `note`."""
+        if self._ring is None:
+            compiled = self._player.learner._projector.compiled
+            self._current = (snapshot := compiled.current()), _FromRows(compiled, snapshot)
+            size = len(snapshot.geometry.form.b)
+            rows = _RING // (size + 1) + 2
+            self._ring = Held(
+                z=np.empty((rows, size)), units=np.empty(rows), step_sizes=np.empty(rows)
+            )
+        return self._ring
 
     def finish(self, recorded: int) -> Multipliers:
         """The last of the `recorded` rounds may not have been noted yet."""
-        if self._state[1] + len(self._state[3]) // 4 < recorded:
+        self.flush()
+        if self._state[1] < recorded:
             self.note()
-        self._flush()
+            self.flush()
         return Multipliers(self._state[0], self._current[0])
 
     def _hold(self, snapshot: Snapshot, compiled: Compiled) -> _FromRows | None:
@@ -176,11 +169,23 @@ class MultiplierLog:
         self._current = snapshot, _FromRows(compiled, snapshot)
         return self._current[1]
 
-    def _flush(self) -> None:
-        blocks, rounds, numbers, entries = self._state
-        rounds += len(entries) // 4
-        if entries and blocks is not None:
-            numbers += (block := _Block.of(entries)).numbers
-            fits = numbers <= max(_ALLOWANCE, 2 * self._size * rounds)
-            blocks = [*blocks, block] if fits else None
-        self._state, self._room = (blocks, rounds, numbers, []), _BLOCK
+    def flush(self) -> None:
+        (blocks, rounds, numbers, entries, taken), ring = self._state, self._ring
+        new = [_Block.of(entries)] if entries else []
+        if ring is not None and ring.count > taken:
+            rows, taken = np.arange(taken, ring.count) % len(ring.z), ring.count
+            lengths = np.full(len(rows), ring.z.shape[1])
+            translators = [self._current[1]] * len(rows)
+            columns = lengths, ring.units[rows], ring.step_sizes[rows], translators
+            bits, values = _packed(ring.z[rows].ravel())
+            new.append(_Block(bits, values, *columns))
+        rounds += sum(len(block.units) for block in new)
+        numbers += sum(block.numbers for block in new)
+        fits = numbers <= max(_ALLOWANCE, 2 * self._size * rounds)
+        blocks = blocks + new if blocks is not None and fits else None
+        self._state, self._room = (blocks, rounds, numbers, [], taken), _BLOCK
+
+
+def _packed(whole: Array) -> tuple[np.ndarray, Array]:
+    kept = whole != 0
+    return np.packbits(kept), whole.take(kept.nonzero()[0])

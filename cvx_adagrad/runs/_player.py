@@ -1,47 +1,116 @@
 """A learner as the loop drives it."""
 
-from typing import Any, TypeAlias
+from collections.abc import Mapping
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
 
 from .._arrays import Array
-from ..learners import Learner, SparseGradient
+from .._inputs import shape_of
+from .._space import Point
+from ..errors import InputTypeError
+from ..learners import Gradient, Learner, Stepper, dense
+from ..sets import ConvexSet
 
 
-class _Overridden:
-    """Plays through a user's own `x` and `step`, which need not take one step of ours a round."""
-
-    local = False
+class Player:
+    """Skips the checks of `step`, as the stream has made them."""
 
     def __init__(self, learner: Learner) -> None:
-        self._learner, self.bound_terms, self.t = learner, learner.bound_terms, 0
-        self._stepped = False
+        self.learner, self._first = learner, learner.t
 
     @property
+    def rounds(self) -> int:
+        return self.learner.t - self._first
+
     def point(self) -> Array:
-        return self._learner.K.space.flatten(self._learner.x, "x").copy()
+        """Flat. A `stepper` changes it in place."""
+        return self.learner._x
+
+    def stepper(self) -> Stepper | None:
+        return self.learner._compiled()
+
+    def advance(self, g: Gradient) -> None:
+        self.learner._advance(g)
+
+    def multipliers(self) -> Any:
+        return self.learner._multipliers()
+
+    def bound_terms(self) -> tuple[float, float] | None:
+        return self.learner._bound_terms()
+
+
+class _Overridden(Player):
+    """Plays through a user's own `x` and `step`, which need not take one step of ours a round."""
+
+    _rounds, _stepped = 0, False
 
     @property
-    def H(self) -> Any:
-        return self._learner.H
+    def rounds(self) -> int:
+        return self._rounds
+
+    def point(self) -> Array:
+        return self.learner._coordinates.point(self.learner.x, "x").copy()
+
+    def stepper(self) -> None:
+        return None
+
+    def advance(self, g: Gradient) -> None:
+        learner, before = self.learner, self.learner.t
+        learner.step(learner._space.unflatten(dense(g, learner._space.size)))
+        self._stepped = learner.t > before
+        self._rounds += 1
+
+    def multipliers(self) -> Any:
+        return super().multipliers() if self._stepped else None
+
+    def bound_terms(self) -> None:
+        return None
+
+
+class Foreign(Learner):
+    """Any object with `x` and `step`. Without a `K`, all that we know of its set is the shape."""
+
+    __slots__ = ("has_set", "wrapped")
+
+    def __init__(self, wrapped: Any) -> None:
+        K = getattr(wrapped, "K", None)
+        self.wrapped, self.has_set = wrapped, isinstance(K, ConvexSet)
+        super().__init__(K if isinstance(K, ConvexSet) else ConvexSet(_variables(wrapped.x)))
+        self._x = self._coordinates.point(wrapped.x, "x").copy()
 
     @property
-    def step_size(self) -> float:
-        return self._learner.step_size
+    def x(self) -> Point:
+        return self.wrapped.x
 
-    def last_projection(self) -> Any:
-        return self._learner.last_projection() if self._stepped else None
+    def step(self, g: Point) -> None:
+        self.wrapped.step(g)
+        self._x = self._coordinates.point(self.wrapped.x, "x").copy()
 
-    def update(self, g: Array | SparseGradient) -> None:
-        assert not isinstance(g, SparseGradient)
-        before = self._learner.t
-        self._learner.step(self._learner.K.space.unflatten(g))
-        self._stepped = self._learner.t > before
-        self.t += 1
+    def _title(self) -> str:
+        return type(self.wrapped).__name__
 
 
-Player: TypeAlias = Learner | _Overridden
+def as_learner(learner: Any) -> Learner:
+    if isinstance(learner, Learner):
+        return learner
+    if isinstance(learner, type) or not (hasattr(learner, "x") and hasattr(learner, "step")):
+        raise InputTypeError(
+            "`learner` must be a learner such as AdaGrad(K), or an object with `x` and `step(g)`, "
+            f"not {type(learner).__name__}."
+        )
+    return Foreign(learner)
 
 
 def as_player(learner: Learner) -> Player:
-    """The learner itself, whose `update` skips the checks of `step`, unless the user changed it."""
     own = getattr(learner.step, "__func__", None) is Learner.step and type(learner).x is Learner.x
-    return learner if own else _Overridden(learner)
+    return Player(learner) if own else _Overridden(learner)
+
+
+def _variables(x: Point) -> Any:
+    if isinstance(x, Mapping):
+        return {key: _variables(part) for key, part in x.items()}
+    if isinstance(x, list) and len(set(map(shape_of, x))) > 1:
+        return list(map(_variables, x))
+    return cp.Variable(shape_of(x), name="x", complex=np.iscomplexobj(x))

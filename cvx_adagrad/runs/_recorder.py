@@ -1,25 +1,27 @@
-"""What a run keeps of its rounds.
+"""Plays rounds, and keeps what a run wants of them.
 
-A round is only noted down. The arithmetic is done later, a block of rounds at a time, and takes
-effect in one assignment: wherever an interrupt lands, the record is whole.
+A round's entry is made by one compiled call. So wherever an interrupt lands, the record is whole.
 """
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import Array, Indices
 from ..errors import SizeLimitError
-from ..learners import SparseGradient
-from ..losses._loss import Gradient
+from ..learners import EVERYWHERE, Gradient, SparseGradient, Tally, dense, load
+from ..losses._examples import Examples
 from ..losses._regularizer import Regularizer
+from . import _log
+from ._log import INNER, LOSS, MAGNITUDE, REGULARIZER, ROUNDS, SUMS, Held, Log
 from ._player import Player
 
-_BLOCK = 1 << 16  # numbers held back, at least
-_OVERHEAD = 64  # what Python's objects add to a round, in numbers
+_BLOCK = 1 << 21  # numbers in a block of iterates
+_FIRST_BLOCK = 64  # rows, if the run's length is unknown
+_STRETCH = 1 << 24  # entries of the point times rounds, between chances to interrupt
 _RECORDED_NUMBERS = 400_000_000  # 3 GiB of iterates and gradients
+NOT_HELD = Held(z=np.empty((0, 0)), units=np.empty(0), step_sizes=np.empty(0))
 
 
 class Rows(NamedTuple):
@@ -36,43 +38,131 @@ class Rows(NamedTuple):
 class Totals(NamedTuple):
     rounds: int
     point_sum: Array
-    loss: float = 0.0
-    regularizer: float = 0.0
-    idle: int = 0  # rounds before the first non-zero gradient; counted only with a regulariser
-    blocks: int = 0  # how many of the recorder's blocks are complete
-    last: Rows | None = None  # the latest round, unless it is recorded anyway
+    loss: float
+    idle: int  # rounds before the first non-zero gradient; counted only with a regulariser
 
 
-class Checkpoint(NamedTuple):
-    """The learner after some rounds."""
+class Milestone(NamedTuple):
+    """What the bounds need, after some rounds."""
 
     rounds: int
-    bound_terms: tuple[float, float]
+    bound_terms: tuple[float, float] | None
+    tally: Tally
+    regularizer_sum: float
     H: Any  # only in two dimensions, for the picture
 
 
 class Record(NamedTuple):
     totals: Totals
     blocks: list[Rows]
-    checkpoints: list[Checkpoint]
+    milestones: list[Milestone]
 
 
 class Recorder:
-    """Records rounds 1, 1 + every, 1 + 2 every, ... and the last."""
+    """Records rounds 1, 1 + every, 1 + 2 every, ... and the last, of at most `rounds`."""
 
-    def __init__(self, learner: Player, every: int, regularizer: Regularizer | None) -> None:
-        self._learner, self._every, self._regularizer = learner, every, regularizer
-        self._local, self._size, self._first = learner.local, len(learner.point), learner.t
-        # The list has three items a round: the point (or, for a sparse gradient, only its entries
-        # there), the loss and the gradient. Tuples would keep the garbage collector busy.
-        self._state: tuple[Totals, list[Any]] = Totals(0, np.zeros(self._size)), []
-        self._blocks: list[Rows] = []
-        self._checkpoints: list[Checkpoint] = []
-        self._next_checkpoint = 1
-        # A block's O(size) work is spread over at least that many numbers.
-        self._room = self._capacity = max(_BLOCK, self._size)
+    def __init__(
+        self, player: Player, every: int, rounds: int | None, regularizer: Regularizer | None
+    ) -> None:
+        self._player, self._regularizer, self._size = player, regularizer, len(player.point())
+        self._every, self._rounds = min(every, 1 << 62), rounds
+        self._check_room(rounds or 0)
+        self._sums, self._work = np.zeros(SUMS), np.empty((2, self._size))
+        self._totals = dict(
+            zip(("gradient_sum", "point_sum", "summed"), np.zeros((3, self._size)), strict=True)
+        )
+        self._logs: list[Log] = []
+        self._milestones: list[Milestone] = []
+        self._pending: tuple[int, Any] = -1, ()  # a round that Python steps, and its note
+        self._next_milestone, self._next_block, self._idle = 1, 0, 0
 
-    def check_room(self, rounds: int) -> None:
+    @property
+    def rounds(self) -> int:
+        return int(self._sums.item(ROUNDS))
+
+    def play(self, t: int, x: Array, loss: float, g: Gradient) -> None:
+        """Round t, which was observed at x."""
+        if t >= self._next_block or t >= self._next_milestone:
+            self._prepare(t)
+        player, log, charge = self._player, self._logs[-1], 0.0
+        if self._regularizer is not None:
+            charge = self._regularizer(x)
+            self._idle += self._idle == t and not dense(g, self._size).any()
+        if (stepper := player.stepper()) is not None:
+            if _log.play(stepper, log, *load(stepper, g), loss, charge):
+                return
+            x = x.copy()
+        g = dense(g, self._size)
+        pending = log, x, EVERYWHERE, g, False, loss, charge
+        self._pending = t, pending
+        player.advance(g)
+        _log.note(*pending)
+
+    def play_stretch(self, t: int, examples: Examples, held: Held = NOT_HELD) -> None:
+        """As many rounds from t on as compiled code can play in one go, which may be none."""
+        if (stepper := self._player.stepper()) is None or self._rounds is None:
+            return
+        self._prepare(t)
+        stop = min(self._rounds, self._next_block, self._next_milestone)
+        is_clip = len(examples.starts) and stepper.projection.partial and stepper.decay == 1
+        width = len(examples.values) // len(examples.targets) + 1 if is_clip else self._size
+        if len(stepper.projection.resting):
+            width += max(stepper.active_count, 0)
+        if len(examples.bounds):
+            width *= len(examples.order) // (len(examples.bounds) - 1) + 1
+        stop = min(stop, t + _STRETCH // (width + 100) + 1)
+        if len(held.z):  # of which the last round may need one
+            stop = min(stop, t + (len(held.z) - 1) * self._every)
+        _log.play_stretch(stepper, examples, self._logs[-1], held, stop, self._work)
+
+    def finish(self) -> Record:
+        if self._player.rounds > self.rounds == self._pending[0]:
+            _log.note(*self._pending[1])
+        count, totals, x = self.rounds, self._totals, self._player.learner._x
+        self._note_milestone(count)
+        blocks = [_rows(log, log.filled) for log in self._logs if log.filled]
+        if count and blocks[-1].rounds[-1] < count:
+            log = next(log for log in self._logs[::-1] if log.figures[log.filled :, 1][:1] == count)
+            blocks.append(_last_row(log, x))
+        point_sum = totals["point_sum"] + (count - totals["summed"]) * x
+        idle = min(self._idle, count)
+        return Record(
+            Totals(count, point_sum, self._sums.item(LOSS), idle), blocks, self._milestones
+        )
+
+    def _prepare(self, t: int) -> None:
+        """Before round t."""
+        if t >= self._next_milestone:
+            self._note_milestone(t)
+            self._next_milestone = max(t + self._every, t + t // 4)
+        if t < self._next_block:
+            return
+        self._check_room(t)
+        size, every, last = (
+            self._size,
+            self._every,
+            -1 if self._rounds is None else self._rounds - 1,
+        )
+        wanted = max(_FIRST_BLOCK, t // every) if last < 0 else (last - t) // every + 1
+        rows = min(wanted, _BLOCK // size + 1)
+        iterates, gradients = np.empty((2, rows + 1, size))
+        log = Log(
+            every=every, last=last, sums=self._sums, **self._totals, iterates=iterates,
+            gradients=gradients, figures=np.zeros((rows + 1, 1 + SUMS)),
+            at=np.empty(size, np.uint32),
+        )  # fmt: skip
+        self._logs, self._next_block = [*self._logs, log], t + rows * every
+
+    def _note_milestone(self, t: int) -> None:
+        if not self._milestones or self._milestones[-1].rounds < t:
+            sums, learner = self._sums.tolist(), self._player.learner
+            tally = Tally(self._totals["gradient_sum"].copy(), sums[INNER], sums[MAGNITUDE])
+            H = getattr(learner, "H", None) if self._size == 2 and learner._family else None
+            self._milestones.append(
+                Milestone(t, self._player.bound_terms(), tally, sums[REGULARIZER], H)
+            )
+
+    def _check_room(self, rounds: int) -> None:
         numbers = 2 * self._size * math.ceil(rounds / self._every)
         if numbers > _RECORDED_NUMBERS:
             enough = math.ceil(2 * self._size * rounds / _RECORDED_NUMBERS)
@@ -81,88 +171,30 @@ class Recorder:
                 f"{numbers / 2**27:.1f} GiB. Pass `every={10 * enough}` or so to `run`."
             )
 
-    def add(self, t: int, x: Array, feedback: tuple[float, Gradient]) -> Gradient:
-        """Note a round before the learner takes it, and return the gradient to give it."""
-        if self._room <= 0:
-            self._flush()
-            self.check_room(t)
-        if t == self._next_checkpoint:
-            self._checkpoint(t)
-        loss, g = feedback
-        if type(g) is SparseGradient:
-            if self._local:
-                x = x[g.positions]
-            else:
-                g = g.dense(self._size)
-        self._state[1].extend((x, loss, g))
-        self._room -= len(x) + _OVERHEAD
-        return g
 
-    def finish(self) -> Record:
-        self._flush()
-        totals = self._state[0]
-        self._checkpoint(totals.rounds)
-        blocks = self._blocks + ([totals.last] if totals.last else [])
-        return Record(totals._replace(last=None), blocks, self._checkpoints)
-
-    def _checkpoint(self, t: int) -> None:
-        if not self._checkpoints or self._checkpoints[-1].rounds < t:
-            H = self._learner.H if self._size == 2 else None
-            self._checkpoints.append(Checkpoint(t, self._learner.bound_terms(), H))
-        self._next_checkpoint = max(t + self._every, t + t // 4)
-
-    def _flush(self) -> None:
-        totals, entries = self._state
-        del self._blocks[totals.blocks :]
-        count = self._learner.t - self._first - totals.rounds  # a step that failed is no round
-        if not count:
-            return
-        due = np.arange(-totals.rounds % self._every, count, self._every)
-        kept = due if count - 1 in due[-1:] else np.append(due, count - 1)
-        points, values, gradients = (entries[k : 3 * count : 3] for k in range(3))
-        if self._local and SparseGradient in map(type, gradients):
-            iterates, observed, point_sum = _rewind(self._learner.point, entries, kept)
-        else:
-            iterates, observed = _stack(points), _stack(gradients)
-            point_sum = np.ones(count) @ iterates
-            if len(kept) < count:
-                iterates, observed = iterates[kept], observed[kept]
-        losses, charges, idle = np.fromiter(values, float, count), np.zeros(count), totals.idle
-        if self._regularizer is not None:
-            charges[:] = [self._regularizer(x) for x in points]
-            if idle == totals.rounds:
-                idle += next((k for k, g in enumerate(gradients) if g.any()), count)
-        sums = totals.loss + losses.cumsum()[kept], totals.regularizer + charges.cumsum()[kept]
-        rows, last = Rows(totals.rounds + 1 + kept, iterates, observed, losses[kept], *sums), None
-        if len(kept) > len(due):
-            last = Rows._make(column[-1:] for column in rows)
-            rows = Rows._make(column[:-1].copy() for column in rows)
-        if len(due):
-            self._blocks.append(rows)
-        running = totals.point_sum + point_sum, sums[0].item(-1), sums[1].item(-1), idle
-        self._state = Totals(totals.rounds + count, *running, len(self._blocks), last), []
-        self._room = self._capacity
+def _rows(log: Log, stop: int, start: int = 0) -> Rows:
+    """They keep the whole block alive, unless most of it is unused."""
+    kept, figures = slice(start, stop), log.figures[start:stop].T
+    tables = [log.iterates[kept], log.gradients[kept]]
+    if 2 * (stop - start) < len(log.iterates):
+        tables = [table.copy() for table in tables]
+    sums = figures[1:]
+    return Rows(
+        sums[ROUNDS].astype(np.intp),
+        tables[0],
+        tables[1],
+        figures[0],
+        sums[LOSS],
+        sums[REGULARIZER],
+    )
 
 
-def _stack(vectors: Sequence[Array]) -> Array:
-    """``np.stack``, at a fraction of its cost for each of many short vectors."""
-    return np.frombuffer(b"".join(map(np.ndarray.tobytes, vectors))).reshape(len(vectors), -1)
-
-
-def _rewind(end: Array, entries: list[Any], kept: Indices) -> tuple[Array, Array, Array]:
-    """The kept points and gradients, and the sum of all points, by undoing the steps from the end.
-
-    With n rounds, x_0 + ... + x_(n-1) = n x_n + sum over k of (k + 1) (x_k - x_(k+1)). An entry
-    after the last kept one is a step that was cut short, and is undone with the weight n.
-    """
-    count, row = kept.item(-1) + 1, len(kept) - 1
-    x, total = end.copy(), count * end
-    iterates, gradients = np.empty((len(kept), len(x))), np.zeros((len(kept), len(x)))
-    for k in reversed(range(len(entries) // 3)):
-        before, g = entries[3 * k], entries[3 * k + 2]
-        at, values = g if type(g) is SparseGradient else (slice(None), g)
-        total[at] += min(k + 1, count) * (before - x[at])
-        x[at] = before
-        if row >= 0 and kept.item(row) == k:
-            iterates[row], gradients[row, at], row = x, values, row - 1
-    return iterates, gradients, total
+def _last_row(log: Log, end: Array) -> Rows:
+    """A round that was not due, with the point after it."""
+    row = _rows(log, log.filled + 1, log.filled)
+    if log.count < 0:
+        return row
+    at, point = log.at[: log.count], end.copy()
+    point[at] = row.iterates[0, : log.count]
+    g = SparseGradient(at[: log.given], row.gradients[0, : log.given])
+    return row._replace(iterates=point[None], gradients=dense(g, len(end))[None])

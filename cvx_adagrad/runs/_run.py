@@ -1,7 +1,6 @@
 """The loop: play, observe, step."""
 
 import copy
-import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -14,13 +13,13 @@ from ..losses import Loss
 from ..losses._regularizer import as_regularizer
 from ..losses._stream import Stream, as_stream
 from ._multipliers import MultiplierLog
-from ._player import Player, as_player
+from ._player import Player, as_learner, as_player
 from ._recorder import Recorder
 from ._trace import Trace
 
 
 def run(
-    learner: Learner,
+    learner: Any,
     losses: Loss | Callable[..., Any] | Iterable[Any],
     rounds: int | None = None,
     *,
@@ -33,8 +32,9 @@ def run(
 
     Parameters
     ----------
-    learner : AdaGrad, OnlineGradientDescent or OnlineNewtonStep
+    learner : Learner, or any object with `x` and `step(g)`
         It is advanced in place. A subclass that overrides `step` or `x` is played through them.
+        Another object needs its ConvexSet as an attribute `K`, for the best point and the bound.
     losses : stream, callable, iterable or dict
         A stream from `cvx_adagrad.losses`. Or a callable ``fn(t, x)`` or ``fn(x)``, with t from 0,
         that returns a gradient or ``(loss, gradient)``. Or an iterable of such answers, or of
@@ -67,24 +67,23 @@ def run(
     >>> ca.run(opt, ca.losses.Linear([[1, 0], [1, 0]])).regret()
     1.0
     """
-    if not isinstance(learner, Learner):
-        raise InputTypeError(
-            f"`learner` must be a learner such as AdaGrad(K, eta), not {type(learner).__name__}."
-        )
+    learner = as_learner(learner)
     if not (callback is None or callable(callback)):
         raise InputTypeError(f"`callback` must be callable, not {type(callback).__name__}.")
-    every, player, labels = as_count(every, "every"), as_player(learner), learner.coordinates.labels
-    first = player.t
+    every, player, labels = (
+        as_count(every, "every"),
+        as_player(learner),
+        learner._coordinates.labels,
+    )
     try:
-        stream = as_stream(losses, learner.K, learner.coordinates, rounds)
-        return _play(learner, player, stream, every, callback, explain, progress)
+        stream = as_stream(losses, learner.K, learner._coordinates, rounds)
+        return _play(player, stream, every, callback, explain, progress)
     finally:
-        if player.t == first:  # only a step makes the learner keep labels
-            learner.coordinates.labels = labels
+        if not player.rounds:  # only a step makes the learner keep labels
+            learner._coordinates.labels = labels
 
 
 def _play(
-    learner: Learner,
     player: Player,
     stream: Stream,
     every: int,
@@ -92,40 +91,47 @@ def _play(
     explain: bool,
     progress: bool,
 ) -> Trace:
-    regularizer = as_regularizer(learner.regularizer, learner.K.unknowns)
-    recorder = Recorder(player, every, regularizer)
-    recorder.check_room(stream.rounds or 0)
-    watch = _Watch(learner)
-    log = MultiplierLog(player)
+    learner, rounds = player.learner, stream.rounds
+    regularizer = as_regularizer(learner.regularizer, learner.K._unknowns)
+    recorder = Recorder(player, every, rounds, regularizer)
+    watch, log = _Watch(learner), MultiplierLog(player)
     binding: list[Any] = []
 
     def trace() -> Trace:
+        record = recorder.finish()
+        multipliers = log.finish(sum(len(block.rounds) for block in record.blocks))
         # Parameters can change after the run as well, and must not change what the trace says.
         final = copy.deepcopy(learner) if watch.needed else copy.copy(learner)
         explained = binding if explain else None
-        record = recorder.finish()
-        multipliers = log.finish(sum(len(block.rounds) for block in record.blocks))
         return Trace(record, final, stream, regularizer, explained, multipliers, watch.changed())
 
-    observe, add, update, t = stream.observe, recorder.add, player.update, -1
-    counter = itertools.count() if stream.rounds is None else range(stream.rounds)
-    first, note = player.t, log.note
+    needs_python = callback or explain or regularizer
+    examples, observe, t = None if needs_python else stream.examples, stream.observe, 0
     try:
-        with progress_bar(counter, stream.rounds, "round", progress) as bar:
-            for t in bar:
-                x = player.point
+        with progress_bar(None, rounds, "round", progress) as bar:
+            while t != rounds:
+                if examples is not None and player.stepper() is not None:
+                    recorder.play_stretch(t, examples, log.ring())
+                    log.flush()
+                    if done := recorder.rounds - t:
+                        t += done
+                        bar.update(done)
+                        continue
+                x = player.point()
                 if (feedback := observe(t, x)) is None:
                     break
                 if callback is not None:
                     callback(t, learner.x)
                 if watch.needed:
                     watch.changed()
-                update(add(t, x, feedback))
+                recorder.play(t, x, *feedback)
                 if t % every == 0:
-                    note()
+                    log.note()
                     if explain:
                         binding.append(learner.explain().binding)
-        if explain and player.t > first and (player.t - first - 1) % every:
+                t += 1
+                bar.update()
+        if explain and t and (t - 1) % every:
             binding.append(learner.explain().binding)
     except BaseException as error:
         error.add_note(
@@ -134,7 +140,7 @@ def _play(
         )
         vars(error)["trace"] = trace()
         raise
-    if player.t == first:
+    if not t:
         raise InputError("`losses` has no rounds. A generator can be used only once.")
     return trace()
 
@@ -143,13 +149,13 @@ class _Watch:
     """Notices when a parameter of the set or the regulariser leaves its first value."""
 
     def __init__(self, learner: Learner) -> None:
-        self._learner, self._first, self._changed = learner, learner.fingerprint(), False
+        self._learner, self._first, self._changed = learner, learner._fingerprint(), False
         self.needed = bool(self._first)
 
     def changed(self) -> bool:
         """Whether one differs now, or did at an earlier call."""
         try:
-            self._changed = self._changed or self._learner.fingerprint() != self._first
+            self._changed = self._changed or self._learner._fingerprint() != self._first
         except InputError:  # one has lost its value
             self._changed = True
         return self._changed

@@ -15,7 +15,16 @@ from ._trace import Trace
 if TYPE_CHECKING:
     import pandas as pd
 
-_RESULTS = ["rounds", "total_loss", "regret", "regret_bound", "seconds", "error", "note"]
+_RESULTS = [
+    "rounds",
+    "total_loss",
+    "regret",
+    "regret_bound",
+    "certificate",
+    "seconds",
+    "error",
+    "note",
+]
 _Outcome = tuple[dict[str, Any], Trace | None]
 
 # Runs in one process may share CVXPY parameters, and we cannot see which. So they take turns.
@@ -27,17 +36,27 @@ class Sweep(NamedTuple):
     """The results of `sweep`, in the order of the grid."""
 
     table: "pd.DataFrame"
-    """One row a run: its settings, then rounds, total_loss, regret, regret_bound, seconds, the
-    `error` if it failed, and a `note` on why a figure is missing."""
+    """One row a run: its settings, then rounds, total_loss, regret, regret_bound, certificate,
+    seconds, the `error` if it failed, a `note` on why a figure is missing, and its own figures."""
     traces: list[Trace | None]
-    """None for a run that failed."""
+    """None for a run that failed, or that returned only figures."""
+
+    def grouped(self, over: str = "seed") -> dict[str, list[Trace | None]]:
+        """The traces that differ only in the setting `over`, by their other settings in words."""
+        columns = list(self.table.columns)
+        names = [name for name in columns[: columns.index("rounds")] if name != over]
+        groups: dict[str, list[Trace | None]] = {}
+        for k, trace in enumerate(self.traces):
+            words = ", ".join(f"{name} {self.table.at[k, name]}" for name in names)
+            groups.setdefault(words or f"over {over}", []).append(trace)
+        return groups
 
     def _repr_html_(self) -> str:
         return self.table.to_html(max_rows=60)
 
 
 def sweep(
-    experiment: Callable[..., Trace],
+    experiment: Callable[..., Any],
     grid: Mapping[str, Any],
     *,
     regret: bool = True,
@@ -51,12 +70,13 @@ def sweep(
     Parameters
     ----------
     experiment : callable
-        Builds a learner and returns the trace of its run.
+        Builds a learner and returns the trace of its run; or a dict of figures of its own, such as
+        test accuracy, which become columns; or both, as ``(trace, figures)``.
     grid : dict
         From each of the experiment's arguments to a list of values; or to a dict of values by
         name, and then the table shows the names.
     regret : bool
-        Compute each run's regret and bound, in its worker.
+        Compute each run's regret, bound and certificate, in its worker.
     n_jobs : int
         As in joblib. The default is all cores, or the whole cluster under
         ``joblib.parallel_config(backend="dask")``. Runs in one process take turns, as they may
@@ -98,7 +118,7 @@ def sweep(
     blank = dict.fromkeys(_RESULTS, math.nan) | {"rounds": 0, "error": None, "note": None}
     settings = pd.DataFrame([{name: label for name, label, _ in cell} for cell in cells])
     figures = pd.DataFrame([blank | outcomes[k][0] for k in range(len(jobs))])
-    table = settings.rename(columns={name: f"{name}_setting" for name in _RESULTS}).join(figures)
+    table = settings.rename(columns={name: f"{name}_setting" for name in figures}).join(figures)
     return Sweep(table, [outcomes[k][1] for k in range(len(jobs))])
 
 
@@ -128,23 +148,41 @@ def _attempt_in_turn(*arguments: Any) -> tuple[int, _Outcome]:
 
 
 def _attempt(
-    k: int, experiment: Callable[..., Trace], settings: dict[str, Any], regret: bool
+    k: int, experiment: Callable[..., Any], settings: dict[str, Any], regret: bool
 ) -> tuple[int, _Outcome]:
     started = time.perf_counter()
     try:
-        trace = experiment(**settings)
-        if not isinstance(trace, Trace):
-            raise InputTypeError(f"`experiment` must return a Trace, not {type(trace).__name__}.")
+        trace, figures = _as_result(experiment(**settings))
     except Exception as error:
         return k, ({"error": _text(error)}, None)
-    row: dict[str, Any] = {"rounds": len(trace), "total_loss": trace.total_loss}
-    row["seconds"] = time.perf_counter() - started
-    for figure in (trace.regret, trace.regret_bound) if regret else ():
+    row: dict[str, Any] = {"seconds": time.perf_counter() - started}
+    if trace is None:
+        return k, (row | figures, None)
+    row |= {"rounds": len(trace), "total_loss": trace.total_loss}
+    for figure in (trace.regret, trace.regret_bound, trace.certificate) if regret else ():
         try:
             row[figure.__name__] = figure()
         except CvxAdaGradError as error:
             row.setdefault("note", str(error))
-    return k, (row, trace)
+    return k, (row | figures, trace)
+
+
+def _as_result(result: Any) -> tuple[Trace | None, dict[str, Any]]:
+    """A figure of the user's takes the place of one of ours with the same name."""
+    match result:
+        case Trace():
+            return result, {}
+        case Mapping() if not any(isinstance(value, Trace) for value in result.values()):
+            return None, dict(result)
+        case Mapping():
+            key = next(key for key, value in result.items() if isinstance(value, Trace))
+            return result[key], {name: value for name, value in result.items() if name != key}
+        case (Trace() as trace, Mapping() as figures):
+            return trace, dict(figures)
+    raise InputTypeError(
+        "`experiment` must return a Trace, a dict of figures, or both, not "
+        f"{type(result).__name__}."
+    )
 
 
 def _text(error: Exception) -> str:

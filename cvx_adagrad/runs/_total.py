@@ -72,15 +72,15 @@ class Total:
         self._values, self._gradient = _remembering(loss.values), _remembering(loss.gradient)
         self._sums = _remembering(self._add_up)
         terms: list[Any] = [] if conic is None else [conic / len(loss)]
-        terms += [] if regularizer is None else [regularizer.expression(K.unknowns)]
+        terms += [] if regularizer is None else [regularizer.expression(K._unknowns)]
         # That of one round, so it counts `penalty` times.
         self.r: cp.Expression | None = sum(terms[1:], terms[0]) if terms else None
         self.penalty = float(len(loss)) if terms else 0.0
-        self._projector, self.size = K.projector(self.r), size
+        self._projector, self.size = K._projector(self.r), size
         self.unit = self.scale(start) or 1.0
         self._terms, self._measured_at = np.zeros(len(start)), math.nan
         self.weights = positive(
-            column_norms(loss.matrix) if isinstance(loss, _Model) else self.gradient_terms(start)
+            column_norms(loss._matrix) if isinstance(loss, _Model) else self.gradient_terms(start)
         )
         if loss.form != "linear" and self.scale(start):
             # A loose limit may have let the run stray much farther than the losses call for.
@@ -119,7 +119,7 @@ class Total:
             self._measured_at = scale
             if isinstance(loss, _Model):
                 with np.errstate(all="ignore"):
-                    terms = _absolute_product(loss.slopes(x), loss.matrix)
+                    terms = _absolute_product(loss._slopes(x), loss._matrix)
                 self._terms = np.where(np.isfinite(terms), terms, 0.0)
             else:
                 with contextlib.suppress(InputError):  # outside the domain
@@ -190,7 +190,7 @@ class Total:
     @cached_property
     def _conic_tape(self) -> Tape:
         assert self._conic is not None
-        return Tape(self._conic, self.K.unknowns)
+        return Tape(self._conic, self.K._unknowns)
 
 
 def column_norms(matrix: Matrix) -> Array:

@@ -1,5 +1,6 @@
 """The result of a run."""
 
+import contextlib
 import copy
 import math
 from functools import cached_property
@@ -12,7 +13,7 @@ from .._display import Described
 from .._inputs import as_choice
 from .._labels import Coordinates, Labels, is_labelled
 from .._space import Point
-from ..errors import InputError
+from ..errors import InputError, UnboundedSetError
 from ..learners import Learner
 from ..losses import Linear, Loss
 from ..losses._regularizer import Regularizer
@@ -21,6 +22,8 @@ from ..sets import ConvexSet, parameters_of
 from . import plots
 from ._hindsight import Hindsight, best_fixed_point
 from ._multipliers import Multipliers
+from ._path import as_path
+from ._player import Foreign
 from ._recorder import Record, Rows
 
 if TYPE_CHECKING:
@@ -46,9 +49,9 @@ class Trace(Described):
         multipliers: Multipliers,
         changed: bool,
     ) -> None:
-        self._totals, self._blocks, self._checkpoints = record
+        self._totals, self._blocks, self._milestones = record
         self._learner, self._regularizer, self._multipliers = learner, regularizer, multipliers
-        self._binding, self._changed, self._space = binding, changed, learner.K.space
+        self._binding, self._changed, self._space = binding, changed, learner.K._space
         self._loss = None if stream.loss is None else stream.loss[: len(self)]
         self._index = getattr(stream.labelled, "index", None)
         self._best: dict[bool, Hindsight] = {}
@@ -57,9 +60,13 @@ class Trace(Described):
         return self._totals.rounds
 
     @property
-    def learner(self) -> Learner:
-        """A copy of the learner as the run left it. Its `x` is the point after the last round."""
-        return copy.copy(self._learner)
+    def learner(self) -> Any:
+        """A copy of the learner as the run left it. Its `x` is the point after the last round.
+
+        An object that is no `Learner` is not copied.
+        """
+        learner = self._learner
+        return learner.wrapped if isinstance(learner, Foreign) else copy.copy(learner)
 
     @property
     def rounds(self) -> Indices:
@@ -156,8 +163,8 @@ class Trace(Described):
         """
         if linearized not in self._best:
             loss = self._functions(linearized)
-            self._check_unchanged("best fixed point", " Pass a `comparator`.")
-            self._best[linearized] = self._minimise(loss)
+            self._check_set("best fixed point", " Pass a `comparator`.")
+            self._best[linearized] = self._minimise(loss._pooled(), len(self))
         best = self._best[linearized]
         return best._replace(x=copy.deepcopy(best.x))
 
@@ -168,7 +175,8 @@ class Trace(Described):
         ----------
         comparator : array_like, dict or list, optional
             The point u, which need not be in the set. The default is that of `hindsight`. A
-            Series or DataFrame is aligned by label.
+            Series or DataFrame is aligned by label. For the dynamic regret, pass a path with one
+            row for each round, laid out like `iterates`.
         linearized : bool
             Use <g_t, x> for f_t(x). That needs the gradients only, is the regret itself if the
             losses are linear, and bounds it from above if they are convex.
@@ -176,49 +184,73 @@ class Trace(Described):
         return self.regret_curve(comparator, linearized=linearized).item(-1)
 
     def regret_curve(self, comparator: Point | None = None, *, linearized: bool = False) -> Array:
-        """The regret up to each recorded round, against the same point as `regret`."""
-        loss = self._functions(linearized)
+        """The regret up to each recorded round, against the same comparator as `regret`."""
         if comparator is None:
             comparator = self.hindsight(linearized=linearized).x
-        u = self._as_point(comparator, "comparator")
-        theirs = loss.values(u) + (0.0 if self._regularizer is None else self._regularizer(u))
-        if not (defined := np.isfinite(theirs)).all():
-            raise InputError(
-                f"The loss is undefined at `comparator` in round {defined.argmin() + 1}."
-            )
+        theirs = self._cumulative_losses_of(comparator, linearized, self._regularizer)
         ours = self.cumulative_losses
         if linearized:
             ours = np.vecdot(self._column("gradients"), self._column("iterates")).cumsum()
-        return ours + self._column("regularizer_sums") - theirs.cumsum()[self.rounds - 1]
+        return ours + self._column("regularizer_sums") - theirs
 
-    def regret_bound(self) -> float:
-        """The learner's bound on `regret` against any point of the set, for convex losses.
+    def certificate(self) -> float:
+        """The most that the linearized regret is against any point of the set.
 
-        For AdaGrad it is D^2 tr(H_T) / (2 eta) + eta tr(H_T at eps = 0). That covers a regulariser
-        charged one round late, and only from the first non-zero gradient on. So for each round up
-        to and including that one, r(x_1) - min r is added, which is 0 if x_1 minimises r.
+        That is the sum of <g_t, x_t> + r(x_t), less the least value of the sum of <g_t, u> + r(u).
+        It bounds `regret` for any learner and any convex losses, and is often close to it.
 
         Raises
         ------
         InputError
-            If the set is unbounded or changed, or the learner has no bound.
+            If the set changed, or is so unbounded that there is no least value.
         """
+        return self._certificate(len(self._milestones) - 1)
+
+    def certificate_curve(self) -> tuple[Indices, Array]:
+        """Some rounds, about a quarter apart and ending with the last, and the certificate at each.
+
+        It is infinite in a round where there is none yet.
+        """
+        bounds = np.full(len(self._milestones), self.certificate())
+        for k in range(len(bounds) - 1):
+            bounds[k] = math.inf
+            with contextlib.suppress(UnboundedSetError):
+                bounds[k] = self._certificate(k)
+        return np.array([each.rounds for each in self._milestones]), bounds
+
+    def regret_bound(self) -> float:
+        """A bound on `regret` against any point of the set, for convex losses.
+
+        It is the learner's formula where that is proved, and otherwise the `certificate`. For
+        AdaGrad with a fixed eta the formula is D^2 tr(H_T) / (2 eta) + eta tr(H_T at eps = 0). That
+        covers a regulariser charged one round late, and only from the first non-zero gradient on.
+        So for each round up to and including that one, r(x_1) - min r is added.
+
+        Raises
+        ------
+        InputError
+            If the set is unbounded or changed.
+        """
+        if self._milestones[-1].bound_terms is None:
+            return self.certificate()
         self._check_played()
-        self._check_unchanged("regret bound")
-        if self._K.parameters and not self._K.geometry.contains(self._start, 1e-6):
+        self._check_set("regret bound")
+        if self._K.parameters and not self._K._geometry.contains(self._start, 1e-6):
             raise InputError("The run began outside the set, so there is no regret bound.")
         return self._learner.regret_bound() + self._late_charges
 
     def bound_curve(self) -> tuple[Indices, Array]:
-        """Some rounds, about a quarter apart and ending with the last, and the bound at each."""
+        """The rounds of `certificate_curve`, and `regret_bound` at each."""
+        if self._milestones[-1].bound_terms is None:
+            return self.certificate_curve()
         self.regret_bound()
-        spread, variation = np.array([c.bound_terms for c in self._checkpoints]).T
-        bounds = self._learner.diameter**2 * spread + variation + self._late_charges
-        return np.array([c.rounds for c in self._checkpoints]), bounds
+        spread, variation = np.array([each.bound_terms for each in self._milestones]).T
+        bounds = self._learner._diameter() ** 2 * spread + variation + self._late_charges
+        return np.array([each.rounds for each in self._milestones]), bounds
 
     def metrics(self) -> dict[int, Any]:
         """In two dimensions, H after each of the rounds of `bound_curve`."""
-        return {c.rounds: copy.deepcopy(c.H) for c in self._checkpoints if c.H is not None}
+        return {c.rounds: copy.deepcopy(c.H) for c in self._milestones if c.H is not None}
 
     def to_frame(self, values: str = "iterates") -> "pd.DataFrame":
         """A table of the "iterates" or the "gradients", with the losses, in the data's labels."""
@@ -242,7 +274,7 @@ class Trace(Described):
 
         flat = self._as_point(self.hindsight().x if point is None else point, "point")
         x = np.hstack(self._by_entry(flat[None]))[0]
-        labels = self._learner.coordinates.labels
+        labels = self._learner._coordinates.labels
         axes = (self.labels,) if labels is None else labels.axes
         axes = tuple(pd.Index(axis) if isinstance(axis, list) else axis for axis in axes)
         return (
@@ -252,7 +284,7 @@ class Trace(Described):
         )
 
     def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
-        """Draw the regret against its bound. See `plots.regret`."""
+        """Draw the regret against its certificate. See `plots.regret`."""
         return plots.regret(self, ax, **options)
 
     @property
@@ -273,7 +305,7 @@ class Trace(Described):
         return [block.reshape(len(rows), part.entries) for block, part in pairs]
 
     def _as_point(self, value: Any, name: str) -> Array:
-        labels = self._learner.coordinates.labels
+        labels = self._learner._coordinates.labels
         # The names that we made up count only when they are handed back.
         single = labels is None and not self._space.container
         if single and is_labelled(value) and not set(self.labels).isdisjoint(value.index):
@@ -301,18 +333,53 @@ class Trace(Described):
             )
         return self._loss
 
-    def _minimise(self, loss: Loss) -> Hindsight:
+    def _cumulative_losses_of(
+        self, comparator: Point, linearized: bool, regularizer: Regularizer | None
+    ) -> Array:
+        """Those of a point or a path, up to each recorded round."""
+        loss, r = self._functions(linearized), regularizer or (lambda _: 0.0)
+        if (path := as_path(comparator, self._learner, self._index, len(self))) is None:
+            u = self._as_point(comparator, "comparator")
+            values = loss.values(u) + r(u)
+        else:
+            observe = loss._reader()
+            values = np.array([observe(t, u)[0] + r(u) for t, u in enumerate(path)])
+        if not (defined := np.isfinite(values)).all():
+            raise InputError(
+                f"The loss is undefined at `comparator` in round {defined.argmin() + 1}."
+            )
+        return values.cumsum()[self.rounds - 1]
+
+    def _certificate(self, k: int) -> float:
+        self._check_played()
+        self._check_set("regret bound")
+        self._check_regularizer()
+        rounds, _, tally, charges, _ = self._milestones[k]
+        if self._regularizer is None:
+            return tally.certificate(self._K)
+        tally.check()
+        try:
+            best = self._minimise(Linear(tally.gradients[None]), rounds)
+        except UnboundedSetError:
+            return tally.above(-math.inf)
+        if not math.isfinite(charges):
+            raise InputError("The regulariser is undefined at the start, so there is no bound.")
+        return tally.above(best.loss - best.gap - charges)
+
+    def _minimise(self, loss: Loss, rounds: int) -> Hindsight:
+        """The sum of the losses, with the regulariser counted in so many rounds."""
+        regularizer = self._regularizer and self._regularizer.times(rounds / len(loss))
         K = ConvexSet(self._K.variable, self._K.constraints) if self._K.solver else self._K
         size = max(peak(block.iterates.ravel()) for block in self._blocks)
-        size = max(size, peak(self._learner.point)) or 1.0
-        return best_fixed_point(K, loss, self._regularizer, self._mean, size)
+        size = max(size, peak(self._learner._x)) or 1.0
+        return best_fixed_point(K, loss, regularizer, self._mean, size)
 
     @cached_property
     def _late_charges(self) -> float:
         self._check_regularizer()
         if self._regularizer is None:
             return 0.0
-        least = self._minimise(Linear(np.zeros((1, self._space.size))))
+        least = self._minimise(Linear(np.zeros((1, self._space.size))), 1)
         excess = self._regularizer(self._start) - least.loss
         if not math.isfinite(excess):
             raise InputError("The regulariser is undefined at the start, so there is no bound.")
@@ -321,6 +388,14 @@ class Trace(Described):
     def _check_played(self) -> None:
         if not len(self):
             raise InputError("The trace has no rounds.")
+
+    def _check_set(self, what: str, advice: str = "") -> None:
+        if isinstance(self._learner, Foreign) and not self._learner.has_set:
+            raise InputError(
+                f"The learner's set is unknown, so there is no {what}. Give the learner its "
+                f"ConvexSet as an attribute `K`.{advice}"
+            )
+        self._check_unchanged(what, advice)
 
     def _check_unchanged(self, what: str, advice: str = "") -> None:
         if self._changed:
@@ -341,8 +416,8 @@ class Trace(Described):
 
     def _fields(self) -> dict[str, str]:
         fields = {
-            "learner": plots.name_of(self._learner),
-            "set": self._K.summary() + ", changing" * self._changed,
+            "learner": self._learner._title(),
+            "set": self._K._summary() + ", changing" * self._changed,
             "rounds": f"{len(self):,}, of which {len(self.rounds):,} recorded",
         }
         if not math.isnan(self.total_loss):

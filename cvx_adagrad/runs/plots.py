@@ -1,6 +1,7 @@
 """Pictures of runs. Each takes matplotlib axes, or makes new ones, and returns them."""
 
 import contextlib
+import itertools
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,6 @@ from .._inputs import as_choice
 from .._labels import Coordinates
 from .._space import Point
 from ..errors import InputError, InputTypeError
-from ..learners import AdaGrad, Learner
 from ..metrics import metric_on
 from ..sets import ConvexSet, describe
 
@@ -32,48 +32,94 @@ def regret(
     linearized: bool = False,
     bound: bool = True,
 ) -> "Axes":
-    """The regret over time, and its bound where there is one.
+    """The regret over time and, with `bound`, its certificate where there is one.
 
     `comparator` and `linearized` are as in `Trace.regret`.
     """
     curve = _checked(trace).regret_curve(comparator, linearized=linearized)
-    ax = _axes(ax, "round", "linearized regret" if linearized else "regret")
-    (line,) = ax.plot(trace.rounds, curve, label="regret")
+    ax = _timed_axes(ax, [trace], "linearized regret" if linearized else "regret")
+    (line,) = ax.plot(_times(trace), curve, label="regret")
     if bound:
         with contextlib.suppress(InputError):
-            ax.plot(*trace.bound_curve(), "--", color=line.get_color(), label="bound")
+            rounds, bounds = trace.certificate_curve()
+            ax.plot(
+                _times(trace, rounds), bounds, "--", color=line.get_color(), label="certificate"
+            )
     ax.legend()
     return ax
 
 
 def compare(
-    traces: "Mapping[Any, Trace] | Iterable[Trace | None]",
+    traces: Any,
     ax: "Axes | None" = None,
     *,
     what: str = "regret",
     comparator: Point | None = None,
+    baseline: Point | None = None,
+    over: str = "seed",
 ) -> "Axes":
-    """The "regret" or the cumulative "loss" of several runs, in a list or in a dict by name.
+    """The "regret" or the cumulative "loss" of several runs.
 
-    A sweep's failed runs, which are None, are left out.
+    Parameters
+    ----------
+    traces : list, dict or Sweep
+        Runs, in a list or in a dict by name. An item that is a list of runs, as over seeds, is
+        drawn as their mean in a band from the least to the greatest. Failed runs are left out.
+    comparator : array_like, dict or list, optional
+        As in `Trace.regret`.
+    baseline : array_like, dict or list, optional
+        A fixed point, such as equal weights, to draw as if it had played the first item's rounds.
+        Or a dict of such points by name.
+    over : str
+        The setting of a Sweep whose values make up a band.
     """
-    as_choice(what, ("regret", "loss"), "what")
+    is_regret = as_choice(what, ("regret", "loss"), "what") == "regret"
+
+    def curve(trace: "Trace", point: Point | None = None) -> Array:
+        if is_regret:
+            own = trace.regret_curve(comparator)
+            return own if point is None else own - trace.regret_curve(point)
+        if point is None:
+            return trace.cumulative_losses
+        return trace._cumulative_losses_of(point, False, None)
+
+    groups = _groups(traces, over)
+    lines: list[tuple[Any, ...]] = [(name, runs, None, {}) for name, runs in groups]
+    if baseline is not None and groups:
+        first = groups[0][1]
+        named = isinstance(baseline, Mapping) and not first[0]._space.fits(baseline)
+        points = baseline.items() if named else [("baseline", baseline)]
+        for (name, point), dashes in zip(points, itertools.cycle(("--", ":", "-."))):
+            lines.append((name, first, point, {"color": "0.3", "linestyle": dashes}))
+    curves = [np.array([curve(run, point) for run in runs]) for _, runs, point, _ in lines]
+    every_run = [run for _, runs in groups for run in runs]
+    ax = _timed_axes(ax, every_run, "regret" if is_regret else "cumulative loss")
+    for (name, runs, _, style), values in zip(lines, curves, strict=True):
+        times = _times(runs[0]) if _are_dated(every_run) else runs[0].rounds
+        (line,) = ax.plot(times, values.mean(axis=0), label=_plain(name), **style)
+        if len(runs) > 1:
+            ends = values.min(axis=0), values.max(axis=0)
+            ax.fill_between(times, *ends, color=line.get_color(), alpha=0.2, linewidth=0)
+    ax.legend()
+    return ax
+
+
+def _groups(traces: Any, over: str) -> list[tuple[Any, list["Trace"]]]:
+    """A name and some runs for each line."""
+    if hasattr(traces, "grouped"):
+        traces = traces.grouped(over)
     if not isinstance(traces, Iterable):
         raise InputTypeError(
             f"`traces` must be a list or a dict of traces, not {type(traces).__name__}."
         )
-    lines = []
-    for key, trace in traces.items() if isinstance(traces, Mapping) else enumerate(traces):
-        if trace is not None:
-            _checked(trace, f"traces[{key!r}]")
-            curve = trace.regret_curve(comparator) if what == "regret" else trace.cumulative_losses
-            name = key if isinstance(traces, Mapping) else name_of(trace.learner)
-            lines.append((trace.rounds, curve, _plain(name)))
-    ax = _axes(ax, "round", "regret" if what == "regret" else "cumulative loss")
-    for rounds, curve, label in lines:
-        ax.plot(rounds, curve, label=label)
-    ax.legend()
-    return ax
+    groups = []
+    for key, item in traces.items() if isinstance(traces, Mapping) else enumerate(traces):
+        listed = item if isinstance(item, list | tuple) and item else [item]
+        if runs := [_checked(run, f"traces[{key!r}]") for run in listed if run is not None]:
+            if not all(np.array_equal(run.rounds, runs[0].rounds) for run in runs):
+                raise InputError(f"The runs in `traces[{key!r}]` must record the same rounds.")
+            groups.append((key if isinstance(traces, Mapping) else runs[0]._learner._title(), runs))
+    return groups
 
 
 def iterates(trace: "Trace", ax: "Axes | None" = None, *, top: int = 10) -> "Axes":
@@ -84,9 +130,9 @@ def iterates(trace: "Trace", ax: "Axes | None" = None, *, top: int = 10) -> "Axe
     points, labels = _coordinates(_checked(trace))
     shown = np.sort(np.argsort(-abs(points).mean(axis=0), kind="stable")[:top])
     some = f"the {len(shown)} largest of {len(labels):,} entries"
-    ax = _axes(ax, "round", "entries" if len(shown) == len(labels) else some)
+    ax = _timed_axes(ax, [trace], "entries" if len(shown) == len(labels) else some)
     for j in shown:
-        ax.plot(trace.rounds, points[:, j], linewidth=1, label=_plain(labels[j]))
+        ax.plot(_times(trace), points[:, j], linewidth=1, label=_plain(labels[j]))
     ax.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return ax
 
@@ -101,8 +147,13 @@ def binding(
     binds, labels = _checked(trace).binding, _limit_names(trace, names)
     if isinstance(binds, dict):
         binds = np.array(list(binds.values()), bool).reshape(len(binds), -1 if binds else 0).T
-    ax = _axes(ax, "round", "")
+    ax = _timed_axes(ax, [trace], "")
     edges = np.append(trace.rounds[: len(binds)], len(trace) + 1) - 0.5
+    if _are_dated([trace]):
+        from matplotlib.dates import date2num
+
+        days = date2num(_times(trace, np.arange(1, len(trace) + 1)))
+        edges = np.interp(edges, np.arange(1, len(trace) + 1), days)
     for row, column in enumerate(binds.T):
         switches = edges[np.flatnonzero(np.diff(column, prepend=False, append=False))]
         spans = [(start, end - start) for start, end in switches.reshape(-1, 2)]
@@ -123,15 +174,15 @@ def multipliers(
     of relaxing them all by one unit. A semidefinite one gets its trace. `only` holds the names or
     positions to draw. The default is the `top` whose prices are largest on average.
     """
-    prices, constraints = _checked(trace).prices, trace.learner.K.constraints
+    prices, constraints = _checked(trace).prices, trace._learner.K.constraints
     labels = dict(zip(constraints.keys(), _limit_names(trace, None), strict=True))
     keys = list(labels if only is None else [only] if isinstance(only, str | int) else only)
     if unknown := [key for key in keys if key not in labels]:
         raise InputError(f"`only` holds {unknown}, but the constraints are {list(labels)}.")
-    rounds = trace.rounds
+    rounds = _times(trace)
     curves = [_one_price(constraints[key], prices[key]) + np.zeros(len(rounds)) for key in keys]
     ranks = np.argsort([-np.nansum(abs(curve)) for curve in curves], kind="stable")
-    ax = _axes(ax, "round", "shadow price")
+    ax = _timed_axes(ax, [trace], "shadow price")
     for k in np.sort(ranks[:top] if only is None else ranks):
         ax.plot(rounds, curves[k], linewidth=1, label=_plain(labels[keys[k]]))
     if keys:
@@ -145,8 +196,8 @@ def path(trace: "Trace", ax: "Axes | None" = None, *, ellipses: int = 5) -> "Axe
     An ellipse joins the points that are equally far in that round's H, and is drawn at a fixed
     size. A set that changed is drawn as it was at the end.
     """
-    learner = _checked(trace).learner
-    space = learner.K.space
+    learner = _checked(trace)._learner
+    space = learner.K._space
     if space.size != 2:
         raise InputError(
             f"A path needs a variable with 2 entries, or one complex one, not shape {space.shape}."
@@ -154,7 +205,7 @@ def path(trace: "Trace", ax: "Axes | None" = None, *, ellipses: int = 5) -> "Axe
     points, labels = _coordinates(trace)
     points = np.vstack([points, learner.point])
     rounds = np.append(trace.rounds, len(trace) + 1)
-    lower, upper = learner.K.geometry.bounding_box
+    lower, upper = learner.K._geometry.bounding_box
     margin = np.ptp(points, axis=0).max() / 2 or 1.0
     lower = np.where(np.isfinite(lower), np.minimum(lower, points.min(0)), points.min(0) - margin)
     upper = np.where(np.isfinite(upper), np.maximum(upper, points.max(0)), points.max(0) + margin)
@@ -179,22 +230,46 @@ def path(trace: "Trace", ax: "Axes | None" = None, *, ellipses: int = 5) -> "Axe
     return ax
 
 
-def name_of(learner: Learner) -> str:
-    kind = f", {learner.metric}" if isinstance(learner, AdaGrad) else ""
-    return f"{type(learner).__name__}{kind}, eta {learner.eta:.3g}"
+def _dates(trace: "Trace") -> Any:
+    """Those of all rounds, if the data's index has dates that never go back; or None."""
+    index: Any = trace._index
+    if hasattr(index, "to_timestamp"):  # periods
+        index = index.to_timestamp()
+    dated = getattr(index, "inferred_type", None) in ("datetime64", "datetime", "date")
+    return index if dated and index.is_monotonic_increasing else None
+
+
+def _are_dated(traces: list["Trace"]) -> bool:
+    return bool(traces) and all(_dates(trace) is not None for trace in traces)
+
+
+def _times(trace: "Trace", rounds: Any = None) -> Any:
+    """Where to draw these rounds, which by default are the recorded ones."""
+    rounds, dates = trace.rounds if rounds is None else rounds, _dates(trace)
+    return rounds if dates is None else dates[rounds - 1].to_numpy()
+
+
+def _timed_axes(ax: "Axes | None", traces: list["Trace"], ylabel: str) -> "Axes":
+    if not _are_dated(traces):
+        return _axes(ax, "round", ylabel)
+    from matplotlib import dates
+
+    ax, locator = _axes(ax, "date", ylabel), dates.AutoDateLocator()
+    ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+    return ax
 
 
 def _checked(trace: Any, name: str = "trace") -> "Trace":
     if not hasattr(trace, "regret_curve"):
         raise InputTypeError(
-            f"`{name}` must be one Trace, as `run` returns, not {type(trace).__name__}. Give each "
-            "run an entry of its own, and draw other numbers on the axes that are returned."
+            f"`{name}` must be one Trace, as `run` returns, not {type(trace).__name__}. For a "
+            "fixed point, pass `baseline` to `compare`. Draw other numbers on the axes returned."
         )
     return trace
 
 
 def _limit_names(trace: "Trace", names: Iterable[str] | None) -> list[Any]:
-    constraints = trace.learner.K.constraints
+    constraints = trace._learner.K.constraints
     own = constraints.keys() if constraints.named else list(map(_shortened, constraints))
     labels = own if names is None else list(names)
     if len(labels) != len(own):
@@ -217,7 +292,7 @@ def _one_price(constraint: Any, prices: Any) -> Any:
 
 def _coordinates(trace: "Trace") -> tuple[Array, list[Any]]:
     """The points played as real rows, and a label for each column."""
-    space, labels = trace.learner.K.space, trace.labels
+    space, labels = trace._learner.K._space, trace.labels
     blocks = zip(space.split(trace.iterates, "iterates"), space.parts, strict=True)
     points = space.coordinates(np.hstack([b.reshape(len(b), part.entries) for b, part in blocks]))
     names: list[Any] = []
@@ -228,7 +303,7 @@ def _coordinates(trace: "Trace") -> tuple[Array, list[Any]]:
 
 def _outline(K: ConvexSet, ring: Array) -> Array:
     """The boundary in order, as the projections of a ring that goes around the view."""
-    return np.array([K.space.flatten(K.project(K.space.unflatten(y)), "x") for y in ring])
+    return np.array([K._space.flatten(K.project(K._space.unflatten(y)), "x") for y in ring])
 
 
 def _semi_axes(H: Array) -> Array:

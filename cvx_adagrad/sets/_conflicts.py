@@ -31,7 +31,7 @@ def name_conflict(error: EmptySetError, declaration: Declaration) -> None:
             if domain and is_empty(limits):
                 domain = []
     text = _account(declaration, limits, minimal, bool(domain))
-    error.among([keys[k] for k in limits], minimal, text)
+    error._among([keys[k] for k in limits], minimal, text)
 
 
 def minimal_conflict(

@@ -114,7 +114,7 @@ def _checked(constraints: Constraints) -> Iterator[cp.Constraint]:
     for key, label, constraint in zip(keys, constraints.labels(), constraints, strict=True):
         if isinstance(constraint, bool | np.bool_):
             if not constraint:
-                raise EmptySetError(f"The set is empty: {label} is False.").among([key], True)
+                raise EmptySetError(f"The set is empty: {label} is False.")._among([key], True)
             constraint = cp.Constant(0) <= 0
         if not isinstance(constraint, cp.Constraint):
             raise InputTypeError(

@@ -13,9 +13,9 @@ from .._arrays import Array
 from .._display import Described
 from .._inputs import as_choice, as_number, as_point
 from .._labels import Coordinates
-from .._space import Point, Space
+from .._space import Point
 from ..errors import InputError, InputTypeError
-from ..metrics import HISTORIES, Metric, as_metric, metric_on
+from ..metrics import Metric, as_metric, metric_on
 from ..projection import Geometry
 from ._compiled import Compiled, Snapshot
 from ._constraints import Constraints
@@ -173,7 +173,7 @@ class ConvexSet(Described):
     def support(self, direction: Point) -> float:
         """The supremum of Re <direction, x> over the set, which may be ``inf``."""
         with self._compiled.naming_conflicts():
-            return self.geometry.support(self._flat(direction, "direction"))
+            return self._geometry.support(self._flat(direction, "direction"))
 
     def argmax(self, direction: Point) -> Point:
         """A point of the set with the greatest Re <direction, x>.
@@ -184,7 +184,7 @@ class ConvexSet(Described):
             If there is none: the supremum is infinite, or is only approached.
         """
         with self._compiled.naming_conflicts():
-            return self._space.unflatten(self.geometry.argmax(self._flat(direction, "direction")))
+            return self._space.unflatten(self._geometry.argmax(self._flat(direction, "direction")))
 
     def bounding_box(self) -> tuple[Point, Point]:
         """The least and the greatest value of each entry over the set, which may be infinite.
@@ -192,52 +192,49 @@ class ConvexSet(Described):
         The real and the imaginary part of a complex entry are bounded apart.
         """
         with self._compiled.naming_conflicts():
-            lower, upper = self.geometry.bounding_box
+            lower, upper = self._geometry.bounding_box
         return self._space.unflatten(lower), self._space.unflatten(upper)
 
     def is_bounded(self) -> bool:
         with self._compiled.naming_conflicts():
-            return self.geometry.bounded
+            return self._geometry.bounded
 
     def problem(self, metric: str = "diagonal") -> cp.Problem:
         """The DPP problem that the named solver re-solves, for a "diagonal" or a "full" metric."""
         if self._named is None:
             raise InputError("Only a set with a named solver has a DPP problem. Pass `solver`.")
-        return self._named.problem(self.geometry, as_choice(metric, HISTORIES, "metric"))
+        return self._named.problem(
+            self._geometry, as_choice(metric, ("diagonal", "full"), "metric")
+        )
 
     @property
-    def geometry(self) -> Geometry:
-        """For the package's own use: the compiled set at the current parameter values."""
+    def _geometry(self) -> Geometry:
+        """The compiled set at the current parameter values."""
         return self._compiled.nonempty().geometry
 
-    def snapshot(self) -> Snapshot:
-        """For the package's own use: that, with the way to the constraints' multipliers."""
+    def _snapshot(self) -> Snapshot:
+        """That, with the way to the constraints' multipliers."""
         return self._compiled.current()
 
     @property
-    def space(self) -> Space:
-        """For the package's own use: the layout of a point."""
-        return self._space
-
-    @property
-    def unknowns(self) -> Variables:
-        """For the package's own use: the variables, however they were declared."""
+    def _unknowns(self) -> Variables:
+        """The variables, however they were declared."""
         return self._declaration.variables
 
-    def projector(self, regularizer: cp.Expression | None = None) -> Projector:
-        """For the package's own use: a projector with a warm start of its own."""
+    def _projector(self, regularizer: cp.Expression | None = None) -> Projector:
+        """A projector with a warm start of its own."""
         if regularizer is None:
             return Projector(self._compiled, self._named)
         return Projector(self._compiled.with_regularizer(regularizer), self._named_solver())
 
-    def summary(self) -> str:
+    def _summary(self) -> str:
         """The variables and the number of constraints, on one line."""
         count = len(self.constraints)
         return f"{self._space}, {count} constraint{'s' * (count != 1)}"
 
     def _fields(self) -> dict[str, str]:
         fields = {}
-        for part, leaf in zip(self._space.parts, self.unknowns.leaves, strict=True):
+        for part, leaf in zip(self._space.parts, self._unknowns.leaves, strict=True):
             name = self._space.named("variable", part)
             fields[name] = ", ".join([f"{leaf.name()}, shape {part.shape}", *attributes_of(leaf)])
         for label, constraint in zip(
@@ -249,7 +246,7 @@ class ConvexSet(Described):
         if self.parameters:
             fields["parameters"] = ", ".join(parameter.name() for parameter in self.parameters)
         elif self._solver is None:
-            fields["routes"] = self.geometry.routes
+            fields["routes"] = self._geometry.routes
         return fields | ({"solver": self._solver} if self._solver else {})
 
     def _arguments(self, y: Point, H: Any, any_multiple: bool = False) -> tuple[Array, Metric]:
@@ -267,7 +264,7 @@ class ConvexSet(Described):
         try:
             return self._idle.pop()
         except IndexError:
-            return self.projector()
+            return self._projector()
 
     def _borrow_regularized(self, regularizer: cp.Expression) -> Projector:
         for projector in self._regularized.copy():
@@ -275,7 +272,7 @@ class ConvexSet(Described):
                 with contextlib.suppress(ValueError):  # another thread was first
                     self._regularized.remove(projector)
                     return projector
-        return self.projector(regularizer)
+        return self._projector(regularizer)
 
     def _named_solver(self) -> NamedSolver | None:
         if self._solver is None:

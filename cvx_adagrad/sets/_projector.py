@@ -9,7 +9,7 @@ import numpy as np
 from .._arrays import Array
 from ..errors import EmptySetError, InputError, ProjectionError, UnboundedSetError
 from ..metrics import Diagonal, Metric
-from ..projection import Answer, Dispatcher, Geometry, Objective, Pattern, Solution
+from ..projection import Answer, Dispatcher, Geometry, Objective, Pattern, Prepared, Solution
 from ._compiled import Compiled, Snapshot
 from ._conflicts import name_conflict
 from ._falling import refuse_falling_regularizer
@@ -48,7 +48,7 @@ class Projector:
         self._ridge = None if named else split_ridge(compiled)
         self._pattern: Pattern | None = None  # that which the dispatcher is for
         self._dispatcher: Dispatcher
-        self._last = last
+        self.last = last  # what `explain` is made from
 
     def project(self, y: Array, metric: Metric, penalty: float = 0.0) -> Array:
         """Minimise |x - y|_H^2 / 2 + penalty * regulariser. Do not change y or the result later."""
@@ -72,7 +72,7 @@ class Projector:
             if penalty:
                 refuse_falling_regularizer(compiled)
             raise
-        self._last = (solution, snapshot, compiled)
+        self.last = (solution, snapshot, compiled)
         return geometry.point(solution)
 
     def without_regularizer(self, y: Array) -> Array:
@@ -81,38 +81,35 @@ class Projector:
 
     def explain(self) -> Projection:
         """The last projection."""
-        if self._last is None:
+        if self.last is None:
             raise InputError("There is no projection to explain yet. Call `step` first.")
-        if isinstance(self._last, _Evaluated):
-            return copy.deepcopy(self._last)
-        return Projection(*self._last[:2], self.compiled.declaration.variables.space)
-
-    @property
-    def last(self) -> _Last:
-        """What `explain` is made from."""
-        return self._last
+        if isinstance(self.last, _Evaluated):
+            return copy.deepcopy(self.last)
+        return Projection(*self.last[:2], self.compiled.declaration.variables.space)
 
     @property
     def regularizer(self) -> cp.Expression | None:
         return self.compiled.declaration.regularizer
 
-    def fixed_box(self) -> tuple[Array, Array] | None:
-        """The bounds, if every projection in a diagonal metric is a clip to them."""
-        if self._named or self.compiled.declaration.parameters:
+    def prepared(self) -> Prepared | None:
+        """A workspace for a compiled caller, if the set is fixed and has a kernel."""
+        if self._named or self._ridge or self.compiled.declaration.parameters:
             return None
-        return self.compiled.current().geometry.box
+        geometry = self.compiled.current().geometry
+        own = geometry.pattern is self._pattern
+        return geometry.prepared(self._dispatcher if own else geometry.dispatcher())
 
     def fresh(self) -> "Projector":
         """A copy that starts cold, and can still explain the last projection."""
-        return Projector(self.compiled, self._named, self._last)
+        return Projector(self.compiled, self._named, self.last)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Projector":
         compiled, named = copy.deepcopy((self.compiled, self._named), memo)
-        return Projector(compiled, named, self._last)
+        return Projector(compiled, named, self.last)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Solver objects cannot be pickled, so a copy starts cold."""
-        last = None if self._last is None else _Evaluated(self.explain())
+        last = None if self.last is None else _Evaluated(self.explain())
         return Projector, (self.compiled, self._named, last)
 
     def _by_named_solver(

@@ -7,7 +7,7 @@ import numpy as np
 from cvxpy.atoms.affine.add_expr import AddExpression
 
 from .._arrays import Array
-from ..metrics import Diagonal, Metric, Spectral
+from ..metrics import Diagonal, Metric
 from ..projection import separable_cost
 from ._compiled import Compiled
 from ._declaration import Declaration
@@ -31,7 +31,7 @@ class Ridge(NamedTuple):
             return y - pull / weights, Diagonal(weights)
         if np.count_nonzero(extra != extra[0]):
             return None
-        total = Spectral(metric.basis, metric.spectrum + extra[0], metric.floor + extra[0])
+        total = metric.shifted(extra[0])
         return y - total.solve_anywhere(pull), total
 
 

@@ -56,7 +56,7 @@ def test_wrong_projections_are_caught_named_and_reproduced(name):
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_our_kernels_pass(name):
-    assert KERNELS[name].K.geometry.kernel
+    assert KERNELS[name].K._geometry.kernel
     assert_projection(*KERNELS[name], seed=seed_for(name))
 
 
@@ -73,7 +73,7 @@ def test_a_broken_kernel_is_caught(monkeypatch):
         )
 
     judge = Verifier.judge
-    monkeypatch.setattr(type(BALL.geometry.kernel), "solve", shrunk)
+    monkeypatch.setattr(type(BALL._geometry.kernel), "solve", shrunk)
     monkeypatch.setattr(Verifier, "judge", lenient)
     assert "moves members" in check_projection(BALL.project, BALL).faults
 

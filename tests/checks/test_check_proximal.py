@@ -43,7 +43,7 @@ def seed_for(name):
 
 
 def ours(K, r):
-    projector = K.projector(r)
+    projector = K._projector(r)
     return lambda y, H=None: (
         projector.project(y.ravel(), as_metric(H, K.shape), 1.0).reshape(K.shape).copy()
     )

@@ -125,7 +125,10 @@ def test_a_cubic_in_raw_powers(limit):
     np.testing.assert_allclose(best.x, x, rtol=1e-8)
 
 
-@pytest.mark.parametrize(("limit", "eta"), [(np.inf, 1), (1e9, 1), (1e9, "auto"), (1e20, "auto")])
+@pytest.mark.parametrize(
+    ("limit", "eta"),
+    [(np.inf, 1), (1e9, 1), (1e9, "worst-case"), (1e20, "worst-case"), (1e20, "auto")],
+)
 @pytest.mark.parametrize("degree", [1, 4, 10])
 def test_ill_conditioned_least_squares(degree, limit, eta):
     t = np.linspace(0, 30, 40)

@@ -59,7 +59,18 @@ def test_every_form_of_data_gives_the_same_run(name, form):
     assert other.regret() == pytest.approx(clean.regret(), abs=1e-8)
 
 
-@pytest.mark.parametrize("labels", [Y > 0, (Y + 1) // 2, pd.Series(Y), Y[:, None]])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        Y > 0,
+        (Y + 1) // 2,
+        Y + 2,
+        np.where(Y > 0, "spam", "ham"),
+        pd.Categorical(Y),
+        pd.Series(Y),
+        Y[:, None],
+    ],
+)
 def test_labels_in_any_usual_form(labels):
     expected = ca.run(learner(), Logistic(A, Y)).iterates
     np.testing.assert_array_equal(ca.run(learner(), Logistic(A, labels)).iterates, expected)
@@ -121,7 +132,7 @@ def test_an_undefined_loss_names_its_round():
         (lambda: Linear(3), "one row for each round"),
         (lambda: Squared(A, Y[1:]), "30 rows, but there are 29"),
         (lambda: Squared(A, A), "one number a round"),
-        (lambda: Logistic(A, Y + 2), "labels"),
+        (lambda: Logistic(A, 0 * Y + 2), "one label"),
         (lambda: Hinge(A[:3], [-1, 0, 1]), "labels"),
         (lambda: ca.run(learner(3), Linear(A)), r"shape \(4,\), but the variable has shape \(3,\)"),
         (lambda: Linear(A)[3], "slice"),

@@ -161,7 +161,7 @@ CALLS = {
     "argmax": lambda K, opt: K.argmax([1, 0, 0]),
     "box": lambda K, opt: K.bounding_box(),
     "bounded": lambda K, opt: K.is_bounded(),
-    "learner": lambda K, opt: ca.AdaGrad(K, "auto"),
+    "learner": lambda K, opt: ca.AdaGrad(K),
     "step": lambda K, opt: opt.step([1, 0, 0]),
     "run": lambda K, opt: ca.run(opt, ca.losses.Linear([[1, 0, 0]])),
 }

@@ -35,7 +35,7 @@ def test_regret_against_its_bound(ax):
     trace = make()
     assert trace.plot(ax) is ax
     np.testing.assert_allclose(lines(ax)["regret"][:, 1], trace.regret_curve())
-    np.testing.assert_allclose(lines(ax)["bound"][-1], [30, trace.regret_bound()])
+    np.testing.assert_allclose(lines(ax)["certificate"][-1], [30, trace.certificate()])
 
 
 def test_no_bound_is_drawn_where_there_is_none(ax):

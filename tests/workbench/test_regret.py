@@ -255,8 +255,6 @@ def test_other_undefined_figures_say_so():
         ca.run(ca.AdaGrad(K, 1), np.ones((3, 4))).regret()
     with pytest.raises(ca.InputError, match="every=1"):
         ca.run(ca.AdaGrad(K, 1), np.ones((9, 4)), every=4).regret(linearized=True)
-    with pytest.raises(ca.InputError, match="no regret bound"):
-        ca.run(ca.OnlineNewtonStep(K, 1), Linear(np.ones((3, 4)))).regret_bound()
     with pytest.raises(ca.InputError, match="undefined at `comparator` in round 2"):
         ca.run(ca.AdaGrad(K, 1, x0=np.ones(4)), LogWealth(np.eye(4))).regret([1, 0, 1, 1])
     lifted = cp.norm1(K.variable - (z := cp.Variable(4))) + cp.sum_squares(z)

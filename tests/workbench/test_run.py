@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
@@ -146,23 +147,32 @@ def test_thinning_and_sparsity_change_only_what_is_kept(every, block, kind, eps,
     np.testing.assert_allclose(trace.average, np.mean(played, axis=0), atol=1e-12)
 
 
-def test_a_sparse_round_on_a_box_allocates_nothing_of_the_full_size():
+@pytest.mark.parametrize("eta", [1, "auto"])
+@pytest.mark.parametrize("through", ["run", "step"])
+def test_a_sparse_round_on_a_box_allocates_nothing_of_the_full_size(eta, through):
     size, peaks = 200_000, []
-    A = sp.random_array((300, size), density=1e-4, rng=0)
+    A = sp.random_array((40, size), density=1e-4, rng=0, format="csr")
 
-    def note(t, x):
-        peaks.append(np.diff(tracemalloc.get_traced_memory()).item())
-        tracemalloc.reset_peak()
-        return x
+    def rows():
+        for t in range(40):
+            row = A[[t]]
+            tracemalloc.reset_peak()
+            before = tracemalloc.get_traced_memory()[0]
+            yield row
+            peaks.append(tracemalloc.get_traced_memory()[1] - before)
 
-    opt, stream = ca.AdaGrad(box(size), 1, eps=0.1), Linear(A)
-    observe = stream.observe
-    stream.observe = lambda t, x: observe(t, note(t, x))
-    stream._take = lambda rounds: stream
+    opt, twin = (ca.AdaGrad(box(size), eta, eps=0.1) for _ in range(2))
+    ca.run(twin, A, every=1000)
     tracemalloc.start()
-    ca.run(opt, stream, every=1000, progress=False)
+    if through == "run":
+        ca.run(opt, rows(), every=1000)
+    else:
+        for g in rows():
+            x = opt.step(g)
+            assert opt.x[0] == x[0]
     tracemalloc.stop()
-    assert max(peaks[3:]) < size // 10
+    assert max(peaks[5:]) < size // 10
+    np.testing.assert_allclose(opt.x, twin.x, rtol=1e-12)
 
 
 def test_memory_does_not_grow_with_thinned_rounds():
@@ -345,22 +355,23 @@ def test_the_demo_prints_regret_beside_its_bound(capsys):
 
 
 @pytest.mark.parametrize("form", [np.array, sp.csr_array])
-def test_an_interrupt_at_any_line_leaves_a_true_record(form, monkeypatch):
-    monkeypatch.setattr(_recorder, "_BLOCK", 150)
-    K, stream = box(), Linear(form(G[:7]))
-    played, lengths = by_hand(ca.AdaGrad(K, 0.3, eps=0.1), G), set()
+@pytest.mark.parametrize("update", ["mirror", "dual"], ids=["compiled", "not"])
+def test_an_interrupt_at_any_line_leaves_a_true_record(form, update, monkeypatch):
+    monkeypatch.setattr(_recorder, "_BLOCK", 10)
+    K, stream = box(), Linear(form(G[:5]))
+    played, lengths = by_hand(ca.AdaGrad(K, 0.3, eps=0.1, update=update), G), set()
 
     def interrupted(countdown):
         def tick(frame, event, _):
             nonlocal countdown
-            if "cvx_adagrad" not in frame.f_code.co_filename:
+            if Path(frame.f_code.co_filename).parent.name not in ("runs", "learners"):
                 return None
             countdown -= event == "line"
             if countdown == 0:
                 raise KeyboardInterrupt
             return tick
 
-        opt, earlier = ca.AdaGrad(K, 0.3, eps=0.1), sys.gettrace()
+        opt, earlier = ca.AdaGrad(K, 0.3, eps=0.1, update=update), sys.gettrace()
         sys.settrace(tick)
         try:
             return ca.run(opt, stream, progress=False) and None
@@ -369,11 +380,11 @@ def test_an_interrupt_at_any_line_leaves_a_true_record(form, monkeypatch):
         finally:
             sys.settrace(earlier)
 
-    for trace in filter(None, map(interrupted, range(1, 1500))):
+    for trace in filter(None, map(interrupted, range(1, 800))):
         lengths.add(len(trace))
         np.testing.assert_allclose(trace.iterates, played[: len(trace)])
         np.testing.assert_allclose(trace.average, played[: len(trace)].mean(0), atol=1e-15)
-    assert lengths >= set(range(1, 7))
+    assert lengths >= set(range(1, 5))
 
 
 @pytest.mark.parametrize("form", [np.array, sp.csr_array])

@@ -9,11 +9,11 @@ from .._bounds import Bounds
 from .._form import ConicForm
 from ._ball import Ball
 from ._box import Box
-from ._kernel import Kernel
+from ._kernel import Kernel, Problem
 from ._l1 import L1
 from ._slab import Slab
 
-__all__ = ["Ball", "Box", "Kernel", "recognise"]
+__all__ = ["Ball", "Box", "Kernel", "Problem", "Slab", "recognise"]
 
 
 def recognise(form: ConicForm, bounds: Bounds, rows: Indices) -> Kernel | None:

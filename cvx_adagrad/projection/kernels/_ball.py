@@ -8,14 +8,14 @@ from ... import _arrays
 from ..._arrays import EPS, Array
 from ..._lapack import PLAIN, TRANSPOSED, dgemv
 from ..._loops import axpy, copy, fill, largest, norm
-from ..._native import Index, Input, InputTable, Struct, entry, index, jit
+from ..._native import Callback, Index, Input, InputTable, Struct, entry, index, jit
 from ...metrics import Spectral
 from .. import _tolerances as tol
 from .._bounds import Bounds, hold
 from .._form import ConicForm, add_up
 from .._objective import Answer, Objective
 from ..cones import Rotated, SecondOrder
-from ._kernel import NormBall
+from ._kernel import NormBall, Problem
 
 
 class _Data(Struct):
@@ -29,10 +29,22 @@ class _Data(Struct):
     unit: float  # the block's multiple of our rows
 
 
+class _Task(Struct):
+    data: _Data
+    problem: Problem
+
+
+@Callback
+def _whole(task: _Task, unused: float) -> None:
+    p = task.problem
+    fill(p.z, 0.0)
+    _project(task.data, p.y, p.weights, p.scale, p.u, p.z, p.work)
+
+
 class Ball(NormBall):
     """{|stretch * (x - centre)| <= radius}."""
 
-    name, scratch = "ball", 6
+    name, scratch, whole = "ball", 6, _whole
 
     def __init__(self, data: _Data) -> None:
         super().__init__(data.bounds, data.centre, data.stretch, data.radius, _arrays.norm)
@@ -67,6 +79,9 @@ class Ball(NormBall):
 
     def _unit_argmax(self, direction: Array) -> Array:
         return direction / _arrays.norm(direction)
+
+    def task(self, problem: Problem) -> Struct:
+        return _Task(data=self._data, problem=problem)
 
     def solve(
         self, form: ConicForm, objective: Objective, last: Answer | None, work: Array

@@ -3,20 +3,43 @@
 import numpy as np
 
 from ..._arrays import Array
-from ..._native import Input, entry
+from ..._loops import fill
+from ..._native import Callback, Input, Struct, entry
 from .._bounds import Bounds, box_argmax, box_support, hold
 from .._form import ConicForm
 from .._objective import Answer, Objective
-from ._kernel import Kernel
+from ._kernel import Kernel, Problem
+
+
+class _Task(Struct):
+    data: Bounds
+    problem: Problem
+
+
+@Callback
+def _whole(task: _Task, unused: float) -> None:
+    p = task.problem
+    fill(p.z, 0.0)
+    _clip(task.data, p.y, p.weights, p.scale, p.u, p.z)
+
+
+@Callback
+def _partial(task: _Task, unused: float) -> None:
+    p, lower, upper = task.problem, task.data.lower, task.data.upper
+    for k in range(p.count):
+        p.u[k] = min(max(p.y[k], lower[p.at[k]]), upper[p.at[k]])
 
 
 class Box(Kernel):
     """{lower <= x <= upper}. The projection is the same under all weights."""
 
-    name = "box"
+    name, whole, partial, resting = "box", _whole, _partial, np.empty(0)
 
     def __init__(self, bounds: Bounds) -> None:
         self.bounds = bounds
+
+    def task(self, problem: Problem) -> Struct:
+        return _Task(data=self.bounds, problem=problem)
 
     def solve(
         self, form: ConicForm, objective: Objective, last: Answer | None, work: Array

@@ -5,8 +5,24 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._arrays import Array
+from ..._native import Callback, Index, Struct
 from .._bounds import Bounds, box_argmax, box_support
 from .._method import Method
+
+
+class Problem(Struct):
+    """A projection that a compiled caller has set up, and its answer."""
+
+    y: Array
+    weights: Array
+    scale: float
+    price: Array  # the cost of the last column, if there is a regulariser
+    at: Index  # a partial projection runs over the first `count` of these entries
+    count: int
+    u: Array
+    z: Array
+    level: float  # the last multiplier of a row over all entries, as a guess at the next
+    work: Array
 
 
 class Kernel(Method):
@@ -14,6 +30,15 @@ class Kernel(Method):
 
     bounds: Bounds
     has_extents = True  # whether the methods below have closed forms too
+    # For compiled callers: functions of the `task`, to project a whole point or a part of one.
+    whole: Callback
+    partial: Callback
+    # If there are partial projections: the values at which entries can be left out of them. It is
+    # NaN for an entry that any value will do for, and empty if that goes for all.
+    resting: Array | None = None
+
+    def task(self, problem: Problem) -> Struct:
+        raise NotImplementedError
 
     def support(self, direction: Array) -> float:
         raise NotImplementedError

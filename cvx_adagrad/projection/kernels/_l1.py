@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from ..._arrays import Array, Indices, peak
-from ..._native import Index, Input, Struct, entry, index
+from ..._loops import fill
+from ..._native import Callback, Index, Input, Struct, entry, index, jit
 from .._bounds import Bounds, hold
 from .._form import ConicForm
 from .._objective import Answer, Objective
-from ._kernel import NormBall
+from ._kernel import NormBall, Problem
 from ._knapsack import onto_budget
 
 
@@ -30,16 +31,39 @@ class _Data(Struct):
     level_rate: float  # for a regulariser, by how much its level raises the radius
 
 
+class _Task(Struct):
+    data: _Data
+    problem: Problem
+
+
+@Callback
+def _whole(task: _Task, unused: float) -> None:
+    p = task.problem
+    fill(p.z, 0.0)
+    p.level = _project(task.data, p.y, p.weights, p.scale, p.price, p.level, p.u, p.z, p.work)
+
+
+@Callback
+def _partial(task: _Task, unused: float) -> None:
+    p, n = task.problem, task.problem.count
+    y, weights, x = p.y[:n], p.weights[:n], p.u[:n]
+    p.level = _shrink(task.data, p.at[:n], y, weights, p.scale, p.price, p.level, x, p.work)
+
+
 class L1(NormBall):
     """sum(slopes * |x - centre|) <= radius, or the same sum as a cost."""
 
-    scratch = 5
+    scratch, whole, partial = 5, _whole, _partial
 
     def __init__(self, data: _Data) -> None:
         super().__init__(data.bounds, data.centre, data.slopes, data.radius, peak)
         self._data, cut = data, self.is_cut_by_bounds()
         self.has_extents = not (cut or data.level_rate)
         self.name = "soft-threshold" if data.level_rate else "l1 ball and box" if cut else "l1 ball"
+        if ((data.bounds.lower <= data.centre) & (data.centre <= data.bounds.upper))[
+            self._covered
+        ].all():
+            self.resting = np.where(self._covered, data.centre, np.nan)
 
     @classmethod
     def recognise(cls, form: ConicForm, bounds: Bounds, others: Indices) -> "L1 | None":
@@ -96,45 +120,59 @@ class L1(NormBall):
     def _unit_argmax(self, direction: Array) -> Array:
         return np.sign(direction) * (np.arange(len(direction)) == abs(direction).argmax())
 
+    def task(self, problem: Problem) -> Struct:
+        return _Task(data=self._data, problem=problem)
+
     def solve(
         self, form: ConicForm, objective: Objective, last: Answer | None, work: Array
     ) -> Answer | None:
         if not len(objective.weights):
             return None
         u, z = np.empty(len(form.cost)), np.zeros(len(form.b))
-        before, price = z if last is None else last.z, objective.cost[-1:]
+        guess, price = last.z.item(self._data.budget_row) if last else 0.0, objective.cost[-1:]
         _project(
-            self._data, objective.y, objective.weights, objective.scale, price, before, u, z, work
+            self._data, objective.y, objective.weights, objective.scale, price, guess, u, z, work
         )
         return Answer(u, z, self.name)
 
 
-@entry
-def _project(
-    data: _Data, y: Input, weights: Input, scale: float, price: Input, before: Input, u: Array,
-    z: Array, work: Array,
-) -> None:  # fmt: skip
-    """The answer lies in the orthant of y around the centre, where the norm is linear."""
-    n, bounds, centre, slopes = len(y), data.bounds, data.centre, data.slopes
+@jit
+def _shrink(
+    data: _Data, at: Index, y: Input, weights: Input, scale: float, price: Input, guess: float,
+    x: Array, work: Array,
+) -> float:  # fmt: skip
+    """Find x, and the norm's multiplier. With `at`, all vectors run over just those entries.
+
+    The answer lies in the orthant of y around the centre, where the norm is linear.
+    """
+    n, centre, slopes = len(y), data.centre, data.slopes
+    lows, highs, most = data.bounds.lower, data.bounds.upper, data.radius
     row = work[2 * n : 3 * n]
     lower = work[3 * n : 4 * n]
     upper = work[4 * n : 5 * n]
-    most = data.radius
-    for j in range(n):
+    for k in range(n):
+        j = at[k] if len(at) else np.uint32(k)
         # Where the bounds exclude the centre, the way to them is spent from the start.
-        nearest = min(max(centre[j], bounds.lower[j]), bounds.upper[j])
-        least, greatest, slope = bounds.lower[j], bounds.upper[j], slopes[j]
-        row[j] = math.copysign(slope, y[j] - nearest)
-        lower[j], upper[j] = nearest if row[j] > 0 else least, nearest if row[j] < 0 else greatest
-        most += row[j] * nearest - slopes[j] * abs(nearest - centre[j])
-    if data.level_rate:
-        level = price[0] / data.level_rate if len(price) else 0.0
-        for j in range(n):
-            u[j] = min(max(y[j] - level * row[j] * (scale / weights[j]), lower[j]), upper[j])
-    else:
-        guess = before[data.budget_row]
-        level = onto_budget(y, weights, scale, row, lower, upper, most, guess, u[:n], work)
+        least, greatest, slope = lows[j], highs[j], slopes[j]
+        nearest = min(max(centre[j], least), greatest)
+        side = row[k] = math.copysign(slope, y[k] - nearest)
+        lower[k], upper[k] = nearest if side > 0 else least, nearest if side < 0 else greatest
+        most += side * nearest - slope * abs(nearest - centre[j])
+    if not data.level_rate:
+        return onto_budget(y, weights, scale, row, lower, upper, most, guess, x, work)
+    level = price[0] / data.level_rate if len(price) else 0.0
+    for k in range(n):
+        x[k] = min(max(y[k] - level * row[k] * (scale / weights[k]), lower[k]), upper[k])
+    return level
 
+
+@entry
+def _project(
+    data: _Data, y: Input, weights: Input, scale: float, price: Input, guess: float, u: Array,
+    z: Array, work: Array,
+) -> float:  # fmt: skip
+    n, bounds, centre, slopes = len(y), data.bounds, data.centre, data.slopes
+    level = _shrink(data, data.column[:0], y, weights, scale, price, guess, u[:n], work)
     z[data.budget_row], total = level, 0.0
     for j in range(n):
         force = weights[j] / scale * (y[j] - u[j])
@@ -149,3 +187,4 @@ def _project(
         hold(bounds, j, u[j], force - share, z)
     if data.level_rate:
         u[len(u) - 1] = (total - data.radius) / data.level_rate
+    return level

@@ -6,13 +6,13 @@ import numpy as np
 
 from ..._arrays import EPS, Array, Indices
 from ..._loops import axpy, fill
-from ..._native import Input, Struct, entry
+from ..._native import Callback, Input, Struct, entry
 from ...errors import EmptySetError, UnboundedSetError
 from .. import _tolerances as tol
 from .._bounds import Bounds, box_argmax, box_corner, box_support, hold
 from .._form import ConicForm
 from .._objective import Answer, Objective
-from ._kernel import Kernel
+from ._kernel import Kernel, Problem
 from ._knapsack import onto_budget
 
 
@@ -29,10 +29,22 @@ class _Data(Struct):
     most_scale: float
 
 
+class _Task(Struct):
+    data: _Data
+    problem: Problem
+
+
+@Callback
+def _whole(task: _Task, unused: float) -> None:
+    p = task.problem
+    fill(p.z, 0.0)
+    p.level = _project(task.data, p.y, p.weights, p.scale, p.level, p.u, p.z, p.work)
+
+
 class Slab(Kernel):
     """{lower <= x <= upper, least <= row @ x <= most}."""
 
-    scratch = 3
+    scratch, whole = 3, _whole
 
     def __init__(self, data: _Data) -> None:
         self._data, self.bounds = data, data.bounds
@@ -70,14 +82,20 @@ class Slab(Kernel):
         most = {"most": max(lows[i], highs[k]), "most_row": rows[k], "most_scale": scales[k]}
         return cls(_Data(bounds=bounds, row=row, **least, **most))
 
+    def task(self, problem: Problem) -> Struct:
+        return _Task(data=self._data, problem=problem)
+
     def solve(
         self, form: ConicForm, objective: Objective, last: Answer | None, work: Array
     ) -> Answer | None:
         if not len(objective.weights):
             return None
         x, z = np.empty(form.visible), np.zeros(len(form.b))
-        before = z if last is None else last.z
-        _project(self._data, objective.y, objective.weights, objective.scale, before, x, z, work)
+        data, guess = self._data, 0.0
+        if last is not None:
+            guess = abs(last.z.item(data.most_row) * data.most_scale)
+            guess = guess or abs(last.z.item(data.least_row) * data.least_scale)
+        _project(data, objective.y, objective.weights, objective.scale, guess, x, z, work)
         return Answer(x, z, self.name)
 
     def support(self, direction: Array) -> float:
@@ -156,10 +174,10 @@ def _spend(
 
 @entry
 def _project(
-    slab: _Data, y: Input, weights: Input, scale: float, before: Input, x: Array, z: Array,
+    slab: _Data, y: Input, weights: Input, scale: float, guess: float, x: Array, z: Array,
     work: Array,
-) -> None:  # fmt: skip
-    """Onto the side of the slab that y's clip has crossed. `before` are earlier multipliers."""
+) -> float:  # fmt: skip
+    """Onto the side of the slab that y's clip has crossed. Returns the row's multiplier."""
     bounds, row, value = slab.bounds, slab.row, 0.0
     for j in range(len(y)):
         value += row[j] * min(max(y[j], bounds.lower[j]), bounds.upper[j])
@@ -169,8 +187,8 @@ def _project(
         row = work[2 * len(y) : 3 * len(y)]
         fill(row, 0.0)
         axpy(-1.0, slab.row, row)
-    guess = before[at] * multiple
     level = onto_budget(y, weights, scale, row, bounds.lower, bounds.upper, end, guess, x, work)
     z[at] = level / multiple
     for j in range(len(y)):
         hold(bounds, j, x[j], weights[j] / scale * (y[j] - x[j]) - level * row[j], z)
+    return level

@@ -1,0 +1,74 @@
+"""The step size that adapts. docs/learners.md derives it.
+
+The best fixed eta is in proportion to the distance from the start to the best point. The distance
+travelled so far stands in for that, as in DoG (Ivgi, Hinder and Carmon, 2023).
+
+The rule is one short array. Its sums are relative to REACH and to H's largest eigenvalue, so that
+no units make them overflow.
+"""
+
+import math
+
+import numpy as np
+
+from .._arrays import Array
+from .._native import Input, entry
+from ..metrics import Metric
+from ..projection import Geometry
+
+ETA, REACH, UNIT, ROUNDS, RECENT, AGREEMENT, MAGNITUDE, PATH = range(SIZE := 8)
+
+_STEADY = 1 / 3  # eta over the reach, once that has stopped growing
+_BOOST = 3.0  # what is added while the gradients all point away from the start
+_FORGETTING = 8  # below 2 / _STEADY^2, or noise alone would keep the reach growing
+_SHARE_OF_START = 1e-4  # a shorter first step would show the start's rounding
+_SHARE_OF_LIMIT = 1e-8  # so small that a loose limit does no harm, and a larger one is ignored
+
+
+def first_rule(geometry: Geometry, start: Array, H: Metric) -> Array:
+    """The reach begins far below the size of the start or, at the origin, of the nearest limit."""
+    rule, size = np.zeros(SIZE), geometry.size_near(start)
+    if size:
+        share = H.squared_distance(start, 0 * start, size) / H.relative_trace()
+        rule[REACH] = _SHARE_OF_START * size * min(math.sqrt(share) or 1.0, 1.0)
+    else:
+        reach = _SHARE_OF_LIMIT * geometry.least_length
+        rule[REACH] = reach if reach <= 1 else _SHARE_OF_LIMIT
+    return rule
+
+
+@entry
+def aim(rule: Array, g: Input, x: Input, start: Input, unit: float, decay: float) -> float:
+    """Set and return this round's eta. `unit` is H's largest eigenvalue."""
+    unit, outward = unit or rule[UNIT], 0.0
+    kept, per_unit, per_reach = rule[UNIT] / unit, 1 / unit, 1 / rule[REACH]
+    for j in range(len(g)):
+        slope = g[j] * per_unit if per_unit < math.inf else g[j] / unit
+        outward -= slope * ((x[j] - start[j]) * per_reach)
+    rule[UNIT], rule[PATH] = unit, kept * rule[PATH]
+    rule[AGREEMENT] = decay * kept * rule[AGREEMENT] + outward
+    rule[MAGNITUDE] = decay * kept * rule[MAGNITUDE] + abs(outward)
+    rule[ROUNDS], rule[RECENT] = decay * rule[ROUNDS] + 1, decay * rule[RECENT] + 1
+    agreement = rule[AGREEMENT] / rule[MAGNITUDE] if rule[AGREEMENT] > 0 else 0.0
+    share = _STEADY + _BOOST * agreement**2 / math.sqrt(rule[RECENT])
+    # H has grown over all the rounds, but only the recent ones were played at this scale.
+    rule[ETA] = share * rule[REACH] * math.sqrt(rule[ROUNDS] / rule[RECENT])
+    return rule[ETA]
+
+
+@entry
+def extend(rule: Array, step: float, distance: float, trace: float) -> float:
+    """Take note of a move, and return the factor by which the squared reach has grown.
+
+    `step` is |x' - x|_H^2 / eta^2, `distance` is |x' - start|_H^2 / reach^2, and `trace` is tr(H).
+    """
+    # Free steps add up to 2 tr(H). Any more comes from a regulariser, or from a set that moves.
+    rule[PATH] = min(rule[PATH] + step, 2 * trace)
+    growth = 2 * distance / rule[PATH] if rule[PATH] > 0 else 0.0
+    if not 1 < growth < math.inf:
+        return 1.0
+    factor = math.sqrt(growth)
+    rule[REACH] *= factor
+    rule[AGREEMENT], rule[MAGNITUDE] = rule[AGREEMENT] / factor, rule[MAGNITUDE] / factor
+    rule[RECENT] /= factor**_FORGETTING
+    return growth
