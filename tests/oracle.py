@@ -121,6 +121,7 @@ class Adaptive:
     def __init__(self, spec, start, H, decay):
         self.start, self.decay = start, decay
         self.rounds = self.recent = self.outward = self.either = self.path = 0
+        self.energy = self.recent_energy = 0
         if mp.norm(start):
             self.reach = tiny(4) * mp.sqrt(squared(H, start) / trace(H))
         else:
@@ -130,14 +131,18 @@ class Adaptive:
         b, push = self.decay, -(g.T * (x - self.start))[0]
         self.outward, self.either = b * self.outward + push, b * self.either + abs(push)
         self.rounds, self.recent = b * self.rounds + 1, b * self.recent + 1
+        self.energy = b * self.energy + mp.norm(g) ** 2
+        self.recent_energy = b * self.recent_energy + mp.norm(g) ** 2
+        ratio = min(mp.mpf(self.rounds) / self.recent, self.energy / self.recent_energy)
         agreement = max(self.outward / (self.either or 1), 0)
         share = mp.mpf(1) / 3 + 3 * agreement**2 / mp.sqrt(self.recent)
-        return share * self.reach * mp.sqrt(mp.mpf(self.rounds) / self.recent)
+        return share * self.reach * mp.sqrt(ratio)
 
     def moved(self, H, eta, x, new):
         self.path = min(self.path + squared(H, new - x) / eta**2, 2 * trace(H))
         reach = max(self.reach, mp.sqrt(2 * squared(H, new - self.start) / self.path))
-        self.reach, self.recent = reach, self.recent * (self.reach / reach) ** 8
+        kept, self.reach = (self.reach / reach) ** 8, reach
+        self.recent, self.recent_energy = kept * self.recent, kept * self.recent_energy
 
 
 def squared(H, v):

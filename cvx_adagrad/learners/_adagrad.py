@@ -162,7 +162,7 @@ class AdaGrad(Learner):
         history = history.including(self._space.moduli(g) if self._paired else g, decay)
         H = history.metric
         if not eta:
-            rule = rule.copy() if len(rule) else self._first_rule(H)
+            rule = rule.copy() if len(rule) else self._first_rule(g, H)
             eta = _step_size.aim(rule, g, x, self._start, H.largest, decay)
         if pull is None:
             y, penalty = descended(x, eta, g, H), eta
@@ -176,9 +176,9 @@ class AdaGrad(Learner):
         self._history, self._rule, self._pull, self._target = history, rule, pull, None
         return new
 
-    def _first_rule(self, H: Metric) -> Array:
+    def _first_rule(self, g: Array, H: Metric) -> Array:
         self._start = self._x  # a set that moves may have pushed the point on
-        return _step_size.first_rule(self._K._geometry, self._start, H)
+        return _step_size.first_rule(self._K._geometry, self._start, g, H)
 
     def explain(self) -> Projection:
         """The last projection: its route, residuals and multipliers."""

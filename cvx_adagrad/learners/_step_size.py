@@ -16,43 +16,52 @@ from .._native import Input, entry
 from ..metrics import Metric
 from ..projection import Geometry
 
-ETA, REACH, UNIT, ROUNDS, RECENT, AGREEMENT, MAGNITUDE, PATH = range(SIZE := 8)
+SIZE = 10
+ETA, REACH, UNIT, PATH, AGREEMENT, MAGNITUDE, ROUNDS, RECENT, ENERGY, RECENT_ENERGY = range(SIZE)
 
 _STEADY = 1 / 3  # eta over the reach, once that has stopped growing
 _BOOST = 3.0  # what is added while the gradients all point away from the start
 _FORGETTING = 8  # below 2 / _STEADY^2, or noise alone would keep the reach growing
 _SHARE_OF_START = 1e-4  # a shorter first step would show the start's rounding
 _SHARE_OF_LIMIT = 1e-8  # so small that a loose limit does no harm, and a larger one is ignored
+_WITHOUT_LIMIT = 1e-6
 
 
-def first_rule(geometry: Geometry, start: Array, H: Metric) -> Array:
-    """The reach begins far below the size of the start or, at the origin, of the nearest limit."""
+def first_rule(geometry: Geometry, start: Array, g: Array, H: Metric) -> Array:
+    """The reach begins far below the size of the start or, at the origin, of the set."""
     rule, size = np.zeros(SIZE), geometry.size_near(start)
     if size:
         share = H.squared_distance(start, 0 * start, size) / H.relative_trace()
         rule[REACH] = _SHARE_OF_START * size * min(math.sqrt(share) or 1.0, 1.0)
     else:
-        reach = _SHARE_OF_LIMIT * geometry.least_length
-        rule[REACH] = reach if reach <= 1 else _SHARE_OF_LIMIT
+        reach = _SHARE_OF_LIMIT * geometry.length_along(g)
+        rule[REACH] = reach if reach <= 1 else _WITHOUT_LIMIT
     return rule
 
 
 @entry
 def aim(rule: Array, g: Input, x: Input, start: Input, unit: float, decay: float) -> float:
     """Set and return this round's eta. `unit` is H's largest eigenvalue."""
-    unit, outward = unit or rule[UNIT], 0.0
+    unit, outward, energy = unit or rule[UNIT], 0.0, 0.0
     kept, per_unit, per_reach = rule[UNIT] / unit, 1 / unit, 1 / rule[REACH]
     for j in range(len(g)):
         slope = g[j] * per_unit if per_unit < math.inf else g[j] / unit
         outward -= slope * ((x[j] - start[j]) * per_reach)
+        energy += slope * slope
     rule[UNIT], rule[PATH] = unit, kept * rule[PATH]
     rule[AGREEMENT] = decay * kept * rule[AGREEMENT] + outward
     rule[MAGNITUDE] = decay * kept * rule[MAGNITUDE] + abs(outward)
     rule[ROUNDS], rule[RECENT] = decay * rule[ROUNDS] + 1, decay * rule[RECENT] + 1
+    rule[ENERGY] = decay * kept * kept * rule[ENERGY] + energy
+    rule[RECENT_ENERGY] = decay * kept * kept * rule[RECENT_ENERGY] + energy
     agreement = rule[AGREEMENT] / rule[MAGNITUDE] if rule[AGREEMENT] > 0 else 0.0
     share = _STEADY + _BOOST * agreement**2 / math.sqrt(rule[RECENT])
     # H has grown over all the rounds, but only the recent ones were played at this scale.
-    rule[ETA] = share * rule[REACH] * math.sqrt(rule[ROUNDS] / rule[RECENT])
+    # If their gradients are the larger ones, as after a step that was too long, they are most of H.
+    ratio = rule[ROUNDS] / rule[RECENT]
+    if rule[ENERGY] < ratio * rule[RECENT_ENERGY]:
+        ratio = rule[ENERGY] / rule[RECENT_ENERGY]
+    rule[ETA] = share * rule[REACH] * math.sqrt(ratio)
     return rule[ETA]
 
 
@@ -71,4 +80,5 @@ def extend(rule: Array, step: float, distance: float, trace: float) -> float:
     rule[REACH] *= factor
     rule[AGREEMENT], rule[MAGNITUDE] = rule[AGREEMENT] / factor, rule[MAGNITUDE] / factor
     rule[RECENT] /= factor**_FORGETTING
+    rule[RECENT_ENERGY] /= factor**_FORGETTING
     return growth

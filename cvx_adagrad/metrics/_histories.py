@@ -131,7 +131,8 @@ class FullHistory:
             least = _FORGOTTEN * (self.eps or max(peak(roots), length)) if decay < 1 else 0.0
             gone = roots.searchsorted(least, "right")
             roots, basis = roots[gone:], basis[gone:]
-        if not length:
+        # So faint a gradient, as from a saturated logistic loss, changes neither H nor the point.
+        if length <= _FORGOTTEN * min(self.eps, roots.item(-1) if len(roots) else 0.0):
             return FullHistory(self.eps, roots, basis, self.updates, self.capacity, shed)
         if length == math.inf:
             raise InputError(_OVERFLOW)

@@ -24,6 +24,8 @@ from ._tolerances import RESIDUAL, ROUNDING, UNMOVED
 from ._units import natural_units
 from .kernels import Ball, Kernel, recognise
 
+_QUICK_SUPPORT = 20_000  # entries of A, up to which a support value costs a few projections
+
 
 class Pattern:
     """What a set keeps while its parameters change."""
@@ -170,6 +172,19 @@ class Geometry:
         """That of a point of the set; or of the set around it, if that is far smaller."""
         x = point[np.unique(self.form.at, return_index=True)[1]]
         return (x.any() and local_length(self.form, x)) or peak(x)
+
+    def length_along(self, direction: Array) -> float:
+        """A length in the units of x, for a set that holds the origin. Infinite for a cone."""
+        if not self.form.lifted:
+            return self.least_length
+        # The rows may state their lengths in the units of auxiliary variables.
+        if isinstance(self._measure, Kernel) or len(self.form.A.value) <= _QUICK_SUPPORT:
+            direction = direction / peak(direction)
+            with contextlib.suppress(ProjectionError):
+                for side in (-direction, direction):
+                    if 0 < (reach := self.support(side)) < np.inf:
+                        return reach / float(abs(direction).sum())
+        return min(self.least_length, 1.0) if self.least_length < np.inf else np.inf
 
     def contains(self, point: Array, tol: float) -> bool:
         """Whether the distance, in natural units, is within `tol` of the point's and set's size."""
