@@ -1,7 +1,7 @@
 """The README's example and the docstrings' examples give the output that they show."""
 
 import doctest
-import importlib
+import importlib.util
 import pkgutil
 import re
 from pathlib import Path
@@ -21,6 +21,8 @@ def test_the_readme_example(capsys):
 
 def test_the_docstring_examples():
     names = [module.name for module in pkgutil.walk_packages(cvx_adagrad.__path__, "cvx_adagrad.")]
+    if not importlib.util.find_spec("torch"):
+        names.remove("cvx_adagrad.torch")
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
     assert sum(result.attempted for result in results) > 0
     assert sum(result.failed for result in results) == 0

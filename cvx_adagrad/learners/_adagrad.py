@@ -10,8 +10,8 @@ import numpy as np
 from .._arrays import Array, peak
 from .._inputs import as_choice, as_count, as_number, as_number_or_auto
 from .._space import Point
-from ..errors import InputError
-from ..metrics import Diagonal, DiagonalHistory, FullHistory, History, Metric, sum_of
+from ..errors import CheckpointError, InputError
+from ..metrics import Diagonal, DiagonalHistory, FullHistory, History, Metric
 from ..sets import Compiled, ConvexSet, Projection, Snapshot
 from . import _step_size, _stepper
 from ._bounds import Tally, diameter
@@ -20,7 +20,7 @@ from ._sparse import LEAST_SHARED, Frames, Gradient, SparseGradient
 from ._step_size import ETA, REACH
 from ._stepper import Stepper
 
-_AUTO_EPS = 1e-4
+AUTO_EPS = 1e-4  # of the largest entry of the first non-zero gradient
 
 
 class Variant(NamedTuple):
@@ -157,7 +157,7 @@ class AdaGrad(Learner):
             self._pull = pull and (pull[0], pull[1] + eta)
             return x
         if history is None:
-            history = self._empty_history(_AUTO_EPS * peak(self._space.moduli(g)))
+            history = self._empty_history(AUTO_EPS * peak(self._space.moduli(g)))
         decay = self._variant.decay
         history = history.including(self._space.moduli(g) if self._paired else g, decay)
         H = history.metric
@@ -244,6 +244,10 @@ class AdaGrad(Learner):
             H = Diagonal(self._history.metric.array().copy())
             self._projector.project(y, H, 0.0 if self.regularizer is None else self._step_size())
 
+    def _reach(self) -> float:
+        """The distance that an adaptive step size goes by; or 0."""
+        return self._rule.item(REACH) if len(self._rule) else 0.0
+
     def _step_size(self) -> float:
         if self._pull and self._pull[1]:
             return self._pull[1]  # the multipliers answer to all the gradients so far
@@ -257,7 +261,8 @@ class AdaGrad(Learner):
             return None
         if (history := self._history) is None:
             return 0.0, 0.0
-        return history.metric.trace / (2 * self._eta), self._eta * sum_of(history.roots)
+        trace, bare = history.traces()
+        return trace / (2 * self._eta), self._eta * bare
 
     def _empty_history(self, eps: float) -> History:
         if self.metric == "diagonal":
@@ -282,6 +287,8 @@ class AdaGrad(Learner):
         if eps != "auto":
             learner._history = learner._empty_history(values["eps"]).restored(values)
         if "start" in values:
+            if values["rule"].shape not in ((0,), (_step_size.SIZE,)):
+                raise CheckpointError("The checkpoint's rule for the step size is damaged.")
             learner._start, learner._rule = values["start"], values["rule"]
         if learner._pull:
             learner._pull = values["pull"], values["penalty"]

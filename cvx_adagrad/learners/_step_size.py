@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from .._arrays import Array
-from .._native import Input, entry
+from .._native import Input, entry, jit, jit_sum
 from ..metrics import Metric
 from ..projection import Geometry
 
@@ -25,6 +25,7 @@ _FORGETTING = 8  # below 2 / _STEADY^2, or noise alone would keep the reach grow
 _SHARE_OF_START = 1e-4  # a shorter first step would show the start's rounding
 _SHARE_OF_LIMIT = 1e-8  # so small that a loose limit does no harm, and a larger one is ignored
 _WITHOUT_LIMIT = 1e-6
+_LARGEST = 2.0**1000
 
 
 def first_rule(geometry: Geometry, start: Array, g: Array, H: Metric) -> Array:
@@ -42,12 +43,9 @@ def first_rule(geometry: Geometry, start: Array, g: Array, H: Metric) -> Array:
 @entry
 def aim(rule: Array, g: Input, x: Input, start: Input, unit: float, decay: float) -> float:
     """Set and return this round's eta. `unit` is H's largest eigenvalue."""
-    unit, outward, energy = unit or rule[UNIT], 0.0, 0.0
-    kept, per_unit, per_reach = rule[UNIT] / unit, 1 / unit, 1 / rule[REACH]
-    for j in range(len(g)):
-        slope = g[j] * per_unit if per_unit < math.inf else g[j] / unit
-        outward -= slope * ((x[j] - start[j]) * per_reach)
-        energy += slope * slope
+    unit = unit or rule[UNIT]
+    kept = rule[UNIT] / unit
+    outward, energy = _sums(g, x, start, unit, rule[REACH])
     rule[UNIT], rule[PATH] = unit, kept * rule[PATH]
     rule[AGREEMENT] = decay * kept * rule[AGREEMENT] + outward
     rule[MAGNITUDE] = decay * kept * rule[MAGNITUDE] + abs(outward)
@@ -63,6 +61,24 @@ def aim(rule: Array, g: Input, x: Input, start: Input, unit: float, decay: float
         ratio = rule[ENERGY] / rule[RECENT_ENERGY]
     rule[ETA] = share * rule[REACH] * math.sqrt(ratio)
     return rule[ETA]
+
+
+@jit_sum
+def _sums(g: Input, x: Input, start: Input, unit: float, reach: float) -> tuple[float, float]:
+    """-<g, x - start> and |g|^2."""
+    outward, energy, per_unit, per_reach = 0.0, 0.0, min(1 / unit, _LARGEST), 1 / reach
+    for j in range(len(g)):
+        slope = _product(g[j], per_unit)
+        outward -= slope * _product(x[j] - start[j], per_reach)
+        energy += slope * slope
+    rest = 1 / (unit * per_unit)  # 1, unless the unit is subnormal
+    return rest * outward, rest * rest * energy
+
+
+@jit
+def _product(a: float, b: float) -> float:
+    """Apart from `_sums`, whose products may be regrouped, and could then overflow."""
+    return a * b
 
 
 @entry

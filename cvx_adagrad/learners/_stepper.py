@@ -28,6 +28,7 @@ class Stepper(Struct):
     x: Array
     weights: Array
     start: Array
+    has_start: int  # whether the rule needs it, as it is not the origin
     rule: Array
     gradient_sum: Array
     inner: float
@@ -69,6 +70,7 @@ def stepper_for(
         x=x.copy(),
         weights=weights.copy(),
         start=start,
+        has_start=bool(len(rule) and start.any()),
         rule=rule.copy(),
         gradient_sum=tally.gradients.copy() if tally else np.empty(0),
         inner=tally.inner if tally else 0.0,
@@ -82,7 +84,7 @@ def stepper_for(
         active_count=-1,
         marks=np.zeros(len(projection.resting), np.uint32),
         gathered_x=np.empty(room),
-        gathered_start=np.empty(room),
+        gathered_start=np.zeros(room),
         next_rule=rule.copy(),
         target=np.empty(size),
         target_at=np.empty(room, np.uint32),
@@ -184,7 +186,7 @@ def _gather(stepper: Stepper, given: int) -> int:
     own_x, own_weights, own_start = stepper.gathered_x, problem.u, stepper.gathered_start
     for k in range(count):
         own_x[k], own_weights[k] = x[at[k]], weights[at[k]]
-    for k in range(count if len(stepper.rule) else 0):
+    for k in range(count if stepper.has_start else 0):
         own_start[k] = start[at[k]]
     return count
 
@@ -200,9 +202,9 @@ def commit(stepper: Stepper, g: Input) -> None:
         copy(problem.y, stepper.target)
         stepper.active_count = -1
     else:
-        at, new, weights = problem.at, problem.u, stepper.weights
+        at, new, weights, new_weights = problem.at, problem.u, stepper.weights, problem.weights
         for k in range(stepper.given):
-            weights[at[k]] = problem.weights[k]
+            weights[at[k]] = new_weights[k]
         for k in range(count):
             x[at[k]] = new[k]
         resting, active, found = stepper.projection.resting, stepper.active, 0

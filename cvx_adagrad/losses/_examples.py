@@ -2,9 +2,11 @@
 
 import math
 
+import numpy as np
+
 from .._arrays import Array
-from .._loops import axpy, dot, fill
-from .._native import Index, Input, Struct, Table, entry, jit
+from .._loops import axpy, copy, dot, fill
+from .._native import Index, Input, Struct, Table, entry, jit, jit_sum
 
 LINEAR, SQUARED, LOGISTIC, HINGE, LOG_WEALTH, SOFTMAX = range(6)
 
@@ -20,6 +22,7 @@ class Examples(Struct):
     weights: Array  # none if all are 1
     order: Index  # round t has the rows order[bounds[t]:bounds[t + 1]]; or, without these, row t
     bounds: Index
+    first: int  # the round that counts as round 0 here
     steepest: float  # past this slope, a gradient may overflow
     scores: Array
     slots: Index  # for each feature, 1 + its place in a sparse gradient that is being summed
@@ -73,6 +76,7 @@ def observe(
     data: Examples, t: int, x: Input, positions: Index, gradient: Array
 ) -> tuple[float, int]:
     """Round t's loss, NaN if it is undefined; and the length of its gradient, dense or sparse."""
+    t -= data.first
     first, last = (data.bounds[t], data.bounds[t + 1]) if len(data.bounds) else (t, t + 1)
     scores, sparse, loss = data.scores, len(data.starts) > 0, 0.0
     count, share = 0 if sparse else len(x), 1 / (last - first)
@@ -102,11 +106,9 @@ def _find_scores(data: Examples, row: int, x: Input) -> None:
     scores, values, columns = data.scores, data.values, data.columns
     classes = len(scores)
     if len(data.starts):
+        span = slice(data.starts[row], data.starts[row + 1])
         for c in range(classes):
-            total = 0.0
-            for p in range(data.starts[row], data.starts[row + 1]):
-                total += values[p] * x[columns[p] * classes + c]
-            scores[c] = total
+            scores[c] = _sparse_dot(values[span], columns[span], x[c:], np.uint32(classes))
         return
     width = len(x) // classes
     features = values[row * width : (row + 1) * width]
@@ -114,6 +116,14 @@ def _find_scores(data: Examples, row: int, x: Input) -> None:
     fill(scores[1:], 0.0)
     for j in range(width if classes > 1 else 0):
         axpy(features[j], x[j * classes : (j + 1) * classes], scores)
+
+
+@jit_sum
+def _sparse_dot(values: Array, columns: Index, x: Input, stride: np.uint32) -> float:
+    total = 0.0
+    for p in range(len(values)):
+        total += values[p] * x[columns[p] * stride]
+    return total
 
 
 @jit
@@ -133,8 +143,14 @@ def _add_sparse(
 ) -> int:
     """Append the row's entries; or, if the gradient is `shared`, add to any that it has."""
     slopes, values, columns, slots = data.scores, data.values, data.columns, data.slots
-    classes = len(slopes)
-    for p in range(data.starts[row], data.starts[row + 1]):
+    classes, start, end = len(slopes), data.starts[row], data.starts[row + 1]
+    if classes == 1 and not shared:
+        own, slope = values[start:end], slopes[0]
+        for p in range(len(own)):
+            gradient[p] = own[p] * slope
+        copy(columns[start:end], positions)
+        return len(own)
+    for p in range(start, end):
         j = columns[p]
         if shared and slots[j]:
             for c in range(classes):

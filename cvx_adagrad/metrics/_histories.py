@@ -13,10 +13,10 @@ import numpy as np
 from .. import _limits
 from .._arrays import EPS, Array, norm, peak
 from .._lapack import TRANSPOSED, dgemv
-from .._native import Input, InputTable, entry
+from .._native import Input, InputTable, entry, jit
 from ..errors import InputError, SizeLimitError
 from ._rank_one import append_row
-from ._values import Diagonal, Spectral
+from ._values import Diagonal, Spectral, sum_of
 
 _UPDATES_BETWEEN_REPAIRS = 128
 _RANGE = 2.0**600  # an exact factor that brings any float to where it can be squared
@@ -60,11 +60,19 @@ class DiagonalHistory:
     def restored(self, saved: dict[str, Any]) -> "DiagonalHistory":
         return DiagonalHistory(self.eps, saved["weights"])
 
-    @property
-    def roots(self) -> Array:
-        """The eigenvalues that H would have at eps = 0."""
-        weights = self.metric.weights
-        return np.sqrt(weights - self.eps) * np.hypot(np.sqrt(weights), math.sqrt(self.eps))
+    def traces(self) -> tuple[float, float]:
+        """That of H, and that which it would have at eps = 0."""
+        return _traces(self.metric.weights, self.eps)
+
+
+@entry
+def _traces(weights: Input, eps: float) -> tuple[float, float]:
+    total, bare = 0.0, 0.0
+    for weight in weights:
+        total += weight
+        if weight > eps:
+            bare += weight * math.sqrt((weight - eps) / weight * (1 + eps / weight))
+    return total, bare
 
 
 @entry
@@ -75,14 +83,26 @@ def accumulate(a: Input, b: Input, eps: float, decay: float, out: Array) -> tupl
     """
     kept, floor = math.sqrt(decay), math.sqrt(1 - decay) * eps
     for j in range(len(a)):
+        out[j] = math.sqrt((kept * a[j]) ** 2 + floor**2 + b[j] ** 2)
+    least, most = _extremes(out[: len(a)])
+    if least > _RANGE**-0.75 and most < _RANGE**0.75:
+        return least, most
+    for j in range(len(a)):  # again, with squares that stay in range
         size = a[j] + abs(b[j])
         scale = 1 / _RANGE if size > _RANGE**0.75 else _RANGE if size < _RANGE**-0.75 else 1.0
         squares = (kept * (scale * a[j])) ** 2 + (scale * floor) ** 2 + (scale * b[j]) ** 2
         out[j] = math.sqrt(squares) / scale
-    least = most = out[0]
-    for j in range(len(a)):
-        least, most = min(least, out[j]), max(most, out[j])
-    return least, most
+    return _extremes(out[: len(a)])
+
+
+@jit
+def _extremes(weights: Array) -> tuple[float, float]:
+    """Weights are ordered as their bits are, and extremes of integers can be vectorised."""
+    bits = weights.view(np.int64)
+    least = most = bits[0]
+    for j in range(len(bits)):
+        least, most = min(least, bits[j]), max(most, bits[j])
+    return np.int64(least).view(np.float64), np.int64(most).view(np.float64)
 
 
 class FullHistory:
@@ -114,6 +134,10 @@ class FullHistory:
     def solve(self, v: Array) -> Array:
         """pinv(H) v, for a sum of the gradients. It is in the span, unless some have been shed."""
         return self.metric.solve_anywhere(v) if self.shed else self.metric.solve(v)
+
+    def traces(self) -> tuple[float, float]:
+        """That of H, and that which it would have at eps = 0."""
+        return self.metric.trace, sum_of(self.roots)
 
     def saved(self) -> dict[str, Any]:
         arrays = {"eps": self.eps, "roots": self.roots, "basis": self.basis}

@@ -13,6 +13,7 @@ from .._native import Input, InputTable, Table, entry, jit_sum
 from .._space import Point, Space
 from ..errors import SizeLimitError
 
+_PLAIN = 1e50  # within this factor of 1, numbers can be multiplied in any order
 _LEAST_SCALE = 5e-324  # stands for the largest eigenvalue of H = 0
 
 
@@ -90,7 +91,14 @@ def squared_distance(weights: Input, scale: float, a: Input, b: Input, unit: flo
 
 @jit_sum
 def _squared_distance(weights: Input, scale: float, a: Input, b: Input, unit: float) -> float:
-    total = 0.0
+    total, per_scale, per_unit = 0.0, 1 / scale, 1 / unit
+    if (
+        max(per_scale, per_unit) < _PLAIN and min(per_scale, per_unit) > 1 / _PLAIN
+    ):  # then products will do, which are faster
+        for j in range(len(a)):
+            move = (a[j] - b[j]) * per_unit
+            total += weights[j] * per_scale * (move * move)
+        return total
     for j in range(len(a)):
         total += weights[j] / scale * ((a[j] - b[j]) / unit) ** 2
     return total

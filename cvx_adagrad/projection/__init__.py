@@ -7,9 +7,11 @@ from ._objective import Answer, Objective
 from ._prepared import Prepared, project_partial, project_whole
 from ._separable import separable_cost
 from ._verifier import Residuals
+from .kernels import Box
 
 __all__ = [
     "Answer",
+    "Box",
     "ConicForm",
     "Dispatcher",
     "Entries",

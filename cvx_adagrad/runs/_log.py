@@ -2,7 +2,7 @@
 
 from .._arrays import Array
 from .._loops import copy
-from .._native import Index, Input, Struct, Table, entry
+from .._native import Index, Input, Struct, Table, entry, jit
 from ..learners import Stepper, add_gradient, commit, propose, spread
 from ..losses._examples import Examples, observe
 
@@ -16,13 +16,13 @@ class Log(Struct):
     """
 
     every: int
+    due: int  # the next round to record
     last: int  # the last round, from 0, if that is known; or -1
     sums: Array
-    gradient_sum: Array
-    point_sum: (
-        Array  # entry j has the points of the first `summed[j]` rounds, and has not moved since
-    )
-    summed: Array
+    gradient_sum: Array  # empty if it is not wanted
+    # For each entry of the point: its sum over some first rounds, and how many. It has not moved
+    # since, so a sparse round need not touch it.
+    points: Table
     filled: int
     iterates: Table
     gradients: Table
@@ -46,22 +46,21 @@ class Held(Struct):
 @entry
 def note(log: Log, x: Input, at: Index, g: Input, partial: int, loss: float, charge: float) -> None:
     """A round that was played at x. If it is `partial`, only the entries `at` move in it."""
-    sums, total, summed, t = log.sums, log.point_sum, log.summed, int(log.sums[ROUNDS])
-    inner = add_gradient(log.gradient_sum, at, g, x)
+    sums, points, t = log.sums, log.points, int(log.sums[ROUNDS])
+    inner = add_gradient(log.gradient_sum, at, g, x) if len(log.gradient_sum) else 0.0
     sums[ROUNDS], sums[LOSS], sums[REGULARIZER] = (
         t + 1,
         sums[LOSS] + loss,
         sums[REGULARIZER] + charge,
     )
     sums[INNER], sums[MAGNITUDE] = sums[INNER] + inner, sums[MAGNITUDE] + abs(inner)
-    point, gradient, due = log.iterates[log.filled], log.gradients[log.filled], is_due(log, t)
+    point, gradient, due = log.iterates[log.filled], log.gradients[log.filled], _is_due(log, t)
     if partial:
         for k in range(len(at)):
-            j = at[k]
-            total[j], summed[j], point[k] = total[j] + (t + 1 - summed[j]) * x[j], t + 1, x[j]
+            point[k] = _hold(points, at[k], x[at[k]], t + 1.0)
     else:
         for j in range(len(x)):
-            total[j], summed[j] = total[j] + (t + 1 - summed[j]) * x[j], t + 1
+            _hold(points, j, x[j], t + 1.0)
     if partial and due:
         spread(at, g, gradient)
     else:
@@ -72,11 +71,27 @@ def note(log: Log, x: Input, at: Index, g: Input, partial: int, loss: float, cha
     log.figures[log.filled, 0], log.count, log.given = loss, len(at) if partial else -1, len(g)
     copy(sums, log.figures[log.filled, 1:])
     log.filled += due
+    log.due += log.every if t == log.due else 0
 
 
 @entry
-def is_due(log: Log, t: int) -> bool:
-    return t % log.every == 0 or t == log.last
+def drain_points(log: Log, x: Input, factor: float, total: Array) -> None:
+    points, rounds = log.points, log.sums[ROUNDS]
+    for j in range(len(x)):
+        _hold(points, j, x[j], rounds)
+        total[j], points[j, 0] = total[j] + factor * points[j, 0], 0.0
+
+
+@jit
+def _hold(points: Table, j: int, value: float, rounds: float) -> float:
+    """Entry j has had this value since it was last summed."""
+    points[j, 0], points[j, 1] = points[j, 0] + (rounds - points[j, 1]) * value, rounds
+    return value
+
+
+@jit
+def _is_due(log: Log, t: int) -> bool:
+    return t == log.due or t == log.last
 
 
 @entry
@@ -99,9 +114,9 @@ def play_stretch(
     problem = projection.problem
     for t in range(int(log.sums[ROUNDS]), stop):
         loss, count = observe(examples, t, stepper.x, problem.at, work[0])
-        g, priced = work[0, :count], len(held.z) > 0 and is_due(log, t)
+        g, priced = work[0, :count], len(held.z) > 0 and _is_due(log, t)
         # A point that is handed out is verified, unless it is a mere clip. That takes a whole step.
-        shown = len(projection.resting) > 0 and (is_due(log, t + 1) or t == log.last)
+        shown = len(projection.resting) > 0 and ((t + 1) % log.every == 0 or t + 1 >= log.last >= 0)
         partial = (
             sparse and projection.partial != 0 and stepper.decay == 1 and not (priced or shown)
         )

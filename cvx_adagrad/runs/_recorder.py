@@ -13,6 +13,7 @@ from ..errors import SizeLimitError
 from ..learners import EVERYWHERE, Gradient, SparseGradient, Tally, dense, load
 from ..losses._examples import Examples
 from ..losses._regularizer import Regularizer
+from ..losses._scored import Reader
 from . import _log
 from ._log import INNER, LOSS, MAGNITUDE, REGULARIZER, ROUNDS, SUMS, Held, Log
 from ._player import Player
@@ -59,26 +60,48 @@ class Record(NamedTuple):
 
 
 class Recorder:
-    """Records rounds 1, 1 + every, 1 + 2 every, ... and the last, of at most `rounds`."""
+    """Records rounds 1, 1 + every, 1 + 2 every, ... and the last, of at most `rounds`.
+
+    Without `bounds` it keeps nothing for the regret's, which saves a third of a sparse round.
+    """
 
     def __init__(
-        self, player: Player, every: int, rounds: int | None, regularizer: Regularizer | None
+        self,
+        player: Player,
+        every: int,
+        rounds: int | None,
+        regularizer: Regularizer | None,
+        bounds: bool = True,
     ) -> None:
         self._player, self._regularizer, self._size = player, regularizer, len(player.point())
         self._every, self._rounds = min(every, 1 << 62), rounds
         self._check_room(rounds or 0)
         self._sums, self._work = np.zeros(SUMS), np.empty((2, self._size))
-        self._totals = dict(
-            zip(("gradient_sum", "point_sum", "summed"), np.zeros((3, self._size)), strict=True)
-        )
+        self._gradient_sum, self._points = np.zeros(self._size * bounds), np.zeros((self._size, 2))
         self._logs: list[Log] = []
         self._milestones: list[Milestone] = []
         self._pending: tuple[int, Any] = -1, ()  # a round that Python steps, and its note
-        self._next_milestone, self._next_block, self._idle = 1, 0, 0
+        self._next_milestone, self._next_block, self._idle = 1 if bounds else 1 << 62, 0, 0
 
     @property
     def rounds(self) -> int:
         return int(self._sums.item(ROUNDS))
+
+    @property
+    def loss(self) -> float:
+        return self._sums.item(LOSS)
+
+    def drain_points(self, factor: float, total: Array) -> None:
+        """Add a multiple of the sum of the points so far to the total, and start that sum anew."""
+        _log.drain_points(self._logs[-1], self._player.learner._x, factor, total)
+
+    def play_until(self, stop: int, reader: Reader) -> None:
+        """With no multipliers, and no charge for a regulariser."""
+        while (t := self.rounds) < stop:
+            self.play_stretch(t, stop, reader.examples)
+            if self.rounds == t:
+                x = self._player.point()
+                self.play(t, x, *reader(t, x))
 
     def play(self, t: int, x: Array, loss: float, g: Gradient) -> None:
         """Round t, which was observed at x."""
@@ -98,12 +121,12 @@ class Recorder:
         player.advance(g)
         _log.note(*pending)
 
-    def play_stretch(self, t: int, examples: Examples, held: Held = NOT_HELD) -> None:
+    def play_stretch(self, t: int, stop: int, examples: Examples, held: Held = NOT_HELD) -> None:
         """As many rounds from t on as compiled code can play in one go, which may be none."""
-        if (stepper := self._player.stepper()) is None or self._rounds is None:
+        if (stepper := self._player.stepper()) is None:
             return
         self._prepare(t)
-        stop = min(self._rounds, self._next_block, self._next_milestone)
+        stop = min(stop, self._next_block, self._next_milestone)
         is_clip = len(examples.starts) and stepper.projection.partial and stepper.decay == 1
         width = len(examples.values) // len(examples.targets) + 1 if is_clip else self._size
         if len(stepper.projection.resting):
@@ -118,17 +141,16 @@ class Recorder:
     def finish(self) -> Record:
         if self._player.rounds > self.rounds == self._pending[0]:
             _log.note(*self._pending[1])
-        count, totals, x = self.rounds, self._totals, self._player.learner._x
+        count, x, point_sum = self.rounds, self._player.learner._x, np.zeros(self._size)
         self._note_milestone(count)
         blocks = [_rows(log, log.filled) for log in self._logs if log.filled]
         if count and blocks[-1].rounds[-1] < count:
             log = next(log for log in self._logs[::-1] if log.figures[log.filled :, 1][:1] == count)
             blocks.append(_last_row(log, x))
-        point_sum = totals["point_sum"] + (count - totals["summed"]) * x
+        if count:
+            self.drain_points(1.0, point_sum)
         idle = min(self._idle, count)
-        return Record(
-            Totals(count, point_sum, self._sums.item(LOSS), idle), blocks, self._milestones
-        )
+        return Record(Totals(count, point_sum, self.loss, idle), blocks, self._milestones)
 
     def _prepare(self, t: int) -> None:
         """Before round t."""
@@ -147,7 +169,8 @@ class Recorder:
         rows = min(wanted, _BLOCK // size + 1)
         iterates, gradients = np.empty((2, rows + 1, size))
         log = Log(
-            every=every, last=last, sums=self._sums, **self._totals, iterates=iterates,
+            every=every, due=t, last=last, sums=self._sums, gradient_sum=self._gradient_sum,
+            points=self._points, iterates=iterates,
             gradients=gradients, figures=np.zeros((rows + 1, 1 + SUMS)),
             at=np.empty(size, np.uint32),
         )  # fmt: skip
@@ -156,7 +179,7 @@ class Recorder:
     def _note_milestone(self, t: int) -> None:
         if not self._milestones or self._milestones[-1].rounds < t:
             sums, learner = self._sums.tolist(), self._player.learner
-            tally = Tally(self._totals["gradient_sum"].copy(), sums[INNER], sums[MAGNITUDE])
+            tally = Tally(self._gradient_sum.copy(), sums[INNER], sums[MAGNITUDE])
             H = getattr(learner, "H", None) if self._size == 2 and learner._family else None
             self._milestones.append(
                 Milestone(t, self._player.bound_terms(), tally, sums[REGULARIZER], H)

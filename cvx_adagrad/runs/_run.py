@@ -111,7 +111,7 @@ def _play(
         with progress_bar(None, rounds, "round", progress) as bar:
             while t != rounds:
                 if examples is not None and player.stepper() is not None:
-                    recorder.play_stretch(t, examples, log.ring())
+                    recorder.play_stretch(t, rounds or 0, examples, log.ring())
                     log.flush()
                     if done := recorder.rounds - t:
                         t += done

@@ -34,7 +34,9 @@ def in_python(opt):
 
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("options", [{}, {"eta": 0.5}, {"eta": 0.5, "decay": 0.9}], ids=str)
-@pytest.mark.parametrize(("form", "size", "every"), [(np.array, 1, 1), (sp.csr_array, 1, 40), (sp.csr_array, 3, 7)])
+@pytest.mark.parametrize(
+    ("form", "size", "every"), [(np.array, 1, 1), (sp.csr_array, 1, 40), (sp.csr_array, 3, 7)]
+)
 def test_a_compiled_run_is_the_same_run(name, options, form, size, every, monkeypatch):
     constraints, regularizer = CASES[name]
     K, stream = ca.ConvexSet(x, constraints), Logistic(form(A), y).batches(size)
@@ -47,7 +49,9 @@ def test_a_compiled_run_is_the_same_run(name, options, form, size, every, monkey
         assert_allclose(getattr(ours, figure), getattr(theirs, figure), rtol=1e-9, atol=1e-12)
     for mine, other in zip(ours.prices, theirs.prices, strict=True):
         assert_allclose(mine, other, atol=1e-9)
-    assert_allclose([opt.x, opt.H, opt.explain().x], [twin.x, twin.H, twin.x], rtol=1e-9, atol=1e-12)
+    assert_allclose(
+        [opt.x, opt.H, opt.explain().x], [twin.x, twin.H, twin.x], rtol=1e-9, atol=1e-12
+    )
     assert (opt.t, opt.explain().route) == (twin.t, twin.explain().route)
     if K.is_bounded():
         assert opt.regret_bound() == pytest.approx(twin.regret_bound())

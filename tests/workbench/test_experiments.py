@@ -75,7 +75,9 @@ def test_a_band_over_seeds_and_a_baseline():
         assert ax.collections[1].get_paths()[0].vertices[:, 1].max() == curves.max()
         assert ax.lines[2].get_ydata()[-1] == pytest.approx(b @ b / 2)
     ax = ca.plots.compare(result.traces[:1], baseline=np.zeros(3))
-    assert ax.lines[1].get_ydata()[-1] == pytest.approx(b @ b / 2 - result.traces[0].hindsight().loss)
+    assert ax.lines[1].get_ydata()[-1] == pytest.approx(
+        b @ b / 2 - result.traces[0].hindsight().loss
+    )
 
 
 @pytest.mark.parametrize("index", [DAYS, DAYS.to_period("D")])
@@ -83,7 +85,12 @@ def test_plots_use_dates(index):
     stream = Squared(pd.DataFrame(A, index), b)
     trace = ca.run(ca.AdaGrad(K, 0.3), stream, every=3, explain=True)
     plots = ca.plots
-    for ax in (trace.plot(), plots.compare([trace]), plots.iterates(trace), plots.multipliers(trace)):
+    for ax in (
+        trace.plot(),
+        plots.compare([trace]),
+        plots.iterates(trace),
+        plots.multipliers(trace),
+    ):
         assert ax.get_xlabel() == "date"
         assert (ax.lines[0].get_xdata() == DAYS[trace.rounds - 1]).all()
     assert_allclose(plots.binding(trace).get_xlim(), matplotlib.dates.date2num(DAYS[[0, -1]]))

@@ -35,14 +35,22 @@ STREAMS = {
 def test_batches_of_shuffled_epochs_are_means_of_rows(name, regularizer):
     stream, losses = STREAMS[name]
     order = np.random.default_rng(3).permuted(np.tile(np.arange(23), (2, 1)), axis=1).ravel()
-    batches = np.split(order, range(5, 46, 5))[:8] if name == "hinge" else np.split(order, range(5, 46, 5))
+    batches = (
+        np.split(order, range(5, 46, 5))[:8]
+        if name == "hinge"
+        else np.split(order, range(5, 46, 5))
+    )
     opt = ca.AdaGrad(K, 0.3, regularizer=regularizer)
     trace = ca.run(opt, stream.epochs(2, seed=3).batches(5), rounds=len(batches))
-    for rows, p, loss, g in zip(batches, trace.iterates, trace.losses, trace.gradients, strict=True):
+    for rows, p, loss, g in zip(
+        batches, trace.iterates, trace.losses, trace.gradients, strict=True
+    ):
         x.value = p
         assert loss == pytest.approx(losses.value[rows].mean())
         assert_allclose(g, losses.grad[x].toarray()[:, rows].mean(axis=1), atol=1e-12)
-    total = sum(cp.mean(losses[rows]) + (0 if regularizer is None else regularizer) for rows in batches)
+    total = sum(
+        cp.mean(losses[rows]) + (0 if regularizer is None else regularizer) for rows in batches
+    )
     best = cp.Problem(cp.Minimize(total), list(K.constraints)).solve(cp.CLARABEL)
     assert trace.hindsight().loss == pytest.approx(best, rel=1e-7)
     assert trace.regret() <= trace.certificate()

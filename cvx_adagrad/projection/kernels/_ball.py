@@ -1,6 +1,7 @@
 """Euclidean balls, and ellipsoids along the axes."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from ... import _arrays
 from ..._arrays import EPS, Array
 from ..._lapack import PLAIN, TRANSPOSED, dgemv
 from ..._loops import axpy, copy, fill, largest, norm
-from ..._native import Callback, Index, Input, InputTable, Struct, entry, index, jit
+from ..._native import Callback, Index, Input, InputTable, Struct, entry, index, jit, jit_sum
 from ...metrics import Spectral
 from .. import _tolerances as tol
 from .._bounds import Bounds, hold
@@ -19,14 +20,16 @@ from ._kernel import NormBall, Problem
 
 
 class _Data(Struct):
+    """Balls of one size in distinct entries, each a block of rows with some constant ones first."""
+
     bounds: Bounds
     centre: Array
     stretch: Array  # signed, and 0 for entries that only their bounds limit
-    radius: float
-    row: Index  # of each entry in the block
-    head: int  # the block's first row, and how many constant rows it starts with
+    columns: Index  # the entry in each of the other rows, block after block
+    radii: Array
+    units: Array  # each block's multiple of our rows
+    head: int  # the first block's first row
     heads: int
-    unit: float  # the block's multiple of our rows
 
 
 class _Task(Struct):
@@ -42,37 +45,42 @@ def _whole(task: _Task, unused: float) -> None:
 
 
 class Ball(NormBall):
-    """{|stretch * (x - centre)| <= radius}."""
+    """{|stretch * (x - centre)| <= radius}, or a product of such, as for the rows of a matrix."""
 
     name, scratch, whole = "ball", 6, _whole
 
     def __init__(self, data: _Data) -> None:
-        super().__init__(data.bounds, data.centre, data.stretch, data.radius, _arrays.norm)
-        self._data = data
-        self.round = bool((abs(data.stretch) == 1).all())
+        self._data, self.has_extents = data, len(data.radii) == 1
+        radius: Any = data.radii.item(0)
+        if not self.has_extents:  # but the bounding box holds with a radius for each entry
+            each = data.radii.repeat(len(data.columns) // len(data.radii))
+            radius = add_up(data.columns.astype(np.intp), each, len(data.centre))
+        super().__init__(data.bounds, data.centre, data.stretch, radius, _arrays.norm)
+        self.round = self.has_extents and bool((abs(data.stretch) == 1).all())
 
     @classmethod
     def recognise(cls, form: ConicForm, bounds: Bounds) -> "Ball | None":
-        """One block with a constant head, whose other rows have one entry of x each."""
+        """Blocks with a constant head, whose other rows have one entry of x each."""
         (cone, *others), head, size = form.cones.curved, form.cones.linear, form.visible
-        if others or cone.count > 1 or not isinstance(cone, SecondOrder):
+        if others or not isinstance(cone, SecondOrder):
             return None
         heads, tail = 1 + isinstance(cone, Rotated), form.A.where(form.A.row >= head)
-        rows = np.arange(head + heads, form.cones.size)
-        if not len(rows) or not np.array_equal(tail.row, rows) or form.b[head] < 0:
+        blocks = np.arange(head, form.cones.size).reshape(cone.count, cone.dim)
+        rows, tops = blocks[:, heads:].ravel(), form.b[blocks[:, :heads]]
+        if not len(rows) or not np.array_equal(tail.row, rows) or tops.min() < 0:
             return None
-        if np.bincount(tail.column).max() > 1:
-            return None
-        unit = abs(tail.value).max()
+        if np.bincount(tail.column).max() > 1 or np.ptp(tops, axis=1).any():
+            return None  # presolve makes two constant heads equal
+        units = abs(tail.value).reshape(cone.count, -1).max(axis=1)
         data = _Data(
             bounds=bounds,
             centre=add_up(tail.column, form.b[rows] / tail.value, size),
-            stretch=add_up(tail.column, tail.value / unit, size),
-            radius=math.sqrt(heads) * form.b[head] / unit,  # presolve has made two heads equal
-            row=index(add_up(tail.column, rows, size)),
+            stretch=add_up(tail.column, tail.value / units.repeat(cone.dim - heads), size),
+            columns=index(tail.column),
+            radii=math.sqrt(heads) * tops[:, 0] / units,
+            units=units,
             head=head,
             heads=heads,
-            unit=unit,
         )
         ball = cls(data)
         return None if ball.is_cut_by_bounds() else ball
@@ -90,7 +98,7 @@ class Ball(NormBall):
         x, z = np.empty(size), np.zeros(len(form.b))
         if len(objective.weights):
             _project(self._data, objective.y, objective.weights, objective.scale, x, z, work)
-        elif self.round and isinstance(metric, Spectral) and self._data.radius:
+        elif self.round and isinstance(metric, Spectral) and self._radius:
             _project_in_basis(
                 self._data, objective.y, metric.basis, metric.spectrum, metric.floor, x, z, work
             )
@@ -103,22 +111,32 @@ class Ball(NormBall):
 def _project(
     ball: _Data, y: Input, weights: Input, scale: float, x: Array, z: Array, work: Array
 ) -> None:
-    n, bounds, stretch, centre = len(y), ball.bounds, ball.stretch, ball.centre
-    offset, stiffness, kept, rounding = work[:n], work[n : 2 * n], work[2 * n : 3 * n], 0.0
-    for j in range(n):
-        offset[j] = stretch[j] * (y[j] - centre[j])
-        stiffness[j] = weights[j] / scale / (stretch[j] * stretch[j]) if stretch[j] else 1.0
-        rounding += abs(stretch[j] * centre[j])
-    shift = _onto_sphere(offset, stiffness, ball.radius, rounding / math.sqrt(n), kept)
-    for j in range(n):
+    n, bounds, stretch, centre = (
+        len(ball.columns) // len(ball.radii),
+        ball.bounds,
+        ball.stretch,
+        ball.centre,
+    )
+    offset, stiffness, kept = work[:n], work[n : 2 * n], work[2 * n : 3 * n]
+    for j in range(len(y) if len(ball.columns) < len(y) else 0):
         if stretch[j] == 0:
             x[j] = min(max(y[j], bounds.lower[j]), bounds.upper[j])
             hold(bounds, j, x[j], weights[j] / scale * (y[j] - x[j]), z)
-        else:
-            x[j] = y[j] if kept[j] == offset[j] else centre[j] + kept[j] / stretch[j]
-            force = shift * kept[j] if ball.radius else stiffness[j] * offset[j]
-            z[ball.row[j]] = force / ball.unit
-    _set_heads(ball, z)
+    for k in range(len(ball.radii)):
+        columns, radius, rounding = ball.columns[k * n : (k + 1) * n], ball.radii[k], 0.0
+        block, unit = z[ball.head + k * (ball.heads + n) :][: ball.heads + n], ball.units[k]
+        for i in range(n):
+            j = columns[i]
+            offset[i] = stretch[j] * (y[j] - centre[j])
+            stiffness[i] = weights[j] / scale / (stretch[j] * stretch[j])
+            rounding += abs(stretch[j] * centre[j])
+        shift = _onto_sphere(offset, stiffness, radius, rounding / math.sqrt(n), kept)
+        tail = block[ball.heads :]
+        for i in range(n):
+            j = columns[i]
+            x[j] = y[j] if kept[i] == offset[i] else centre[j] + kept[i] / stretch[j]
+            tail[i] = (shift * kept[i] if radius else stiffness[i] * offset[i]) / unit
+        _set_heads(ball, block)
 
 
 @entry
@@ -143,7 +161,7 @@ def _project_in_basis(
         along[rank] = norm(x)
     for i in range(rank + 1):
         stiffness[i] = (spectrum[i] if i < rank else floor) / scale
-    shift = _onto_sphere(along, stiffness, ball.radius, norm(centre), kept)
+    shift = _onto_sphere(along, stiffness, ball.radii[0], norm(centre), kept)
     if shift == 0 and kept[rank] == along[rank]:
         copy(y, x)
         return
@@ -151,16 +169,16 @@ def _project_in_basis(
     for j in range(n):
         x[j] *= share
     dgemv(PLAIN, n, rank, 1.0, basis, n, kept, 1, 1.0, x, 1)
-    for j in range(n):
-        z[ball.row[j]] = shift * x[j] * ball.stretch[j] / ball.unit
+    for i in range(n):
+        j = ball.columns[i]
+        z[ball.head + ball.heads + i] = shift * x[j] * ball.stretch[j] / ball.units[0]
     axpy(1.0, centre, x)
-    _set_heads(ball, z)
+    _set_heads(ball, z[ball.head :])
 
 
 @jit
-def _set_heads(ball: _Data, z: Array) -> None:
-    tail = ball.head + ball.heads
-    fill(z[ball.head : tail], norm(z[tail:]) / math.sqrt(ball.heads))
+def _set_heads(ball: _Data, block: Array) -> None:
+    fill(block[: ball.heads], norm(block[ball.heads :]) / math.sqrt(ball.heads))
 
 
 @jit
@@ -187,11 +205,16 @@ def _onto_sphere(p: Array, weights: Array, radius: float, rounding: float, x: Ar
     for _ in range(tol.ROOT_STEPS):
         if not length > radius * (1 + 4 * EPS):
             break
-        unit, rate = 1 / length, 0.0
-        for j in range(len(p)):
-            rate += (x[j] * unit) ** 2 / (weights[j] + shift + tol.TINY)
-        shift += (length / radius - 1) / rate
+        shift += (length / radius - 1) / _rate(x, weights, shift, 1 / length)
         for j in range(len(p)):
             x[j] = p[j] * (weights[j] / (weights[j] + shift))
         length = norm(x)
     return shift
+
+
+@jit_sum
+def _rate(x: Array, weights: Array, shift: float, unit: float) -> float:
+    rate = 0.0
+    for j in range(len(x)):
+        rate += (x[j] * unit) ** 2 / (weights[j] + shift + tol.TINY)
+    return rate

@@ -14,6 +14,7 @@ from ._kernel import Kernel, Problem
 class _Task(Struct):
     data: Bounds
     problem: Problem
+    alike: int  # so many first entries have the same bounds, which keeps those in the cache
 
 
 @Callback
@@ -26,8 +27,10 @@ def _whole(task: _Task, unused: float) -> None:
 @Callback
 def _partial(task: _Task, unused: float) -> None:
     p, lower, upper = task.problem, task.data.lower, task.data.upper
+    x, y, at, alike = p.u, p.y, p.at, np.uint32(task.alike)
     for k in range(p.count):
-        p.u[k] = min(max(p.y[k], lower[p.at[k]]), upper[p.at[k]])
+        j = at[k] if at[k] >= alike else np.uint32(0)
+        x[k] = min(max(y[k], lower[j]), upper[j])
 
 
 class Box(Kernel):
@@ -39,7 +42,9 @@ class Box(Kernel):
         self.bounds = bounds
 
     def task(self, problem: Problem) -> Struct:
-        return _Task(data=self.bounds, problem=problem)
+        lower, upper = self.bounding_box()
+        alike = np.append((lower == lower[0]) & (upper == upper[0]), False).argmin()
+        return _Task(data=self.bounds, problem=problem, alike=alike)
 
     def solve(
         self, form: ConicForm, objective: Objective, last: Answer | None, work: Array

@@ -1,0 +1,138 @@
+"""An estimator's learner, with what it keeps from one pass over the data to the next."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from .._arrays import Array
+from ..errors import InputTypeError
+from ..learners import AdaGrad
+from ..losses._regularizer import as_regularizer
+from ..losses._scored import Reader, Scored
+from ..metrics import Diagonal
+from ..projection import Box
+from ..runs._player import Player
+from ..runs._recorder import Recorder
+from ..sets import ConvexSet, Projection, substitute
+from ._design import Scaling
+
+_STEPS_A_PASS = 50
+_PROJECTED_BATCH = 8, 512  # the least and the most rows
+_MOST_CLIPPED, _SHORT_ROW = 32, 48
+_MOST_EPS, _EPS_A_ROW = 0.1, 0.5
+_NEVER = 1 << 62
+_WARM_UP = 200  # rounds, before which a flat loss may only mean that the step size is still tiny
+_DOUBLINGS = 60
+
+
+class Training:
+    """`shapes` are those of `coef_` and `intercept_`. The learner's variable has one more row."""
+
+    def __init__(
+        self, scaling: Scaling, shapes: tuple[tuple[int, ...], tuple[int, ...]], constraints: Any,
+        regularizer: Any, loss: Scored, batch_size: int | None, options: dict[str, Any],
+    ) -> None:  # fmt: skip
+        self.scaling = scaling
+        V = cp.Variable((len(scaling.scales) + scaling.intercept, *shapes[1]), name="scaled")
+        given = [cp.Variable(shapes[0], name="coef"), cp.Variable(shapes[1], name="intercept")]
+        ours = (cp.Expression.cast_to_const(each) for each in scaling.model(V, cp.multiply))
+        leaves = {id(theirs): own for theirs, own in zip(given, ours, strict=True)}
+        declared = _called(constraints, "constraints", given)
+        declared = [declared] if isinstance(declared, cp.Constraint) else declared
+        K = ConvexSet(V, _restated(declared, leaves) if constraints else [])
+        r = _called(regularizer, "regularizer", given)
+        r = r if r is None else _restated(r, leaves) / scaling.unit**2
+        clips = r is None and options["metric"] == "diagonal" and not K.parameters
+        self._clips, self._batch_size = clips and isinstance(K._geometry.kernel, Box), batch_size
+        # Features have size 1. A smaller eps would only make projections stiff where one is all 0.
+        eps = min(_MOST_EPS, _EPS_A_ROW / self._rows_a_batch(loss))
+        self.learner = AdaGrad(K, eps=eps, regularizer=r, **options)
+        self.learner._tally = None  # no regret is asked for
+        self._point_sum, self._weight = np.zeros(V.size), 0.0
+        self.rows = 0  # in all the data sets that it has met
+
+    def _rows_a_batch(self, loss: Scored) -> int:
+        if self._batch_size:
+            return self._batch_size
+        least, most = _PROJECTED_BATCH
+        if self._clips:  # then a batch only has to spread a round's fixed cost
+            least, most = 1, _MOST_CLIPPED if loss._matrix.size < _SHORT_ROW * len(loss) else 1
+        return min(max(len(loss) // _STEPS_A_PASS, least), most)
+
+    def passes(self, loss: Scored, shuffle: Callable[[Any], None] | None) -> Iterator[bool]:
+        """One after another, each saying whether the step size has stopped growing."""
+        learner, rows = self.learner, len(loss)
+        bounds = np.linspace(0, rows, math.ceil(rows / self._rows_a_batch(loss)) + 1).round()
+        reader, rounds = Reader(loss, np.arange(rows), bounds), len(bounds) - 1
+        recorder = Recorder(Player(learner), _NEVER, None, None, bounds=False)
+        self.rows += rows
+        while True:
+            if shuffle:
+                shuffle(reader.examples.order)
+            first = reader.examples.first = recorder.rounds
+            reach = learner._reach()
+            recorder.play_until(first + rounds, reader)
+            # Later passes count for more, so that the average forgets the start.
+            weight = float(learner.t) ** 2
+            recorder.drain_points(weight, self._point_sum)
+            self._weight += weight * rounds
+            yield learner.t >= _WARM_UP and learner._reach() <= 1.5 * reach
+
+    def objective(self, loss: Scored) -> Callable[[], float]:
+        """That at the average so far, which has far less noise than the losses of a pass."""
+        r = as_regularizer(self.learner.regularizer, self.learner.K._unknowns)
+
+        def value() -> float:
+            x = self._point_sum / self._weight
+            return float(loss.values(x).mean()) + (r(x) if r else 0.0)
+
+        return value
+
+    def result(self, loss: Scored, averaged: bool) -> tuple[Array, Array, Any]:
+        """`coef_`, `intercept_` and `binding_`."""
+        x = self._point_sum / self._weight if averaged else self.learner.point
+        projection = self._full_step(loss, x)
+        coef, intercept = self.scaling.model(projection.x)
+        return np.array(coef, order="C"), intercept, projection.binding
+
+    def _full_step(self, loss: Scored, x: Array) -> Projection:
+        """A proximal gradient step on all the rows, which never raises the objective.
+
+        Noise leaves an average a little inside the constraints that bind, and a little off the
+        zeros of an l1 term. This step puts it on them, and its multipliers say which they are. It
+        is shortened if these rows are only some of those met.
+        """
+        projector, count = self.learner._projector.fresh(), len(loss)
+        values, g, curvature = loss.values(x), loss.gradient(x), loss.hessian(x, diagonal=True)
+        weights = np.maximum(curvature, 1e-3 * count) * (self.rows / count)
+        penalty = 0.0 if self.learner.regularizer is None else float(count)
+        for _ in range(_DOUBLINGS):
+            move = projector.project(x - g / weights, Diagonal(weights), penalty) - x
+            rise = (loss.values(x + move) - values).sum() - g @ move
+            if rise <= weights @ move**2 / 2 + 1e-14 * values.sum():
+                break
+            weights = 2 * weights
+        return projector.explain()
+
+
+def _called(function: Any, name: str, variables: list[cp.Variable]) -> Any:
+    if not (function is None or callable(function)):
+        raise InputTypeError(
+            f"`{name}` must be a function of the CVXPY variables coef and intercept, not "
+            f"{type(function).__name__}."
+        )
+    return function and function(*variables)
+
+
+def _restated(declared: Any, leaves: dict[int, Any]) -> Any:
+    """In our variable. What is no CVXPY object is left for the set to refuse."""
+    if isinstance(declared, cp.Constraint | cp.Expression):
+        return substitute(declared, leaves)
+    if isinstance(declared, Mapping):
+        return {name: _restated(item, leaves) for name, item in declared.items()}
+    if isinstance(declared, list | tuple | Iterator):
+        return [_restated(item, leaves) for item in declared]
+    return declared
