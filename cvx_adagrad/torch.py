@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ._arrays import Array
+from ._arrays import Array, norm
 from ._inputs import as_number, as_number_or_auto
 from .errors import InputError, InputTypeError
 from .learners import AUTO_EPS, descended
@@ -87,15 +87,19 @@ class AdaGrad(torch.optim.Optimizer):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        plans = []
+        plans: list[tuple[Any, ...]] = []
         for k, (group, own) in enumerate(zip(self.param_groups, self._sets, strict=True)):
             params, lr, eps = group["params"], _learning_rate(group), group["eps"]
+            if "constraints" in group:
+                raise InputError("`constraints` cannot be set on a group once it has been added.")
             gradients = [_gradient(p, k, j) for j, p in enumerate(params)]
             if eps == "auto":
                 eps = AUTO_EPS * max(map(_peak, gradients), default=0.0) or "auto"
             if eps != "auto" and any(g is not None for g in gradients):
                 proposal = own and own.propose(params, gradients, self.state, lr, eps)
                 plans.append((group, gradients, lr, eps, own, proposal))
+            elif own and own.moves:  # stay put, unless the set has moved
+                plans.append((group, gradients, lr, eps, own, (own.nearest(params), None)))
         for group, gradients, lr, eps, own, proposal in plans:
             group["eps"] = eps
             if own and proposal:
@@ -137,22 +141,29 @@ class _Constrained:
                 "`constraints` must be a function of one CVXPY variable for each tensor, such as "
                 f"`lambda W: [W >= 0]`, not {type(constraints).__name__}."
             )
-        if not all(p.requires_grad for p in params):
-            raise InputError(
-                "A frozen tensor in a group with `constraints` would be moved by them. Leave it "
-                "out, and use its value as a constant."
-            )
         variables = [cp.Variable(tuple(p.shape), complex=p.is_complex()) for p in params]
         declared = constraints(*variables)
         K = ConvexSet(variables, [declared] if isinstance(declared, cp.Constraint) else declared)
         if group["eps"] == 0:
             K._geometry.check_singular_metric()
         self.projector, self._spans = K._projector(), K._space.spans
-        x = self._flat([_real(p) for p in params])
-        if not np.isfinite(x).all():
-            raise InputError("The tensors of a group with `constraints` must be finite.")
+        self.moves = bool(K.parameters)
         with torch.no_grad():
-            self._write(params, self.projector.without_regularizer(x))
+            self._write(params, self.nearest(params))
+
+    def nearest(self, params: list[Tensor]) -> Array:
+        return self.projector.without_regularizer(self._point(params))
+
+    def _point(self, params: list[Tensor]) -> Array:
+        if not all(p.requires_grad for p in params):
+            raise InputError(
+                "A frozen tensor in a group with `constraints` would be moved by them. Leave it "
+                "out, and use its value as a constant."
+            )
+        x = self._flat([_real(p) for p in params])
+        if not norm(x) < math.inf:
+            raise InputError("The tensors of a group with `constraints` must be finite.")
+        return x
 
     def propose(
         self,
@@ -165,13 +176,14 @@ class _Constrained:
         """The next point, and the next sums of squares."""
         g = self._flat(gradients)
         squares = self._flat([state.get(p, {}).get("sum") for p in params], eps * eps) + g * g
-        H, x = Diagonal(np.sqrt(squares)), self._flat([_real(p) for p in params])
+        H, x = Diagonal(np.sqrt(squares)), self._point(params)
         return self.projector.project(descended(x, lr, g, H), H), squares
 
-    def commit(self, params: list[Tensor], state: Any, x: Array, squares: Array) -> None:
+    def commit(self, params: list[Tensor], state: Any, x: Array, squares: Array | None) -> None:
         self._write(params, x)
         for p, span in zip(params, self._spans, strict=True):
-            state[p]["sum"] = torch.from_numpy(squares[span].reshape(_real(p).shape))
+            if squares is not None:
+                state[p]["sum"] = torch.from_numpy(squares[span].reshape(_real(p).shape))
 
     def _flat(self, tensors: list[Tensor | None], missing: float = 0.0) -> Array:
         flat = np.empty(self._spans[-1].stop)
@@ -219,7 +231,9 @@ def _gradient(p: Tensor, group: int, position: int) -> Tensor | None:
         values = g if g.ndim == 1 else g.reshape(-1)
     if math.isfinite(values.dot(values).item()) or (values * values).isfinite().all():
         return g
-    fault = "NaN" if values.isnan().any() else f"an entry too large to square in {values.dtype}"
+    fault = (
+        "NaN" if values.isnan().any() else f"an entry whose square is infinite in {values.dtype}"
+    )
     raise InputError(
         f"The gradient of tensor {position} in group {group} holds {fault}. Nothing was changed."
     )

@@ -150,3 +150,39 @@ def test_no_public_member_is_for_the_package_alone():
     classes = [getattr(home, name) for home in (ca, ca.losses) for name in home.__all__]
     members = [getattr(c, name) for c in classes for name in dir(c) if not name.startswith("_")]
     assert not [m for m in members if "own use" in (m.__doc__ or "")]
+
+
+class Nested(ca.Learner):
+    __slots__ = ("count",)
+
+    def __init__(self, K):
+        super().__init__(K)
+        self.count, self.rng, self.inner = np.ones(1), np.random.default_rng(0), ca.AdaGrad(K, 0.5)
+
+    def update(self, g):
+        self.count += 1
+        return self.inner.step(g / self.count + self.rng.normal(size=4))
+
+
+def test_a_trace_keeps_any_state_as_it_was():
+    trace = ca.run(opt := Nested(K), G)
+    ahead = [learner.step(G[0]) for learner in (trace.learner, opt, trace.learner)]
+    assert_allclose(ahead[1:], [ahead[0]] * 2, atol=1e-10)
+
+
+def test_a_subclass_of_adagrad_with_its_own_update_loads_as_itself(tmp_path):
+    class Signs(ca.AdaGrad):
+        __slots__ = ("size",)
+
+        def __init__(self, K, size):
+            super().__init__(K, 0.5)
+            self.size = size
+
+        def update(self, g):
+            return super().update(self.size * np.sign(g))
+
+    play(opt := Signs(K, 2.0), G[:3])
+    opt.save(tmp_path / "run")
+    assert_allclose(Signs.load(tmp_path / "run", K).step(G[3]), opt.step(G[3]), atol=1e-10)
+    with pytest.raises(ca.CheckpointError, match="Signs"):
+        ca.AdaGrad.load(tmp_path / "run", K)

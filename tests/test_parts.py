@@ -78,6 +78,7 @@ def test_a_parameter_and_a_regulariser_in_one_part():
 
 def test_many_small_parts_are_solved_together():
     X, Y = cp.Variable((40, 3)), np.random.default_rng(0).normal(size=(40, 3))
-    result = ca.ConvexSet(X, [cp.norm(X, axis=1) <= 1]).explain(Y)
+    assert ca.ConvexSet(X, [cp.norm(X, axis=1) <= 1]).explain(Y).route == "ball"
+    result = ca.ConvexSet(X, [cp.norm(X, axis=1) <= 1, cp.sum(X, axis=1) <= 9]).explain(Y)
     assert result.route == "newton"
     assert_allclose(result.x, Y / np.maximum(np.linalg.norm(Y, axis=1), 1)[:, None], atol=1e-12)

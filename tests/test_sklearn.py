@@ -56,7 +56,7 @@ def test_signs_give_nonnegative_least_squares_in_any_units(features, target):
 def test_a_regulariser_is_in_the_units_of_the_mean_loss():
     model = AdaGradRegressor(regularizer=lambda w, _: 0.5 * cp.norm1(w), random_state=0)
     ours, theirs = (m.fit(A, A @ np.arange(8.0) + 3) for m in (model, Lasso(0.5)))
-    assert_allclose(ours.coef_, theirs.coef_, atol=0.05)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-3)
     assert ((ours.coef_ == 0) == (theirs.coef_ == 0)).all()
 
 
@@ -68,7 +68,7 @@ def test_the_classifier_is_logistic_regression(data, options):
     theirs = LogisticRegression(C=100 / weights.sum(), tol=1e-9, max_iter=9999, **options)
     theirs.fit(*data, weights)
     assert ours.coef_.shape == theirs.coef_.shape and (ours.classes_ == theirs.classes_).all()
-    assert_allclose(ours.predict_proba(data[0]), theirs.predict_proba(data[0]), atol=0.05)
+    assert_allclose(ours.predict_proba(data[0]), theirs.predict_proba(data[0]), atol=1e-3)
 
 
 def test_constraints_hold_in_the_users_units_and_may_name_anything():
@@ -115,6 +115,12 @@ def test_grid_search_over_a_pipeline_in_several_jobs():
     assert search.fit(X, y).best_index_ == 1 and search.best_score_ > 0.4
 
 
+def test_adagrad_alone_comes_near_the_exact_fit():
+    alone = AdaGradClassifier(signs, tol=None, max_iter=50, random_state=0).fit(A, labels)
+    exact = AdaGradClassifier(signs, random_state=0).fit(A, labels)
+    assert 1e-9 < abs(alone.predict_proba(A) - exact.predict_proba(A)).max() < 0.02
+
+
 def test_too_few_passes_warn():
     with pytest.warns(ConvergenceWarning, match="max_iter=2"):
         assert AdaGradRegressor(max_iter=2).fit(X, y).n_iter_ == 2
@@ -148,3 +154,40 @@ def test_rows_that_pandas_would_pair_otherwise_are_refused():
 def test_the_package_imports_neither_framework():
     code = "import sys, cvx_adagrad; assert not {'sklearn', 'torch'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+Z, w = np.random.default_rng(0).normal(size=(600, 4)), np.array([1, -2, 3, 0.5])
+
+
+@pytest.mark.parametrize("offsets", [[100, 100, 0, 0], [2000, 50, 0, 0]])
+def test_features_far_from_zero_without_an_intercept(offsets):
+    model = AdaGradRegressor(fit_intercept=False, random_state=0).fit(
+        Z + offsets, (Z + offsets) @ w
+    )
+    assert_allclose(model.coef_, w, atol=0.01)
+
+
+def test_nearly_equal_features_and_an_outlier():
+    twins = np.c_[Z[:, 0], Z[:, 0] + 0.01 * Z[:, 1]]
+    assert_allclose(
+        AdaGradRegressor(random_state=0).fit(twins, twins @ [1, -1]).coef_, [1, -1], 0.01
+    )
+    odd = Z.copy()
+    odd[0, 2] = 9999
+    assert AdaGradClassifier(random_state=0).fit(odd, odd @ w > 0).score(odd, odd @ w > 0) > 0.99
+
+
+def test_partial_fit_from_one_row_with_a_tiny_entry():
+    rows, model = np.random.default_rng(7).normal(size=(300, 10)), AdaGradRegressor(random_state=0)
+    for row in rows:
+        model.partial_fit([row], [row.sum()])
+    assert model.score(rows, rows.sum(axis=1)) > 0.9
+
+
+def test_a_failed_partial_fit_changes_nothing():
+    model, twin = (AdaGradRegressor(signs, random_state=0).partial_fit(Z, Z @ w) for _ in range(2))
+    with pytest.raises(ca.InputError, match="overflows"):
+        model.partial_fit(np.r_[Z, np.full((1, 4), 1e200)], np.r_[Z @ w, 0])
+    assert_allclose(*(each.partial_fit(Z, Z @ w).coef_ for each in (model, twin)), rtol=1e-12)
+    with pytest.raises(ca.InputError, match="has changed"):
+        model.set_params(constraints=None).partial_fit(Z, Z @ w)

@@ -127,7 +127,7 @@ def test_missing_and_zero_gradients():
 
 
 @pytest.mark.parametrize("position", [0, 2])
-@pytest.mark.parametrize(("value", "message"), [(np.nan, "NaN"), (np.inf, "too large")])
+@pytest.mark.parametrize(("value", "message"), [(np.nan, "NaN"), (np.inf, "infinite")])
 def test_a_bad_gradient_changes_nothing(position, value, message):
     params = tensors()
     opt, twin = AdaGrad(groups(params), 0.3), AdaGrad(groups(tensors()), 0.3)
@@ -155,3 +155,14 @@ def test_a_bad_group_is_named_and_not_added(group, message):
     with pytest.raises(ca.CvxAdaGradError, match=message):
         opt.add_param_group({"params": params[:1]} | group)
     assert len(opt.param_groups) == 1 and len(train(opt, [])) == 4
+
+
+def test_a_set_that_moves_is_followed_without_gradients():
+    v, cap = torch.ones(2, requires_grad=True), cp.Parameter(value=1.0)
+    opt = AdaGrad([{"params": [v], "constraints": lambda v: [v <= cap]}])
+    cap.value = 0.5
+    opt.step()
+    assert v.tolist() == [0.5, 0.5]
+    opt.param_groups[0]["constraints"] = lambda v: [v <= 0]
+    with pytest.raises(ca.InputError, match="once it has been added"):
+        opt.step()

@@ -272,3 +272,27 @@ def test_a_failed_step_leaves_a_variant_as_it_was(options):
     cap.value = 1.0
     assert_allclose(play(opt, G[5:]), play(twin, G)[5:], atol=1e-9)
     assert opt.regret_bound() == pytest.approx(twin.regret_bound())
+
+
+@pytest.mark.parametrize(
+    ("constraints", "solver"),
+    [
+        ([cp.sum(cp.exp(x)) <= 4], None),
+        ([cp.log_sum_exp(x) <= np.log(4)], None),
+        ([cp.sum(cp.log1p(x)) >= 0, x <= 5], None),
+        ([x >= 0], "OSQP"),
+        ([cp.norm1(x) <= 1, x[0] >= x[1]], "OSQP"),
+        ([x >= 0, cp.sum(x) <= 1], "CLARABEL"),
+    ],
+)
+def test_the_default_leaves_an_origin_on_the_boundary(constraints, solver):
+    K = ca.ConvexSet(x, constraints, solver)
+    trace = ca.run(ca.AdaGrad(K), Squared(A[:150], b[:150]))
+    assert abs(trace.learner.x).max() > 0.3
+
+
+@pytest.mark.parametrize("limits", [[], [cp.abs(x) <= 10]])
+def test_a_start_that_is_nearly_zero_counts_as_the_origin(limits):
+    K, stream = ca.ConvexSet(x, limits), Squared(A, b)
+    near, at = (ca.run(ca.AdaGrad(K, x0=[size, 0, 0, 0]), stream) for size in (1e-200, 0))
+    assert near.total_loss == pytest.approx(at.total_loss)

@@ -10,7 +10,7 @@ import numpy as np
 from .._arrays import Array, peak
 from .._inputs import as_choice, as_count, as_number, as_number_or_auto
 from .._space import Point
-from ..errors import CheckpointError, InputError
+from ..errors import CheckpointError, InputError, ProjectionError
 from ..metrics import Diagonal, DiagonalHistory, FullHistory, History, Metric
 from ..sets import Compiled, ConvexSet, Projection, Snapshot
 from . import _step_size, _stepper
@@ -151,26 +151,37 @@ class AdaGrad(Learner):
 
     def update(self, g: Array) -> Array:
         """Accumulate, step and project; and only then record anything."""
-        history, x, eta, rule, pull = self._history, self._x, self._eta, self._rule, self._pull
-        if (history is None or not (eta or len(rule))) and not g.any():
-            x = self._projector.without_regularizer(x)  # stay put, unless the set has moved
-            self._pull = pull and (pull[0], pull[1] + eta)
+        history, rule, pull = self._history, self._rule, self._pull
+        if (history is None or not (self._eta or len(rule))) and not g.any():
+            x = self._projector.without_regularizer(self._x)  # stay put, unless the set has moved
+            self._pull = pull and (pull[0], pull[1] + self._eta)
             return x
         if history is None:
             history = self._empty_history(AUTO_EPS * peak(self._space.moduli(g)))
         decay = self._variant.decay
         history = history.including(self._space.moduli(g) if self._paired else g, decay)
-        H = history.metric
-        if not eta:
-            rule = rule.copy() if len(rule) else self._first_rule(g, H)
-            eta = _step_size.aim(rule, g, x, self._start, H.largest, decay)
+        if self._eta:
+            return self._move(g, history, self._eta, rule)
+        rule = rule if len(rule) else self._first_rule(g, history.metric)
+        while True:
+            aimed = rule.copy()
+            eta = _step_size.aim(aimed, g, self._x, self._start, history.metric.largest, decay)
+            try:
+                return self._move(g, history, eta, aimed)
+            except ProjectionError:
+                if (longer := _step_size.lengthened(rule, self._K._geometry)) is None:
+                    raise
+                rule = longer
+
+    def _move(self, g: Array, history: History, eta: float, rule: Array) -> Array:
+        x, H, pull = self._x, history.metric, self._pull
         if pull is None:
             y, penalty = descended(x, eta, g, H), eta
         else:
             y, pull = _averaged(self._start, pull, eta, g, history)
             penalty = pull[1]
         new = self._project(y, H, 0.0 if self._projector.regularizer is None else penalty)
-        if not self._eta:
+        if len(rule):
             distance = H.squared_distance(new, self._start, rule.item(REACH))
             _step_size.extend(rule, H.squared_distance(new, x, eta), distance, H.relative_trace())
         self._history, self._rule, self._pull, self._target = history, rule, pull, None
@@ -283,7 +294,8 @@ class AdaGrad(Learner):
     ) -> Self:
         eps = "auto" if math.isnan(values["eps"]) else values["eps"]
         options = {name: values[name] for name in Variant._fields[1:] if name in values}
-        learner = cls(K, values["eta"], values["metric"], eps, None, regularizer, **options)
+        settings = values["eta"], values["metric"], eps, None, regularizer
+        AdaGrad.__init__(learner := object.__new__(cls), K, *settings, **options)
         if eps != "auto":
             learner._history = learner._empty_history(values["eps"]).restored(values)
         if "start" in values:

@@ -76,7 +76,8 @@ class OnlineGradientDescent(Learner):
     def _restored(
         cls, K: ConvexSet, regularizer: cp.Expression | None, values: dict[str, Any]
     ) -> Self:
-        learner = cls(K, values["eta"], None, regularizer)
+        learner = object.__new__(cls)
+        OnlineGradientDescent.__init__(learner, K, values["eta"], None, regularizer)
         learner._energy = values["energy"]
         return learner
 
@@ -127,6 +128,7 @@ class OnlineNewtonStep(Learner):
     def _restored(
         cls, K: ConvexSet, regularizer: cp.Expression | None, values: dict[str, Any]
     ) -> Self:
-        learner = cls(K, values["eta"], values["eps"])
+        learner = object.__new__(cls)
+        OnlineNewtonStep.__init__(learner, K, values["eta"], values["eps"])
         learner._history = learner._history.restored(values)
         return learner

@@ -1,9 +1,10 @@
 """What all learners share, and what a user's own builds on."""
 
+import contextlib
 import copy
+import inspect
 import math
 import os
-from collections import deque
 from typing import Any, ClassVar, Self
 
 import cvxpy as cp
@@ -63,7 +64,10 @@ class Learner(Described):
 
     def __init_subclass__(cls) -> None:
         if "update" in vars(cls):
-            cls._built_in = vars(cls).get("_built_in", False)
+            cls._built_in, cls._family = (
+                vars(cls).get("_built_in", False),
+                vars(cls).get("_family", ""),
+            )
 
     def __init__(
         self, K: ConvexSet, x0: Point | None = None, regularizer: cp.Expression | None = None
@@ -89,7 +93,7 @@ class Learner(Described):
 
     @property
     def x(self) -> Point:
-        """The point to play."""
+        """The point to play. It keeps its values when the learner moves on."""
         return self._shown()
 
     @property
@@ -112,7 +116,8 @@ class Learner(Described):
         """Take the (sub)gradient at `x`, and return the next point.
 
         A Series or DataFrame is aligned with `labels`. A step that raises leaves the learner as it
-        was.
+        was. After a sparse step on a box of 32,768 entries or more, the result and `x` are
+        read-only, as a copy would cost more than the step.
         """
         shape = self._shape
         flat: Gradient | None
@@ -154,7 +159,8 @@ class Learner(Described):
 
         It is the formula that the learner's class states, where that is proved. Otherwise it is
         the certificate: the sum of <g_t, x_t>, plus the support of minus the sum of the g_t. A
-        regulariser is charged one round late, as r(x_{t+1}).
+        regulariser is charged one round late, as r(x_{t+1}), and not while AdaGrad waits for its
+        first non-zero gradient. The trace's `regret_bound` has neither exception.
         """
         if (terms := self._bound_terms()) is not None:
             return self._diameter() ** 2 * terms[0] + terms[1]
@@ -170,7 +176,7 @@ class Learner(Described):
         """Write a checkpoint to exactly this path. An earlier one stays whole until replaced."""
         regularized, labels = self.regularizer is not None, self._coordinates.labels
         family = self._family or type(self).__name__
-        state = self._x, self.t, regularized, labels, family, self._saved(), vars(self)
+        state = self._x, self.t, regularized, labels, family, self._saved(), self._attributes()
         _checkpoint.write(_checkpoint.State(*state), self._space, path)
 
     @classmethod
@@ -201,7 +207,7 @@ class Learner(Described):
         if learner._tally is not None and state.t:
             gradients = values.get("gradient_sum", 0 * state.x)
             learner._tally = Tally(gradients, *values.get("inner_sums", (math.nan, 0.0)))
-        vars(learner).update(state.attributes)
+        learner.__setstate__((state.attributes, {}))
         return learner
 
     def _saved(self) -> dict[str, Any]:
@@ -239,7 +245,7 @@ class Learner(Described):
     def _guarded_update(self, g: Array) -> Array:
         """A subclass may change its attributes in place, and fail afterwards."""
         (attributes, slots), last = self.__getstate__(), self._projector.last
-        before = _copied(attributes), slots
+        before = _copied(attributes, self._K), slots
         try:
             return as_point(self.update(g.copy()), self._x.shape, "the result of update").copy()
         except BaseException:
@@ -327,33 +333,51 @@ class Learner(Described):
         return fields | {"rounds": f"{self.t:,}", "x": self._space.brief(self._x)}
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """A subclass's attributes, and our own."""
         state: Any = super().__getstate__()
-        return state[0] or {}, state[1]
+        attributes = self._attributes()
+        return attributes, {
+            name: value for name, value in state[1].items() if name not in attributes
+        }
+
+    def _attributes(self) -> dict[str, Any]:
+        theirs = (
+            cls for cls in type(self).__mro__ if not cls.__module__.startswith("cvx_adagrad.")
+        )
+        slots = (name for cls in theirs for name in np.atleast_1d(vars(cls).get("__slots__", ())))
+        return vars(self) | {
+            str(name): getattr(self, name) for name in slots if hasattr(self, name)
+        }
 
     def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
-        vars(self).update(state[0])
-        for name, value in state[1].items():
+        for name, value in (state[0] | state[1]).items():
             setattr(self, name, value)
 
     def __copy__(self) -> Self:
         """An independent learner on the same set."""
         twin, (attributes, slots) = object.__new__(type(self)), self.__getstate__()
         own = {"_projector": self._projector.fresh(), "_coordinates": copy.copy(self._coordinates)}
-        twin.__setstate__((_copied(attributes), slots | own))
+        twin.__setstate__((_copied(attributes, self._K), slots | own))
         return twin
 
 
-def _copied(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Arrays and containers are copied. Other objects, such as functions, are shared."""
+def _copied(attributes: dict[str, Any], K: ConvexSet) -> dict[str, Any]:
+    """Deep copies, which share the set, CVXPY's objects, and what cannot be copied."""
 
     def copied(value: Any) -> Any:
-        if type(value) is dict:
-            return _copied(value)
         if type(value) in (list, tuple):
             return type(value)(map(copied, value))
-        return copy.copy(value) if isinstance(value, np.ndarray | deque | set) else value
+        if type(value) is dict:
+            return {key: copied(item) for key, item in value.items()}
+        if isinstance(value, int | float | str | ConvexSet | cp.Expression | cp.Constraint):
+            return value
+        if isinstance(value, np.ndarray | Learner):
+            return copy.copy(value)
+        with contextlib.suppress(TypeError):  # as for an open file
+            return value if inspect.isroutine(value) else copy.deepcopy(value, {id(K): K})
+        return value
 
-    return {name: copied(value) for name, value in attributes.items()}
+    return copied(attributes)
 
 
 def descended(x: Array, eta: float, g: Array, metric: Metric) -> Array:

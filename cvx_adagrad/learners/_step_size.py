@@ -25,19 +25,30 @@ _FORGETTING = 8  # below 2 / _STEADY^2, or noise alone would keep the reach grow
 _SHARE_OF_START = 1e-4  # a shorter first step would show the start's rounding
 _SHARE_OF_LIMIT = 1e-8  # so small that a loose limit does no harm, and a larger one is ignored
 _WITHOUT_LIMIT = 1e-6
+_NEGLIGIBLE = 1e-30  # such a start stands for the origin, where no limit says otherwise
+_SHORT, _LENGTHENING = 1e-3, 100.0
 _LARGEST = 2.0**1000
 
 
 def first_rule(geometry: Geometry, start: Array, g: Array, H: Metric) -> Array:
     """The reach begins far below the size of the start or, at the origin, of the set."""
-    rule, size = np.zeros(SIZE), geometry.size_near(start)
+    rule, size, stated = np.zeros(SIZE), geometry.size_near(start), geometry.least_length
     if size:
         share = H.squared_distance(start, 0 * start, size) / H.relative_trace()
         rule[REACH] = _SHARE_OF_START * size * min(math.sqrt(share) or 1.0, 1.0)
-    else:
+    if size <= (_SHARE_OF_LIMIT * min(stated, 1.0) if stated < math.inf else _NEGLIGIBLE):
         reach = _SHARE_OF_LIMIT * geometry.length_along(g)
-        rule[REACH] = reach if reach <= 1 else _WITHOUT_LIMIT
+        rule[REACH] = max(rule[REACH], reach if reach <= 1 else _WITHOUT_LIMIT)
     return rule
+
+
+def lengthened(rule: Array, geometry: Geometry) -> Array | None:
+    """For a step that may be too short to verify beside the set's constants; or None."""
+    if rule[REACH] >= _SHORT * min(geometry.least_length, 1.0):
+        return None
+    longer = rule.copy()
+    longer[[REACH, AGREEMENT, MAGNITUDE]] *= _LENGTHENING, 1 / _LENGTHENING, 1 / _LENGTHENING
+    return longer
 
 
 @entry

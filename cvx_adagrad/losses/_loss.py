@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from .._arrays import Array, Indices
 from .._display import Described
 from .._inputs import as_count
-from .._labels import Coordinates
+from .._labels import Coordinates, Labels, is_labelled, reordered
 from ..errors import InputError, InputTypeError, SizeLimitError
 from ..learners import Gradient, dense
 from ..projection import add_up, runs, starts_of
@@ -45,6 +45,15 @@ class Loss(Described):
     def __getitem__(self, rounds: slice | ArrayLike) -> "Loss":
         if isinstance(rounds, slice):
             return self._take(rounds)
+        mask: Any = rounds
+        if (
+            is_labelled(mask)
+            and mask.ndim == 1
+            and mask.dtype.kind == "b"
+            and self.index is not None
+        ):
+            order = Labels((self.index,), "the rounds").positions(Labels((mask.index,), "the mask"))
+            rounds = reordered(mask.to_numpy(), order)
         return self._schedule()._take(_as_positions(rounds, len(self)))
 
     def batches(self, size: int) -> "Loss":

@@ -21,6 +21,7 @@ from .cones import Batch, join
 
 _SHARED = 4 * EPS / tol.RESIDUAL  # the share of its root's terms that makes up for their rounding
 _LEAST = 5e-324
+_SMALL_BLOCK = 5  # entries, past which the rounding of a projection grows with their number
 _NOISE = 10  # roundings that a sum may gather
 
 
@@ -55,7 +56,7 @@ class VerifierWork(Struct):
     ratio: Array
     least_reach: float
     nearness: float  # the size of a small set over its distance from the origin; or 1
-    least_residual: float  # the rounding of the longest row's or column's sum
+    least_residual: float  # the rounding of the longest sum, and of the largest block's projection
     uneven: int  # whether the entries of x have these natural units
     units: Array
     size: Array  # per column: its magnitude, the Lagrangian's gradient, and that gradient's terms
@@ -80,6 +81,8 @@ class Verifier:
         (m, n), cones = form.A.shape, form.cones
         magnitude, v, s, z = np.zeros((4, m - cones.linear))
         longest = max(form.visible, *(np.bincount(each).max(initial=1) for each in form.A[:2]))
+        block = max((cone.dim for cone in cones.curved), default=0)
+        splitting = min(tol.CONVERGED * max(block / _SMALL_BLOCK, 1.0), tol.ROUNDING)
         self.measured: ConicForm | None = None  # the form whose units it knows
         self.work = VerifierWork(
             starts=index(starts := starts_of(form.A.row_counts())),
@@ -92,7 +95,7 @@ class Verifier:
             root=np.zeros(n, np.uint32),
             ratio=np.zeros(n),
             nearness=1.0,
-            least_residual=tol.CONVERGED + EPS * math.sqrt(longest),
+            least_residual=splitting + EPS * math.sqrt(longest),
             units=np.empty(form.visible),
             size=np.empty(n),
             force=np.empty(n),
@@ -224,7 +227,7 @@ def judge(
     if not step < 0:
         allowed = tol.RESIDUAL if step <= tol.SETTLED else tol.ROUNDING
         allowed_gap = tol.CONFIRMED if least_cost else tol.GAP
-        allowed_in_rows = min(allowed, max(tol.RESIDUAL * discount, tol.ROUNDING))
+        allowed_in_rows = min(allowed, tol.RESIDUAL * discount)
     # NaN anywhere reaches the gap.
     passed = gap <= allowed_gap and dual <= allowed
     passed &= spill <= tol.CONFIRMED * work.nearness + work.least_residual or step < 0

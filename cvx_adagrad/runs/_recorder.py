@@ -10,7 +10,17 @@ import numpy as np
 
 from .._arrays import Array, Indices
 from ..errors import SizeLimitError
-from ..learners import EVERYWHERE, Gradient, SparseGradient, Tally, dense, load
+from ..learners import (
+    EVERYWHERE,
+    AdaGrad,
+    Gradient,
+    OnlineGradientDescent,
+    OnlineNewtonStep,
+    SparseGradient,
+    Tally,
+    dense,
+    load,
+)
 from ..losses._examples import Examples
 from ..losses._regularizer import Regularizer
 from ..losses._scored import Reader
@@ -18,6 +28,7 @@ from . import _log
 from ._log import INNER, LOSS, MAGNITUDE, REGULARIZER, ROUNDS, SUMS, Held, Log
 from ._player import Player
 
+_WITH_H = AdaGrad, OnlineGradientDescent, OnlineNewtonStep
 _BLOCK = 1 << 21  # numbers in a block of iterates
 _FIRST_BLOCK = 64  # rows, if the run's length is unknown
 _STRETCH = 1 << 24  # entries of the point times rounds, between chances to interrupt
@@ -180,7 +191,11 @@ class Recorder:
         if not self._milestones or self._milestones[-1].rounds < t:
             sums, learner = self._sums.tolist(), self._player.learner
             tally = Tally(self._gradient_sum.copy(), sums[INNER], sums[MAGNITUDE])
-            H = getattr(learner, "H", None) if self._size == 2 and learner._family else None
+            H = (
+                getattr(learner, "H", None)
+                if self._size == 2 and isinstance(learner, _WITH_H)
+                else None
+            )
             self._milestones.append(
                 Milestone(t, self._player.bound_terms(), tally, sums[REGULARIZER], H)
             )

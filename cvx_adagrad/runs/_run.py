@@ -13,7 +13,7 @@ from ..losses import Loss
 from ..losses._regularizer import as_regularizer
 from ..losses._stream import Stream, as_stream
 from ._multipliers import MultiplierLog
-from ._player import Player, as_learner, as_player
+from ._player import Foreign, Player, as_learner, as_player
 from ._recorder import Recorder
 from ._trace import Trace
 
@@ -68,6 +68,8 @@ def run(
     1.0
     """
     learner = as_learner(learner)
+    if explain and isinstance(learner, Foreign):
+        raise InputError("`explain` needs our projections. Subclass `Learner`, and use `project`.")
     if not (callback is None or callable(callback)):
         raise InputTypeError(f"`callback` must be callable, not {type(callback).__name__}.")
     every, player, labels = (

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from .._arrays import Array, Matrix, densified
 
 _SPARSE = 0.25  # the share of non-zeros below which rows are kept sparse, however they came
+_FEW_ROWS = 20
 _CENTRED = 0.5  # the same for a column to be centred, which at most doubles its non-zeros
 
 
@@ -58,12 +59,14 @@ class Scaling(NamedTuple):
     intercept: bool
 
     @classmethod
-    def of(cls, data: Data, intercept: bool, regression: bool) -> "Scaling":
+    def of(cls, data: Data, intercept: bool, regression: bool, whole: bool) -> "Scaling":
         X, shares = data.X, data.weights / data.weights.sum()
         density = shares @ (X != 0)
         centres = shares @ X * (density > _CENTRED) if intercept else np.zeros(X.shape[1])
         # A rare feature is measured by its non-zeros: AdaGrad itself makes up for the rarity.
         scales = _spread(X, centres, shares, np.where(centres != 0, 1.0, density))
+        if not whole and len(shares) < _FEW_ROWS:  # a column may be small by chance
+            scales = np.maximum(scales, np.sort(scales)[3 * len(scales) // 4])
         if not regression:
             return cls(centres, scales, 0.0, 1.0, intercept)
         offset = np.array([shares @ data.targets * intercept])

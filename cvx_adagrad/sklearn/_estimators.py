@@ -1,5 +1,6 @@
 """The classifier and the regressor."""
 
+import copy
 import itertools
 import math
 import warnings
@@ -27,6 +28,8 @@ _LEAST_STEPS = 250  # without gain, before a fit stops: a pass over few rows sho
 _SHARED = """
     It minimises the weighted mean of the losses, plus the regulariser, under the constraints.
     Features need no scaling: that is done inside, and constraints are in the units of your data.
+    A fit ends with one proximal gradient step on all the rows; and, once `tol` is met on a model
+    with at most 200 coefficients, with Newton steps.
 
     Parameters
     ----------
@@ -65,6 +68,12 @@ _SHARED = """
 
 
 class _Estimator(BaseEstimator):
+    coef_: Array
+    intercept_: Any
+    _training: Training
+    _declared: tuple[Any, Any]
+    _rng: np.random.Generator
+
     def __init__(
         self,
         constraints: Any = None,
@@ -100,11 +109,16 @@ class _Estimator(BaseEstimator):
     def _learn(self, X: Any, y: Any, sample_weight: Any, classes: Any, whole: bool) -> Self:
         """A call that raises leaves the fitted attributes as they were."""
         before = dict(self.__dict__)
+        if not (fresh := whole or not hasattr(self, "_training")):
+            if self._declared != (self.constraints, self.regularizer):
+                raise InputError("`constraints` or `regularizer` has changed. Call `fit` anew.")
+            before |= {"_training": copy.copy(self._training), "_rng": copy.deepcopy(self._rng)}
         try:
-            fresh = whole or not hasattr(self, "_training")
             data = self._data(X, y, sample_weight, classes, fresh, whole)
             if fresh:
-                self._scaling = Scaling.of(data, bool(self.fit_intercept), is_regressor(self))
+                self._scaling = Scaling.of(
+                    data, bool(self.fit_intercept), is_regressor(self), whole
+                )
                 self._usual_weight = data.weights.mean()
             loss = self._loss(data)
             training = self._begin(loss) if fresh else self._training
@@ -114,7 +128,8 @@ class _Estimator(BaseEstimator):
             else:
                 next(passes)
                 self.n_iter_, converged = 1, True
-            self.coef_, self.intercept_, self.binding_ = training.result(loss, self.average)
+            tol = self.tol if whole and converged else None
+            self.coef_, self.intercept_, self.binding_ = training.result(loss, self.average, tol)
         except BaseException:
             self.__dict__ = before
             raise
@@ -146,6 +161,7 @@ class _Estimator(BaseEstimator):
         options = {"eta": self.eta, "metric": self.metric, "rank": self.rank}
         size = None if self.batch_size == "auto" else as_count(self.batch_size, "batch_size")
         shapes = (*self._outputs(), self.n_features_in_), self._outputs()
+        self._declared = self.constraints, self.regularizer
         self._rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
         self._training = Training(
             self._scaling, shapes, self.constraints, self.regularizer, loss, size, options

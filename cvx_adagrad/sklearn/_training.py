@@ -1,5 +1,7 @@
 """An estimator's learner, with what it keeps from one pass over the data to the next."""
 
+import copy
+import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -12,12 +14,12 @@ from ..errors import InputTypeError
 from ..learners import AdaGrad
 from ..losses._regularizer import as_regularizer
 from ..losses._scored import Reader, Scored
-from ..metrics import Diagonal
 from ..projection import Box
 from ..runs._player import Player
 from ..runs._recorder import Recorder
-from ..sets import ConvexSet, Projection, substitute
+from ..sets import ConvexSet, substitute
 from ._design import Scaling
+from ._finish import NEWTON_SIZE, proximal_gradient_step, proximal_newton
 
 _STEPS_A_PASS = 50
 _PROJECTED_BATCH = 8, 512  # the least and the most rows
@@ -25,7 +27,6 @@ _MOST_CLIPPED, _SHORT_ROW = 32, 48
 _MOST_EPS, _EPS_A_ROW = 0.1, 0.5
 _NEVER = 1 << 62
 _WARM_UP = 200  # rounds, before which a flat loss may only mean that the step size is still tiny
-_DOUBLINGS = 60
 
 
 class Training:
@@ -36,7 +37,7 @@ class Training:
         regularizer: Any, loss: Scored, batch_size: int | None, options: dict[str, Any],
     ) -> None:  # fmt: skip
         self.scaling = scaling
-        V = cp.Variable((len(scaling.scales) + scaling.intercept, *shapes[1]), name="scaled")
+        V = cp.Variable((len(scaling.scales) + scaling.intercept, *shapes[1]), name="coef")
         given = [cp.Variable(shapes[0], name="coef"), cp.Variable(shapes[1], name="intercept")]
         ours = (cp.Expression.cast_to_const(each) for each in scaling.model(V, cp.multiply))
         leaves = {id(theirs): own for theirs, own in zip(given, ours, strict=True)}
@@ -91,40 +92,35 @@ class Training:
 
         return value
 
-    def result(self, loss: Scored, averaged: bool) -> tuple[Array, Array, Any]:
-        """`coef_`, `intercept_` and `binding_`."""
+    def result(self, loss: Scored, averaged: bool, tol: float | None) -> tuple[Array, Array, Any]:
+        """`coef_`, `intercept_` and `binding_`. With a `tol`, a small model is made exact."""
         x = self._point_sum / self._weight if averaged else self.learner.point
-        projection = self._full_step(loss, x)
+        projector = self.learner._projector.fresh()
+        penalty = 0.0 if self.learner.regularizer is None else float(len(loss))
+        x = proximal_gradient_step(projector, loss, x, penalty, self.rows / len(loss))
+        if tol is not None and len(x) <= NEWTON_SIZE:
+            proximal_newton(projector, loss, x, penalty, tol)
+        projection = projector.explain()
         coef, intercept = self.scaling.model(projection.x)
         return np.array(coef, order="C"), intercept, projection.binding
 
-    def _full_step(self, loss: Scored, x: Array) -> Projection:
-        """A proximal gradient step on all the rows, which never raises the objective.
-
-        Noise leaves an average a little inside the constraints that bind, and a little off the
-        zeros of an l1 term. This step puts it on them, and its multipliers say which they are. It
-        is shortened if these rows are only some of those met.
-        """
-        projector, count = self.learner._projector.fresh(), len(loss)
-        values, g, curvature = loss.values(x), loss.gradient(x), loss.hessian(x, diagonal=True)
-        weights = np.maximum(curvature, 1e-3 * count) * (self.rows / count)
-        penalty = 0.0 if self.learner.regularizer is None else float(count)
-        for _ in range(_DOUBLINGS):
-            move = projector.project(x - g / weights, Diagonal(weights), penalty) - x
-            rise = (loss.values(x + move) - values).sum() - g @ move
-            if rise <= weights @ move**2 / 2 + 1e-14 * values.sum():
-                break
-            weights = 2 * weights
-        return projector.explain()
+    def __copy__(self) -> "Training":
+        twin = object.__new__(Training)
+        vars(twin).update(vars(self), learner=copy.copy(self.learner))
+        twin._point_sum = self._point_sum.copy()
+        return twin
 
 
 def _called(function: Any, name: str, variables: list[cp.Variable]) -> Any:
-    if not (function is None or callable(function)):
+    if function is None:
+        return None
+    try:
+        inspect.signature(function).bind(*variables)
+    except TypeError as error:
         raise InputTypeError(
-            f"`{name}` must be a function of the CVXPY variables coef and intercept, not "
-            f"{type(function).__name__}."
-        )
-    return function and function(*variables)
+            f"`{name}` must be a function of the CVXPY variables coef and intercept: {error}."
+        ) from None
+    return function(*variables)
 
 
 def _restated(declared: Any, leaves: dict[int, Any]) -> Any:

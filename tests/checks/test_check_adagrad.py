@@ -59,7 +59,7 @@ def test_the_textbook_passes(K, metric):
 @pytest.mark.parametrize("eps", ["auto", 0, 1e-8])
 @pytest.mark.parametrize("metric", ["diagonal", "full"])
 def test_our_own_passes(metric, eps):
-    settings = (SIMPLEX, "auto", metric, eps, np.eye(D)[0])
+    settings = (SIMPLEX, "worst-case", metric, eps, np.eye(D)[0])
     assert check_adagrad(ca.AdaGrad(*settings).step, *settings)
 
 

@@ -67,6 +67,7 @@ def test_positions_masks_and_epochs_pick_the_rounds():
     batched, passes = stream.batches(4), stream.batches(4).epochs(3, seed=0).values(p).reshape(3, 6)
     assert_allclose(np.sort(passes), np.tile(np.sort(batched.values(p)), (3, 1)))
     assert (passes[0] != passes[1]).any() and batched.index[0] == stream.index[3]
+    assert_allclose(stream[pd.Series(y > 0, stream.index)[::-1]].values(p), values[y > 0])
     assert stream.epochs(1000)._rows is stream
 
 
