@@ -20,7 +20,10 @@ def market(name):
 
 
 def adult():
-    """Features and labels, for training and for testing. Categories have a column each."""
+    """Features and labels, for training and for testing. Categories have a column each.
+
+    Rare ones are left out. Some have one label only, so that no logistic fit would be the best.
+    """
     names = (folder("classification") / f"adult_{part}.csv.gz" for part in ("train", "test"))
     train, test = map(pd.read_csv, names)
     table = pd.concat([train, test], ignore_index=True).drop(
@@ -28,6 +31,7 @@ def adult():
     )
     labels = table.pop("income")
     features, cut = pd.get_dummies(table, drop_first=True).astype(float), len(train)
+    features = features.loc[:, features.mean() > 0.01]
     return (features[:cut], labels[:cut]), (features[cut:], labels[cut:])
 
 

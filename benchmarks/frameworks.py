@@ -38,10 +38,7 @@ def exact_fit(X, y, constraints, model):
     """Put the verified best point in hindsight in the place of the model's."""
     X, outputs = np.asarray(X), np.shape(model.intercept_)
     V = cp.Variable((X.shape[1] + 1, *outputs))
-    declared = constraints(V[:-1].T, V[-1])
-    if isinstance(declared, dict):  # Adult has rare categories, whose coefficients would run off
-        declared["finite"] = cp.abs(V) <= 30
-    K, A = ca.ConvexSet(V, declared), np.c_[X, np.ones(len(X))]
+    K, A = ca.ConvexSet(V, constraints(V[:-1].T, V[-1])), np.c_[X, np.ones(len(X))]
     loss = {(): Squared, (1,): Logistic}.get(outputs, Softmax)(A, np.asarray(y))
     best = ca.run(ca.AdaGrad(K), loss.batches(len(A))).hindsight().x
     model.coef_, model.intercept_ = best[:-1].T, best[-1]
