@@ -6,8 +6,8 @@ import cvxpy as cp
 import numpy as np
 
 import cvx_adagrad as ca
-from tests.families import BOUNDED, FAMILIES, definite_problem, exposed_problem, singular_problem
 
+from .known_answers import BOUNDED, FAMILIES, definite_problem, exposed_problem, singular_problem
 from .timing import header, row
 
 SEEDS = range(5)

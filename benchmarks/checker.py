@@ -8,8 +8,9 @@ import cvxpy as cp
 import numpy as np
 
 import cvx_adagrad as ca
-from tests.checks import proximal_gallery
-from tests.checks.projection_gallery import KERNELS, RIGHT, WRONG
+
+from . import proximal_gallery
+from .projection_gallery import KERNELS, RIGHT, WRONG
 
 SIZE, SEEDS = 10, range(10)
 

@@ -1,6 +1,6 @@
 """AdaGrad on any CVXPY set, with exact projections in AdaGrad's own metric."""
 
-from . import losses
+from . import losses, plots
 from .checks import assert_projection, check_adagrad, check_projection
 from .errors import (
     CheckpointError,
@@ -14,7 +14,7 @@ from .errors import (
 )
 from .learners import AdaGrad, Learner, OnlineGradientDescent, OnlineNewtonStep
 from .projection import Residuals
-from .runs import Hindsight, Sweep, Trace, plots, run, sweep
+from .runs import Hindsight, Sweep, Trace, run, sweep
 from .sets import ConvexSet, Projection, soft
 
 __version__ = "0.1.0"

@@ -78,7 +78,7 @@ def constraints_of(K: ConvexSet) -> list[cp.Constraint]:
 
 
 def _geometry(K: ConvexSet, r: cp.Expression) -> Geometry:
-    return K._projector(r).compiled.current().geometry
+    return K._projector(r).compiler.current()
 
 
 @np.errstate(all="ignore")  # the inputs are extreme, and each answer is verified

@@ -12,7 +12,7 @@ from .._inputs import as_choice, as_count, as_number, as_number_or_auto
 from .._space import Point
 from ..errors import CheckpointError, InputError, ProjectionError
 from ..metrics import Diagonal, DiagonalHistory, FullHistory, History, Metric
-from ..sets import Compiled, ConvexSet, Projection, Snapshot
+from ..sets import CompiledSet, Compiler, ConvexSet, Projection
 from . import _step_size, _stepper
 from ._bounds import Tally, diameter
 from ._learner import Learner, descended
@@ -233,12 +233,12 @@ class AdaGrad(Learner):
             return super()._current_tally()
         return Tally(stepper.gradient_sum, stepper.inner, stepper.magnitude)
 
-    def _multipliers(self) -> tuple[Array, float, Snapshot, Compiled] | None:
-        stepper, compiled = self._stepper, self._projector.compiled
+    def _multipliers(self) -> tuple[Array, float, CompiledSet, Compiler] | None:
+        stepper, compiler = self._stepper, self._projector.compiler
         if stepper is None or not stepper.rounds or stepper.target_count >= 0:
             self._project_again()
             return super()._multipliers()
-        return stepper.projection.problem.z.copy(), stepper.largest, compiled.current(), compiled
+        return stepper.projection.problem.z.copy(), stepper.largest, compiler.current(), compiler
 
     def _last_target(self) -> Array | None:
         if (stepper := self._stepper) is None or not stepper.rounds:

@@ -19,7 +19,7 @@ from .._labels import Coordinates, is_labelled
 from .._space import Point
 from ..errors import CheckpointError, InputError
 from ..metrics import Diagonal, Metric, as_metric
-from ..sets import Compiled, ConvexSet, Projection, Snapshot, as_set, describe
+from ..sets import CompiledSet, Compiler, ConvexSet, Projection, as_set, describe
 from . import _checkpoint
 from ._bounds import Tally, diameter
 from ._sparse import Gradient, as_sparse, dense
@@ -288,7 +288,7 @@ class Learner(Described):
         eta = getattr(self, "eta", 1.0)
         return eta if isinstance(eta, int | float) else 1.0
 
-    def _multipliers(self) -> tuple[Array, float, Snapshot, Compiled] | None:
+    def _multipliers(self) -> tuple[Array, float, CompiledSet, Compiler] | None:
         """Those of the last projection's rows, their unit, and the set that has these rows."""
         if type(last := self._projector.last) is not tuple:
             return None
@@ -296,7 +296,7 @@ class Learner(Described):
 
     def _fingerprint(self) -> list[bytes]:
         """The values of the set's and the regulariser's parameters."""
-        return self._projector.compiled.declaration.fingerprint()
+        return self._projector.compiler.declaration.fingerprint()
 
     def _checked_start(self, point: Array) -> Array:
         K, x0 = self._K, self._space.unflatten(point)

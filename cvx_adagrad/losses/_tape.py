@@ -40,7 +40,7 @@ _WITHOUT_FORMULA = {
 }
 
 
-class _Step(NamedTuple):
+class _Instruction(NamedTuple):
     atom: Any
     forward: Callable[[list[Any]], Any]
     rule: Rule
@@ -63,7 +63,7 @@ class Tape:
         self._space, leaves = variables.space, [*variables.leaves, *fed]
         self._shape = self._space.shape if self._space.plain else None
         self._slots: list[Any] = [None] * len(leaves)
-        self._steps: list[_Step] = []
+        self._steps: list[_Instruction] = []
         placed = {id(leaf): i for i, leaf in enumerate(leaves)}
         with using_cvxpy():
             expression, live = exact(expression), dict.fromkeys(placed, True)
@@ -102,7 +102,9 @@ class Tape:
                 (i, inputs[i], a.shape) for i, a in enumerate(node.args) if not a.is_constant()
             ]
             placed[id(node)] = len(self._slots)
-            self._steps.append(_Step(node, *_formulas(node), inputs, len(self._slots), varying))
+            self._steps.append(
+                _Instruction(node, *_formulas(node), inputs, len(self._slots), varying)
+            )
             self._slots.append(None)
         elif factor and node.ndim == 2 and sp.issparse(value := node.value):
             self._slots.append(sp.csr_array(value, dtype=float, copy=True))

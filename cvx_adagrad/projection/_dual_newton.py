@@ -26,7 +26,7 @@ _FIRST_DAMPING, _LEAST_DAMPING = 1e-3, 1e-6  # times the error; it adapts as in 
 _ENOUGH_GAIN = 1e-2  # of what the slope promises
 
 
-class _Rows(Struct):
+class _DualProblem(Struct):
     bounds: Bounds
     starts: Index
     columns: Index
@@ -63,7 +63,7 @@ class DualNewton(Method):
 
     def __init__(self, form: ConicForm, bounds: Bounds, rows: Indices) -> None:
         A = form.A.take_rows(rows)
-        self._rows = _Rows(
+        self._rows = _DualProblem(
             bounds=bounds,
             starts=index(starts_of(A.row_counts())),
             columns=index(A.column),
@@ -121,7 +121,7 @@ class DualNewton(Method):
 
 @entry
 def _ascend(
-    rows: _Rows,
+    rows: _DualProblem,
     work: _Work,
     y: Input,
     weights: Input,
@@ -174,7 +174,9 @@ def _ascend(
 
 
 @jit
-def _start(rows: _Rows, work: _Work, y: Input, weights: Input, scale: float, before: Input) -> None:
+def _start(
+    rows: _DualProblem, work: _Work, y: Input, weights: Input, scale: float, before: Input
+) -> None:
     """From the last multipliers, or from none if that is better."""
     for j in range(len(y)):
         work.inverse_weights[j] = scale / weights[j]
@@ -194,7 +196,7 @@ def _start(rows: _Rows, work: _Work, y: Input, weights: Input, scale: float, bef
 
 
 @jit
-def _try(rows: _Rows, work: _Work, y: Input) -> tuple[float, float]:
+def _try(rows: _DualProblem, work: _Work, y: Input) -> tuple[float, float]:
     """Find the trial's point. Returns the dual function's rise, to first order and in truth.
 
     Both come from differences, which keep their digits near the top.
@@ -227,7 +229,7 @@ def _keep(work: _Work) -> None:
 
 
 @jit
-def _find_step(rows: _Rows, work: _Work, count: int, error: float) -> bool:
+def _find_step(rows: _DualProblem, work: _Work, count: int, error: float) -> bool:
     """Solve (B B' + damping) step = gaps, for B the active rows' free entries over root weights."""
     starts, columns, values, spread, at = work.starts, work.columns, work.values, work.spread, 0
     x, unclipped, k = work.x[0], work.unclipped[0], work.krylov

@@ -15,7 +15,7 @@ from ._dual_newton import DualNewton
 from ._extents import Extents
 from ._form import ConicForm, Varying
 from ._method import Method
-from ._parts import Part, split
+from ._parts import Component, split
 from ._prepared import Prepared, prepare
 from ._presolve import Presolve
 from ._routes import WORTH_RECOGNISING, by_parts, methods_for, moved, solve
@@ -33,7 +33,7 @@ class Pattern:
     def __init__(self, form: ConicForm, varying: Varying, verbose: bool) -> None:
         self.presolve, self.verbose = Presolve(form, varying), verbose
         self.idle: list[Dispatcher] = []
-        self.parts: list[tuple[Part, list[Method]]] | None = None  # at the first values
+        self.parts: list[tuple[Component, list[Method]]] | None = None  # at the first values
         self.varies = varying.values.any() or varying.offsets.any()
         self.may_have_methods = not self.varies or form.visible >= WORTH_RECOGNISING
 
@@ -52,7 +52,7 @@ class Geometry:
             pattern.may_have_methods = bool(self.methods)
 
     @cached_property
-    def parts(self) -> list[tuple[Part, list[Method]]]:
+    def parts(self) -> list[tuple[Component, list[Method]]]:
         """Those that share no constraint, each with its methods; none if the whole has a method."""
         pattern = self.pattern
         if self.methods:
@@ -139,8 +139,8 @@ class Geometry:
         if not (whole_space or (isinstance(self.kernel, Ball) and self.kernel.round)):
             check_dense_size(self.size)
 
-    def multipliers(self, z: Array) -> Array:
-        """Those of the rows as they were compiled, given those of `form`."""
+    def before_presolve(self, z: Array) -> Array:
+        """The multipliers of the rows as they were compiled, given those of `form`."""
         return self.pattern.presolve.multipliers(z, self._row_scales)
 
     def check_nonempty(self) -> None:

@@ -14,7 +14,7 @@ _FEW = 8  # so many parts are all solved apart
 _LARGE = 50  # variables, from which a part of many repays a call of its own
 
 
-class Part(NamedTuple):
+class Component(NamedTuple):
     """A form of its own, and where its pieces are in the whole."""
 
     form: ConicForm
@@ -23,7 +23,7 @@ class Part(NamedTuple):
     rows: Indices
     values: Indices
 
-    def within(self, whole: ConicForm) -> "Part":
+    def within(self, whole: ConicForm) -> "Component":
         """The same part of another form with this pattern."""
         A = self.form.A._replace(value=whole.A.value[self.values])
         return self._replace(form=ConicForm(A, whole.b[self.rows], *self.form[2:]))
@@ -37,7 +37,7 @@ def components(form: ConicForm) -> tuple[Indices, Indices]:
     return labels[:n], labels[n + block]
 
 
-def split(form: ConicForm) -> list[Part]:
+def split(form: ConicForm) -> list[Component]:
     """Two parts or more, or none. Entries that have only bounds make one, and small parts one."""
     of_column, of_row = components(form)
     count = max(of_column.max(), of_row.max(initial=0)) + 1
@@ -55,7 +55,7 @@ def split(form: ConicForm) -> list[Part]:
     ]
 
 
-def _part(form: ConicForm, has_column: np.ndarray, has_row: np.ndarray) -> Part:
+def _part(form: ConicForm, has_column: np.ndarray, has_row: np.ndarray) -> Component:
     cones, rows, entries = form.cones, has_row.nonzero()[0], has_column[form.at].nonzero()[0]
     equalities, linear = rows.searchsorted([cones.equalities, cones.linear]).tolist()
     curved = [cone.select(has_row[block[:, 0]]) for cone, block in cones.curved_rows()]
@@ -67,4 +67,4 @@ def _part(form: ConicForm, has_column: np.ndarray, has_row: np.ndarray) -> Part:
         int(has_column[: form.visible].sum()),
         form.cost[has_column],
     )
-    return Part(own, entries, has_column.nonzero()[0], rows, has_row[form.A.row].nonzero()[0])
+    return Component(own, entries, has_column.nonzero()[0], rows, has_row[form.A.row].nonzero()[0])

@@ -15,7 +15,7 @@ from ._form import ConicForm
 from ._low_rank import is_worth_lifting, with_coordinates
 from ._method import Method
 from ._objective import Answer, Objective
-from ._parts import Part
+from ._parts import Component
 from ._rotation import in_eigenbasis
 from ._verifier import Verdict
 from .kernels import Box, Slab, recognise
@@ -84,7 +84,7 @@ def _without_first(
 
 
 def by_parts(
-    dispatcher: Dispatcher, form: ConicForm, parts: list[tuple[Part, list[Method]]], y: Array,
+    dispatcher: Dispatcher, form: ConicForm, parts: list[tuple[Component, list[Method]]], y: Array,
     metric: Diagonal, penalty: float,
 ) -> Solution:  # fmt: skip
     """Each part is solved and verified at its own scale. The verdict is the worst of theirs."""
@@ -116,7 +116,9 @@ def methods_for(form: ConicForm) -> list[Method]:
     return [method] if method else []
 
 
-def moved(part: Part, methods: list[Method], whole: ConicForm) -> tuple[Part, list[Method]]:
+def moved(
+    part: Component, methods: list[Method], whole: ConicForm
+) -> tuple[Component, list[Method]]:
     """The part at other values of the parameters. If they do not reach it, it keeps its methods."""
     new = part.within(whole)
     before, after = ((each.form.A.value.tobytes(), each.form.b.tobytes()) for each in (part, new))

@@ -80,10 +80,10 @@ def best_fixed_point(
     far = peak(start) > _FAR_WORSE * peak(origin)
     if far and 0 < _FAR_WORSE * magnitude(origin) < magnitude(start) < math.inf:
         start = origin
-    searches: list[_Search] = []
+    searches: list[_BestSoFar] = []
     for total, near in _totals(K, loss, regularizer, start, size):
         if total.admits(near):
-            searches.append(search := _Search(total, searches[-1].x if searches else near))
+            searches.append(search := _BestSoFar(total, searches[-1].x if searches else near))
             search.run()
             if search.gap <= search.tolerance:
                 return search.result()
@@ -150,7 +150,7 @@ def _is_bounded(K: ConvexSet) -> bool:
     return False
 
 
-class _Search:
+class _BestSoFar:
     """The point of least gap that the descents on one total have found."""
 
     def __init__(self, total: Total, start: Array) -> None:

@@ -14,12 +14,12 @@ import numpy as np
 
 from .._arrays import Array
 from ..errors import SizeLimitError
-from ..sets import Compiled, ConvexSet, Snapshot, flat_size, multipliers_by_round
+from ..sets import CompiledSet, Compiler, ConvexSet, flat_size, multipliers_by_round
 from ._log import Held
 from ._player import Player
 
 _BLOCK = 1 << 15  # numbers held back before they are packed
-_RING = 1 << 17  # the same, for compiled rounds
+_RING = 1 << 17  # the same, for compiler rounds
 _OVERHEAD = 24  # what Python's objects add to a round, in numbers
 _ALLOWANCE = 1 << 25  # numbers, or as many as the iterates and gradients take if that is more
 _LARGEST_TABLE = 200_000_000  # numbers, zeros included
@@ -32,18 +32,18 @@ _NOTHING = np.empty(0)
 class _FromRows:
     """Gives flat multipliers. A copy compiles the set again, so that must have no parameters."""
 
-    def __init__(self, compiled: Compiled, snapshot: Snapshot | None = None) -> None:
-        self._compiled, self._snapshot = compiled, snapshot
-        self.copyable = not compiled.declaration.parameters
+    def __init__(self, compiler: Compiler, compiled: CompiledSet | None = None) -> None:
+        self._compiler, self._compiled = compiler, compiled
+        self.copyable = not compiler.declaration.parameters
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._compiled,)
+        return type(self), (self._compiler,)
 
     def __call__(self, z: Array) -> Array:
-        return (self._snapshot or self._compiled.current()).flat_multipliers(z)
+        return (self._compiled or self._compiler.current()).flat_multipliers(z)
 
 
-class _Block(NamedTuple):
+class _PackedRounds(NamedTuple):
     """Some rounds. Their vectors lie end to end, as a bit for each entry and the non-zeros."""
 
     bits: np.ndarray
@@ -54,7 +54,7 @@ class _Block(NamedTuple):
     translators: list[_FromRows | None]
 
     @classmethod
-    def of(cls, entries: list[Any]) -> "_Block":
+    def of(cls, entries: list[Any]) -> "_PackedRounds":
         """From four items a round: the vector, its unit, the step size and the translator."""
         vectors, count = entries[::4], len(entries) // 4
         lengths = np.fromiter(map(len, vectors), np.intp, count)
@@ -73,26 +73,26 @@ class _Block(NamedTuple):
         for z, translate in zip(vectors, self.translators, strict=True):
             yield z if translate is None else translate(z)
 
-    def copyable(self) -> "_Block":
+    def copyable(self) -> "_PackedRounds":
         if all(each is None or each.copyable for each in set(self.translators)):
             return self
         rounds = zip(self.flat(), self.units, self.step_sizes, strict=True)
-        return _Block.of([item for each in rounds for item in (*each, None)])
+        return _PackedRounds.of([item for each in rounds for item in (*each, None)])
 
 
 class Multipliers:
     """Those of a finished run. `blocks` is None if they outgrew their share of memory."""
 
-    def __init__(self, blocks: list[_Block] | None, snapshot: Snapshot | None) -> None:
-        self._blocks, self._snapshot = blocks, snapshot
+    def __init__(self, blocks: list[_PackedRounds] | None, compiled: CompiledSet | None) -> None:
+        self._blocks, self._compiled = blocks, compiled
 
     def __getstate__(self) -> dict[str, Any]:
         blocks = self._blocks and [block.copyable() for block in self._blocks]
-        return {"_blocks": blocks, "_snapshot": None, "_zeros": self._zeros}
+        return {"_blocks": blocks, "_compiled": None, "_zeros": self._zeros}
 
     def of(self, K: ConvexSet, per_step_size: bool) -> Any:
         """Laid out like K's constraints, with a row for each round."""
-        zeros, blocks = self._zeros or K._snapshot().duals.zeros, self._blocks or []
+        zeros, blocks = self._zeros or K._compiler.current().duals.zeros, self._blocks or []
         shape = sum(len(block.units) for block in blocks), flat_size(zeros)
         if self._blocks is None or math.prod(shape) > _LARGEST_TABLE:
             raise SizeLimitError(
@@ -111,7 +111,7 @@ class Multipliers:
 
     @cached_property
     def _zeros(self) -> list[Any] | None:
-        return self._snapshot and copy.deepcopy(self._snapshot.duals.zeros)
+        return copy.deepcopy(self._compiled.duals.zeros) if self._compiled else None
 
 
 class MultiplierLog:
@@ -121,19 +121,19 @@ class MultiplierLog:
         self._player, self._size = player, len(player.point())
         # The blocks, the rounds and the numbers in them, four items for each later round, and how
         # many rounds have come from the ring.
-        self._state: tuple[list[_Block] | None, int, int, list[Any], int] = [], 0, 0, [], 0
+        self._state: tuple[list[_PackedRounds] | None, int, int, list[Any], int] = [], 0, 0, [], 0
         self._held = 0
-        self._current: tuple[Snapshot | None, _FromRows | None] = None, None
+        self._current: tuple[CompiledSet | None, _FromRows | None] = None, None
         self._ring: Held | None = None
         self._room = _BLOCK
 
     def note(self) -> None:
         z, unit, translator = _NOTHING, math.nan, None
         if last := self._player.multipliers():
-            z, unit, snapshot, compiled = last
+            z, unit, compiled, compiler = last
             known, translator = self._current
-            if snapshot is not known and (translator := self._hold(snapshot, compiled)) is None:
-                z = snapshot.flat_multipliers(z)
+            if compiled is not known and (translator := self._hold(compiled, compiler)) is None:
+                z = compiled.flat_multipliers(z)
         self._state[3].extend((z, unit, self._player.learner._step_size(), translator))
         self._room -= len(z) + _OVERHEAD
         if self._room <= 0:
@@ -142,9 +142,9 @@ class MultiplierLog:
     def ring(self) -> Held:
         """An empty one, for a stretch of compiled rounds. `flush` before the next `note`."""
         if self._ring is None:
-            compiled = self._player.learner._projector.compiled
-            self._current = (snapshot := compiled.current()), _FromRows(compiled, snapshot)
-            size = len(snapshot.geometry.form.b)
+            compiler = self._player.learner._projector.compiler
+            self._current = (compiled := compiler.current()), _FromRows(compiler, compiled)
+            size = len(compiled.form.b)
             rows = _RING // (size + 1) + 2
             self._ring = Held(
                 z=np.empty((rows, size)), units=np.empty(rows), step_sizes=np.empty(rows)
@@ -159,26 +159,26 @@ class MultiplierLog:
             self.flush()
         return Multipliers(self._state[0], self._current[0])
 
-    def _hold(self, snapshot: Snapshot, compiled: Compiled) -> _FromRows | None:
-        known, form = self._current[0], snapshot.geometry.form
+    def _hold(self, compiled: CompiledSet, compiler: Compiler) -> _FromRows | None:
+        known, form = self._current[0], compiled.form
         if known is not None:
             self._held += _STATE + len(form.A.value) + 4 * len(form.b)
-            self._held += _COMPILATION * (snapshot.duals is not known.duals)
+            self._held += _COMPILATION * (compiled.duals is not known.duals)
             if self._held > _HELD:
                 return None
-        self._current = snapshot, _FromRows(compiled, snapshot)
+        self._current = compiled, _FromRows(compiler, compiled)
         return self._current[1]
 
     def flush(self) -> None:
         (blocks, rounds, numbers, entries, taken), ring = self._state, self._ring
-        new = [_Block.of(entries)] if entries else []
+        new = [_PackedRounds.of(entries)] if entries else []
         if ring is not None and ring.count > taken:
             rows, taken = np.arange(taken, ring.count) % len(ring.z), ring.count
             lengths = np.full(len(rows), ring.z.shape[1])
             translators = [self._current[1]] * len(rows)
             columns = lengths, ring.units[rows], ring.step_sizes[rows], translators
             bits, values = _packed(ring.z[rows].ravel())
-            new.append(_Block(bits, values, *columns))
+            new.append(_PackedRounds(bits, values, *columns))
         rounds += sum(len(block.units) for block in new)
         numbers += sum(block.numbers for block in new)
         fits = numbers <= max(_ALLOWANCE, 2 * self._size * rounds)

@@ -48,7 +48,7 @@ class Prices:
 def _multipliers(total: Total, x: Array) -> Any:
     weights = total.weights
     if Certificates(total).by_sign(x) == 0:  # no relaxation can help
-        return total.K._snapshot().multipliers(None)
+        return total.K._compiler.current().multipliers(None)
     g, length = total.gradient(x), total.length(x, weights)
     slope = max(peak(total.gradient_terms(x) / weights), total.scale(x) / length)
     slope = max(slope, total.unit / length * _AIM)

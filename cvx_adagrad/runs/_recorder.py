@@ -36,7 +36,7 @@ _RECORDED_NUMBERS = 400_000_000  # 3 GiB of iterates and gradients
 NOT_HELD = Held(z=np.empty((0, 0)), units=np.empty(0), step_sizes=np.empty(0))
 
 
-class Rows(NamedTuple):
+class RecordedRounds(NamedTuple):
     """Some recorded rounds. Rounds count from 1, and sums run over all rounds so far."""
 
     rounds: Indices
@@ -66,7 +66,7 @@ class Milestone(NamedTuple):
 
 class Record(NamedTuple):
     totals: Totals
-    blocks: list[Rows]
+    blocks: list[RecordedRounds]
     milestones: list[Milestone]
 
 
@@ -210,14 +210,14 @@ class Recorder:
             )
 
 
-def _rows(log: Log, stop: int, start: int = 0) -> Rows:
+def _rows(log: Log, stop: int, start: int = 0) -> RecordedRounds:
     """They keep the whole block alive, unless most of it is unused."""
     kept, figures = slice(start, stop), log.figures[start:stop].T
     tables = [log.iterates[kept], log.gradients[kept]]
     if 2 * (stop - start) < len(log.iterates):
         tables = [table.copy() for table in tables]
     sums = figures[1:]
-    return Rows(
+    return RecordedRounds(
         sums[ROUNDS].astype(np.intp),
         tables[0],
         tables[1],
@@ -227,7 +227,7 @@ def _rows(log: Log, stop: int, start: int = 0) -> Rows:
     )
 
 
-def _last_row(log: Log, end: Array) -> Rows:
+def _last_row(log: Log, end: Array) -> RecordedRounds:
     """A round that was not due, with the point after it."""
     row = _rows(log, log.filled + 1, log.filled)
     if log.count < 0:

@@ -19,12 +19,12 @@ from ..losses import Linear, Loss
 from ..losses._regularizer import Regularizer
 from ..losses._stream import Stream
 from ..sets import ConvexSet, parameters_of
-from . import plots
+from ._axes import dates_of, timed_axes, times_of
 from ._hindsight import Hindsight, best_fixed_point
 from ._multipliers import Multipliers
 from ._path import as_path
 from ._player import Foreign
-from ._recorder import Record, Rows
+from ._recorder import Record, RecordedRounds
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -283,9 +283,30 @@ class Trace(Described):
             else pd.Series(x, *axes)
         )
 
-    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
-        """Draw the regret against its certificate. See `plots.regret`."""
-        return plots.regret(self, ax, **options)
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        comparator: Point | None = None,
+        linearized: bool = False,
+        bound: bool = True,
+    ) -> "Axes":
+        """Draw the regret over time and, with `bound`, its certificate where there is one.
+
+        `comparator` and `linearized` are as in `regret`.
+        """
+        curve, index = self.regret_curve(comparator, linearized=linearized), self._index
+        ax = timed_axes(
+            ax, dates_of(index) is not None, "linearized regret" if linearized else "regret"
+        )
+        (line,) = ax.plot(times_of(index, self.rounds), curve, label="regret")
+        if bound:
+            with contextlib.suppress(InputError):
+                rounds, bounds = self.certificate_curve()
+                times = times_of(index, rounds)
+                ax.plot(times, bounds, "--", color=line.get_color(), label="certificate")
+        ax.legend()
+        return ax
 
     @property
     def _K(self) -> ConvexSet:
@@ -313,7 +334,7 @@ class Trace(Described):
         return Coordinates(self._space, labels).point(value, name)
 
     def _column(self, name: str) -> Any:
-        assert name in Rows._fields
+        assert name in RecordedRounds._fields
         if not self._blocks:
             return np.empty((0, self._space.size) if name in ("iterates", "gradients") else 0)
         return np.concatenate([getattr(block, name) for block in self._blocks])

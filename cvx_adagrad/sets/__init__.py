@@ -1,6 +1,7 @@
 """Convex sets declared in CVXPY."""
 
-from ._compiled import Compiled, Snapshot
+from ._compiled import CompiledSet
+from ._compiler import Compiler
 from ._convex_set import ConvexSet, as_set
 from ._declaration import check_convex_scalar
 from ._duals import flat_size, multipliers_by_round
@@ -14,11 +15,11 @@ from ._tree import describe, kind, parameters_of, parts, substitute, variables_o
 from ._variables import Variables
 
 __all__ = [
-    "Compiled",
+    "CompiledSet",
+    "Compiler",
     "ConvexSet",
     "Projection",
     "Projector",
-    "Snapshot",
     "Variables",
     "as_set",
     "check_convex_scalar",

@@ -11,8 +11,9 @@ import scipy.sparse as sp
 
 from .._arrays import Array, Indices, norm
 from ..errors import EmptySetError, InputError
-from ..projection import ConicForm, Entries, Geometry, Pattern
+from ..projection import ConicForm, Entries, Pattern
 from ..projection.cones import MatrixNorm
+from ._compiled import CompiledSet
 from ._conic_atoms import ConicAtoms, RegularAtoms
 from ._constraints import not_convex
 from ._declaration import Declaration
@@ -35,13 +36,46 @@ class Compiler:
 
     CVXPY does not say which columns a variable gets, and rewrites those with attributes. So a plain
     variable is set equal to the coordinates and given the costs 1, 2, 3, ..., which mark them.
+
+    `portable` keeps to the cones that CVXPY itself would use, for the sake of a named solver.
     """
 
-    def __init__(self, declaration: Declaration, portable: bool, verbose: bool) -> None:
-        self._declaration, self._portable, self._verbose = declaration, portable, verbose
+    def __init__(
+        self, declaration: Declaration, portable: bool = False, verbose: bool = False
+    ) -> None:
+        self.declaration, self._portable, self._verbose = declaration, portable, verbose
         self._follow = bool(declaration.parameters)  # until the constraints turn out not to be DPP
         self._map: _ParameterMap | None = None
         self._lasting: tuple[Pattern, Indices] | None = None
+        self._current: tuple[CompiledSet, list[bytes]] | None = None  # with its fingerprint
+        self._known_nonempty: CompiledSet | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """CVXPY's compiled problems cannot be pickled, so a copy compiles again when it is used."""
+        return Compiler, (self.declaration, self._portable, self._verbose)
+
+    def with_regularizer(self, regularizer: Any) -> "Compiler":
+        variable, constraints = self.declaration.variables.declared, self.declaration.constraints
+        declaration = Declaration(variable, constraints, regularizer)
+        return Compiler(declaration, self._portable, self._verbose)
+
+    def current(self) -> CompiledSet:
+        """The set at the current parameter values. It is the same object until they change."""
+        known, declaration = self._current, self.declaration
+        if known and not declaration.parameters:
+            return known[0]
+        fingerprint = declaration.fingerprint()
+        if not known or fingerprint != known[1]:
+            with using_cvxpy():
+                self._current = known = self._compile(), fingerprint
+        return known[0]
+
+    def nonempty(self) -> CompiledSet:
+        """`current`, once a point of the set has been looked for."""
+        if (compiled := self.current()) is not self._known_nonempty:
+            compiled.check_nonempty()
+            self._known_nonempty = compiled
+        return compiled
 
     def form(self) -> ConicForm:
         """The set at the current parameter values, as CVXPY's rows give it."""
@@ -49,13 +83,12 @@ class Compiler:
         self._check_numbers(form)
         return form
 
-    def compile(self) -> tuple[Geometry, Duals]:
-        """The set at the current parameter values, and a map to the constraints' multipliers."""
+    def _compile(self) -> CompiledSet:
         values, b = self._canonicalise() if self._map is None else self._map.apply()
         finite = math.isfinite(norm(values) + norm(b))
         if finite and self._lasting:
             pattern, origins = self._lasting
-            return Geometry(pattern, values[origins], b[self._layout.rows]), self._duals
+            return CompiledSet(pattern, values[origins], b[self._layout.rows], self._duals)
         # An infinite bound removes its row, so such values get a pattern of their own.
         lasting = self._map if finite else None
         varying = lasting.varying if lasting else np.zeros(len(values) + len(b), dtype=bool)
@@ -65,14 +98,14 @@ class Compiler:
         pattern = Pattern(form, varies, self._verbose)
         if lasting:
             self._lasting = pattern, origins
-        return Geometry(pattern, form.A.value, form.b), self._duals
+        return CompiledSet(pattern, form.A.value, form.b, self._duals)
 
     def _unchecked_form(self) -> ConicForm:
         values, b = self._canonicalise()
         return self._layout.form(values, b, np.zeros(len(values) + len(b), dtype=bool))[0]
 
     def _inner(self, declaration: Declaration) -> "Compiler":
-        return Compiler(declaration, self._portable, False)
+        return Compiler(declaration, self._portable)
 
     def _program(self) -> Program:
         if self._follow:
@@ -84,7 +117,7 @@ class Compiler:
 
     def _build(self) -> Program:
         """The constraints in order, then regulariser <= level, then what the rewriting adds."""
-        declaration, variables = self._declaration, self._declaration.variables
+        declaration, variables = self.declaration, self.declaration.variables
         size = variables.space.size
         copy = PrivateCopy(self._follow)
         rewrite = (ConicAtoms if self._portable else RegularAtoms)(self._inner)
@@ -109,7 +142,7 @@ class Compiler:
         except (cp.SolverError, cp.DCPError, ValueError) as error:
             raise InputError(f"CVXPY cannot compile the constraints: {error}") from error
         layout, (m, n) = (
-            Layout(data, self._declaration.variables.space.size, norms),
+            Layout(data, self.declaration.variables.space.size, norms),
             data["A"].shape,
         )
         own = problem.constraints[:count]
@@ -124,7 +157,10 @@ class Compiler:
                 by_id = chain.invert(solved, inverse).dual_vars
                 return [_shaped(by_id.get(c.id), c) for c in own]
 
-        self._layout, self._duals = layout, Duals(invert, len(layout.rows))
+        self._layout, self._duals = (
+            layout,
+            Duals(self.declaration.constraints, invert, len(layout.rows)),
+        )
         if stand_ins:
             self._map = _ParameterMap(data, stand_ins)
         return data["A"].data, data["b"]
@@ -133,9 +169,9 @@ class Compiler:
         values, b = form.A.value, form.b
         bounds = slice(form.cones.equalities, form.cones.linear)
         if np.isinf(values).any() or np.isinf(np.delete(b, bounds)).any():
-            raise self._declaration.blame(np.isinf, "an infinite value that is not a bound")
+            raise self.declaration.blame(np.isinf, "an infinite value that is not a bound")
         if np.isnan(values).any() or np.isnan(b).any():
-            raise self._declaration.blame(np.isnan, "NaN")
+            raise self.declaration.blame(np.isnan, "NaN")
         if (b == -np.inf).any():
             raise EmptySetError("The set is empty: an infinite bound excludes every point.")
 

@@ -1,7 +1,7 @@
 """Why a set is empty: a minimal subset of its limits that cannot hold together."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import cvxpy as cp
@@ -15,6 +15,15 @@ from ._tree import describe, parameters_of, variables_of
 from ._variables import attributes_of
 
 _SHOWN = 25  # constraints, or parameters, in a message
+
+
+@contextlib.contextmanager
+def naming_conflicts(declaration: Declaration) -> Iterator[None]:
+    try:
+        yield
+    except EmptySetError as error:
+        name_conflict(error, declaration)
+        raise
 
 
 def name_conflict(error: EmptySetError, declaration: Declaration) -> None:

@@ -16,8 +16,9 @@ from .._labels import Coordinates
 from .._space import Point
 from ..errors import InputError, InputTypeError
 from ..metrics import Metric, as_metric, metric_on
-from ..projection import Geometry
-from ._compiled import Compiled, Snapshot
+from ._compiled import CompiledSet
+from ._compiler import Compiler
+from ._conflicts import naming_conflicts
 from ._constraints import Constraints
 from ._declaration import Declaration
 from ._named_solver import NamedSolver, as_solver
@@ -75,7 +76,7 @@ class ConvexSet(Described):
     ) -> None:
         self._declaration = Declaration(variable, constraints)
         self._solver, self._solver_options = as_solver(solver, solver_options)
-        self._compiled = Compiled(self._declaration, solver is not None, bool(verbose))
+        self._compiler = Compiler(self._declaration, solver is not None, bool(verbose))
         self._named = self._named_solver()
         self._idle: list[Projector] = []
         self._regularized: deque[Projector] = deque(maxlen=_KEPT)
@@ -83,7 +84,7 @@ class ConvexSet(Described):
         self._shape = self._space.shape if self._space.plain else None
         # Parameters may be set later. Without any, an empty set is reported here and now.
         if not self._declaration.parameters:
-            self._compiled.nonempty()
+            _ = self._geometry
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_regularized": deque(maxlen=_KEPT)}
@@ -164,15 +165,15 @@ class ConvexSet(Described):
     def contains(self, p: Point, tol: float = 1e-9) -> bool:
         """Whether p is within `tol` of the set, relative to the smaller of their sizes."""
         point, tol = self._flat(p, "p"), as_number(tol, "tol", zero_ok=True)
-        with self._compiled.naming_conflicts():
-            return self._compiled.current().geometry.contains(point, tol)
+        with naming_conflicts(self._declaration):
+            return self._compiler.current().contains(point, tol)
 
     def __contains__(self, p: Point) -> bool:
         return self.contains(p)
 
     def support(self, direction: Point) -> float:
         """The supremum of Re <direction, x> over the set, which may be ``inf``."""
-        with self._compiled.naming_conflicts():
+        with naming_conflicts(self._declaration):
             return self._geometry.support(self._flat(direction, "direction"))
 
     def argmax(self, direction: Point) -> Point:
@@ -183,7 +184,7 @@ class ConvexSet(Described):
         UnboundedSetError
             If there is none: the supremum is infinite, or is only approached.
         """
-        with self._compiled.naming_conflicts():
+        with naming_conflicts(self._declaration):
             return self._space.unflatten(self._geometry.argmax(self._flat(direction, "direction")))
 
     def bounding_box(self) -> tuple[Point, Point]:
@@ -191,12 +192,12 @@ class ConvexSet(Described):
 
         The real and the imaginary part of a complex entry are bounded apart.
         """
-        with self._compiled.naming_conflicts():
+        with naming_conflicts(self._declaration):
             lower, upper = self._geometry.bounding_box
         return self._space.unflatten(lower), self._space.unflatten(upper)
 
     def is_bounded(self) -> bool:
-        with self._compiled.naming_conflicts():
+        with naming_conflicts(self._declaration):
             return self._geometry.bounded
 
     def problem(self, metric: str = "diagonal") -> cp.Problem:
@@ -208,13 +209,10 @@ class ConvexSet(Described):
         )
 
     @property
-    def _geometry(self) -> Geometry:
+    def _geometry(self) -> CompiledSet:
         """The compiled set at the current parameter values."""
-        return self._compiled.nonempty().geometry
-
-    def _snapshot(self) -> Snapshot:
-        """That, with the way to the constraints' multipliers."""
-        return self._compiled.current()
+        with naming_conflicts(self._declaration):
+            return self._compiler.nonempty()
 
     @property
     def _unknowns(self) -> Variables:
@@ -224,8 +222,8 @@ class ConvexSet(Described):
     def _projector(self, regularizer: cp.Expression | None = None) -> Projector:
         """A projector with a warm start of its own."""
         if regularizer is None:
-            return Projector(self._compiled, self._named)
-        return Projector(self._compiled.with_regularizer(regularizer), self._named_solver())
+            return Projector(self._compiler, self._named)
+        return Projector(self._compiler.with_regularizer(regularizer), self._named_solver())
 
     def _summary(self) -> str:
         """The variables and the number of constraints, on one line."""

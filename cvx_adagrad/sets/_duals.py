@@ -18,8 +18,10 @@ class Duals:
     A *flat* vector holds all those values end to end.
     """
 
-    def __init__(self, invert: Callable[[Array], list[Any]], rows: int) -> None:
-        self.invert, self._rows, self._used = invert, rows, False
+    def __init__(
+        self, constraints: Constraints, invert: Callable[[Array], list[Any]], rows: int
+    ) -> None:
+        self.constraints, self.invert, self._rows, self._used = constraints, invert, rows, False
 
     @cached_property
     def zeros(self) -> list[Any]:

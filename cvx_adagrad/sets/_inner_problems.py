@@ -20,12 +20,12 @@ from ._tree import describe, kind, substitute, variables_of, walk
 Rewritten = tuple[cp.Expression, list[cp.Constraint]]  # a value, and what it needs beside it
 
 
-class _Compiler(Protocol):
+class _InnerCompiler(Protocol):
     def form(self) -> ConicForm: ...
-    def compile(self) -> tuple[Geometry, Any]: ...
+    def current(self) -> Geometry: ...
 
 
-Compile = Callable[[Declaration], _Compiler]
+Compile = Callable[[Declaration], _InnerCompiler]
 
 
 def perspective(s: cp.Variable, f: cp.Expression, compile: Compile) -> Rewritten:
@@ -74,7 +74,7 @@ def support(node: Any, compile: Compile) -> Rewritten:
     y = cp.vec(cp.reshape(node.args[0], x.shape, order="F"), order="C")
     if y.is_constant():
         require_values(y)
-        return cp.Constant(inner.compile()[0].support(densified(y.value).astype(float))), []
+        return cp.Constant(inner.current().support(densified(y.value).astype(float))), []
     form = inner.form()
     (m, n), (_, bounds) = form.A.shape, _linear_rows(form)
     finite = np.isfinite(form.b).nonzero()[0]

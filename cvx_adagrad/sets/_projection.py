@@ -6,7 +6,7 @@ import numpy as np
 
 from .._space import Point, Space
 from ..projection import Residuals, Solution
-from ._compiled import Snapshot
+from ._compiled import CompiledSet
 
 
 class Projection:
@@ -22,11 +22,11 @@ class Projection:
         The primal, dual and complementarity residuals that the verifier passed, free of units.
     """
 
-    def __init__(self, solution: Solution, snapshot: Snapshot, space: Space) -> None:
-        self.x: Point = space.unflatten(snapshot.geometry.point(solution))
+    def __init__(self, solution: Solution, compiled: CompiledSet, space: Space) -> None:
+        self.x: Point = space.unflatten(compiled.point(solution))
         self.route: str = solution.answer.route
         self.residuals: Residuals = solution.residuals
-        self._solution, self._snapshot = solution, snapshot
+        self._solution, self._compiled = solution, compiled
 
     @property
     def multipliers(self) -> Any:
@@ -35,7 +35,7 @@ class Projection:
         They are in a list or a dict, as the constraints were declared. Shapes and signs are those
         of CVXPY's ``dual_value``. Where constraints are redundant, this is one choice of many.
         """
-        return self._snapshot.multipliers(self._solution.answer.z * self._solution.objective.unit)
+        return self._compiled.multipliers(self._solution.answer.z * self._solution.objective.unit)
 
     @property
     def binding(self) -> Any:
@@ -43,8 +43,7 @@ class Projection:
 
         A name for several constraints has one flag, which says whether any of them does.
         """
-        snapshot = self._snapshot
-        return snapshot.binding(self._solution.clear_multipliers(snapshot.geometry.form))
+        return self._compiled.binding(self._solution.clear_multipliers(self._compiled.form))
 
     def __repr__(self) -> str:
         with np.printoptions(threshold=12):

@@ -10,8 +10,9 @@ from .._arrays import Array
 from ..errors import EmptySetError, InputError, ProjectionError, UnboundedSetError
 from ..metrics import Diagonal, Metric
 from ..projection import Answer, Dispatcher, Geometry, Objective, Pattern, Prepared, Solution
-from ._compiled import Compiled, Snapshot
-from ._conflicts import name_conflict
+from ._compiled import CompiledSet
+from ._compiler import Compiler
+from ._conflicts import name_conflict, naming_conflicts
 from ._falling import refuse_falling_regularizer
 from ._named_solver import NamedSolver
 from ._projection import Projection
@@ -34,7 +35,7 @@ class _Evaluated(Projection):
         return self._binding
 
 
-_Last: TypeAlias = tuple[Solution, Snapshot, Compiled] | _Evaluated | None
+_Last: TypeAlias = tuple[Solution, CompiledSet, Compiler] | _Evaluated | None
 
 
 class Projector:
@@ -43,36 +44,35 @@ class Projector:
     Every learner has its own, so those that share a set do not disturb each other.
     """
 
-    def __init__(self, compiled: Compiled, named: NamedSolver | None, last: _Last = None) -> None:
-        self.compiled, self._named = compiled, named
-        self._ridge = None if named else split_ridge(compiled)
+    def __init__(self, compiler: Compiler, named: NamedSolver | None, last: _Last = None) -> None:
+        self.compiler, self._named = compiler, named
+        self._ridge = None if named else split_ridge(compiler)
         self._pattern: Pattern | None = None  # that which the dispatcher is for
         self._dispatcher: Dispatcher
         self.last = last  # what `explain` is made from
 
     def project(self, y: Array, metric: Metric, penalty: float = 0.0) -> Array:
         """Minimise |x - y|_H^2 / 2 + penalty * regulariser. Do not change y or the result later."""
-        compiled = self.compiled
+        compiler = self.compiler
         if penalty and self._ridge and (folded := self._ridge[0].fold(y, metric, penalty)):
-            compiled, (y, metric) = self._ridge[1], folded
-            penalty *= compiled.declaration.regularizer is not None
-        snapshot = compiled.current()
-        geometry = snapshot.geometry
-        if geometry.pattern is not self._pattern:
-            self._dispatcher, self._pattern = geometry.dispatcher(), geometry.pattern
+            compiler, (y, metric) = self._ridge[1], folded
+            penalty *= compiler.declaration.regularizer is not None
         try:
+            geometry = compiler.current()
+            if geometry.pattern is not self._pattern:
+                self._dispatcher, self._pattern = geometry.dispatcher(), geometry.pattern
             if self._named is None:
                 solution = geometry.solve(self._dispatcher, y, metric, penalty)
             else:
                 solution = self._by_named_solver(self._named, geometry, y, metric, penalty)
         except EmptySetError as error:
-            name_conflict(error, compiled.declaration)
+            name_conflict(error, compiler.declaration)
             raise
         except (ProjectionError, UnboundedSetError):
             if penalty:
-                refuse_falling_regularizer(compiled)
+                refuse_falling_regularizer(compiler)
             raise
-        self.last = (solution, snapshot, compiled)
+        self.last = (solution, geometry, compiler)
         return geometry.point(solution)
 
     def without_regularizer(self, y: Array) -> Array:
@@ -85,32 +85,33 @@ class Projector:
             raise InputError("There is no projection to explain yet. Call `step` first.")
         if isinstance(self.last, _Evaluated):
             return copy.deepcopy(self.last)
-        return Projection(*self.last[:2], self.compiled.declaration.variables.space)
+        return Projection(*self.last[:2], self.compiler.declaration.variables.space)
 
     @property
     def regularizer(self) -> cp.Expression | None:
-        return self.compiled.declaration.regularizer
+        return self.compiler.declaration.regularizer
 
     def prepared(self) -> Prepared | None:
         """A workspace for a compiled caller, if the set is fixed and has a kernel."""
-        if self._named or self._ridge or self.compiled.declaration.parameters:
+        if self._named or self._ridge or self.compiler.declaration.parameters:
             return None
-        geometry = self.compiled.current().geometry
+        with naming_conflicts(self.compiler.declaration):
+            geometry = self.compiler.current()
         own = geometry.pattern is self._pattern
         return geometry.prepared(self._dispatcher if own else geometry.dispatcher())
 
     def fresh(self) -> "Projector":
         """A copy that starts cold, and can still explain the last projection."""
-        return Projector(self.compiled, self._named, self.last)
+        return Projector(self.compiler, self._named, self.last)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Projector":
-        compiled, named = copy.deepcopy((self.compiled, self._named), memo)
-        return Projector(compiled, named, self.last)
+        compiler, named = copy.deepcopy((self.compiler, self._named), memo)
+        return Projector(compiler, named, self.last)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Solver objects cannot be pickled, so a copy starts cold."""
         last = None if self.last is None else _Evaluated(self.explain())
-        return Projector, (self.compiled, self._named, last)
+        return Projector, (self.compiler, self._named, last)
 
     def _by_named_solver(
         self, named: NamedSolver, geometry: Geometry, y: Array, metric: Metric, penalty: float

@@ -9,7 +9,7 @@ from cvxpy.atoms.affine.add_expr import AddExpression
 from .._arrays import Array
 from ..metrics import Diagonal, Metric
 from ..projection import separable_cost
-from ._compiled import Compiled
+from ._compiler import Compiler
 from ._declaration import Declaration
 from ._tree import parameters_of, variables_of
 
@@ -35,9 +35,9 @@ class Ridge(NamedTuple):
         return y - total.solve_anywhere(pull), total
 
 
-def split_ridge(compiled: Compiled) -> tuple[Ridge, Compiled] | None:
+def split_ridge(compiler: Compiler) -> tuple[Ridge, Compiler] | None:
     """The regulariser's ridge terms, if it has any, and the set without them."""
-    variables, regularizer = compiled.declaration.variables, compiled.declaration.regularizer
+    variables, regularizer = compiler.declaration.variables, compiler.declaration.regularizer
     if regularizer is None:
         return None
     ridges, rest = [], []
@@ -46,7 +46,7 @@ def split_ridge(compiled: Compiled) -> tuple[Ridge, Compiled] | None:
         ridge = None
         if alone and term.is_quadratic():
             ridge = separable_cost(
-                Compiled(Declaration(variables.declared, (), term)).current().geometry.form
+                Compiler(Declaration(variables.declared, (), term)).current().form
             )
         if ridge is not None:
             ridges.append(ridge)
@@ -56,4 +56,4 @@ def split_ridge(compiled: Compiled) -> tuple[Ridge, Compiled] | None:
         rest and not any(variables.holds([v]) for term in rest for v in variables_of(term))
     ):
         return None
-    return Ridge(*np.sum(ridges, axis=0)), compiled.with_regularizer(cp.sum(rest) if rest else None)
+    return Ridge(*np.sum(ridges, axis=0)), compiler.with_regularizer(cp.sum(rest) if rest else None)

@@ -26,7 +26,7 @@ class Subsets(Compiler):
     """
 
     def __init__(self, declaration: Declaration) -> None:
-        super().__init__(declaration, portable=False, verbose=False)
+        super().__init__(declaration)
         self._limits: list[int] = []  # that of each conic constraint
         with using_cvxpy():
             self._form = self._unchecked_form()
@@ -48,7 +48,7 @@ class Subsets(Compiler):
         return False
 
     def _program(self) -> Program:
-        declaration, copy = self._declaration, PrivateCopy(follow=False)
+        declaration, copy = self.declaration, PrivateCopy(follow=False)
         own = [copy(exact(constraint)) for constraint in declaration.constraints]
         limits = [[own[k] for k in members] for members in declaration.constraints.members()]
         if declaration.regularizer is not None:

@@ -12,13 +12,13 @@ _FEW_ROWS = 20
 _CENTRED = 0.5  # the same for a column to be centred, which at most doubles its non-zeros
 
 
-class Data(NamedTuple):
+class Sample(NamedTuple):
     X: Matrix
     targets: Array
     weights: Array
 
 
-def tidy(X: Matrix, targets: Array, weights: Array, merge: bool) -> Data:
+def tidy(X: Matrix, targets: Array, weights: Array, merge: bool) -> Sample:
     """Without the rows that have no weight. To `merge` is to sort the rest, and add up repeats.
 
     A fit then depends on neither the order of the rows, nor on whether a weight of 2 is spelled so.
@@ -32,7 +32,7 @@ def tidy(X: Matrix, targets: Array, weights: Array, merge: bool) -> Data:
     count = X.nnz if sp.issparse(X) else np.count_nonzero(X)
     X = sp.csr_array(X) if count < _SPARSE * X.shape[0] * X.shape[1] else densified(X)
     if not merge:
-        return Data(X, targets, weights)
+        return Sample(X, targets, weights)
     peaks = _column_peaks(X)
     probes = np.random.default_rng(0).uniform(1, 2, (2, len(peaks))) / peaks
     # BLAS may round equal rows differently.
@@ -42,10 +42,10 @@ def tidy(X: Matrix, targets: Array, weights: Array, merge: bool) -> Data:
     )
     order = np.lexsort(keys[::-1])
     firsts = np.append(True, np.diff(keys[:, order]).any(axis=0)).nonzero()[0]
-    return Data(X[order[firsts]], targets[order[firsts]], np.add.reduceat(weights[order], firsts))
+    return Sample(X[order[firsts]], targets[order[firsts]], np.add.reduceat(weights[order], firsts))
 
 
-class Scaling(NamedTuple):
+class Standardization(NamedTuple):
     """Rows become (X - centres) / scales, with a last column of ones if there is an intercept.
 
     Targets become (y - offset) / unit. Scales and the unit are powers of two, so that a bound on a
@@ -59,7 +59,7 @@ class Scaling(NamedTuple):
     intercept: bool
 
     @classmethod
-    def of(cls, data: Data, intercept: bool, regression: bool, whole: bool) -> "Scaling":
+    def of(cls, data: Sample, intercept: bool, regression: bool, whole: bool) -> "Standardization":
         X, shares = data.X, data.weights / data.weights.sum()
         density = shares @ (X != 0)
         centres = shares @ X * (density > _CENTRED) if intercept else np.zeros(X.shape[1])

@@ -21,7 +21,7 @@ from .._labels import is_labelled
 from ..errors import InputError
 from ..losses import Logistic, Softmax, Squared
 from ..losses._scored import Scored
-from ._design import Data, Scaling, tidy
+from ._design import Sample, Standardization, tidy
 from ._training import Training
 
 _LEAST_STEPS = 250  # without gain, before a fit stops: a pass over few rows shows too little
@@ -116,7 +116,7 @@ class _Estimator(BaseEstimator):
         try:
             data = self._data(X, y, sample_weight, classes, fresh, whole)
             if fresh:
-                self._scaling = Scaling.of(
+                self._scaling = Standardization.of(
                     data, bool(self.fit_intercept), is_regressor(self), whole
                 )
                 self._usual_weight = data.weights.mean()
@@ -144,7 +144,7 @@ class _Estimator(BaseEstimator):
 
     def _data(
         self, X: Any, y: Any, sample_weight: Any, classes: Any, fresh: bool, whole: bool
-    ) -> Data:
+    ) -> Sample:
         _check_same_order(X, y=y, sample_weight=sample_weight)
         X, y = validate_data(
             self, X, y, accept_sparse="csr", dtype=np.float64, order="C", reset=fresh,
@@ -168,7 +168,7 @@ class _Estimator(BaseEstimator):
         )
         return self._training
 
-    def _loss(self, data: Data) -> Scored:
+    def _loss(self, data: Sample) -> Scored:
         scaling = self._scaling
         loss = self._stream(scaling.rows(data.X), (data.targets - scaling.offset) / scaling.unit)
         weights = data.weights / self._usual_weight

@@ -18,7 +18,7 @@ from ..projection import Box
 from ..runs._player import Player
 from ..runs._recorder import Recorder
 from ..sets import ConvexSet, substitute
-from ._design import Scaling
+from ._design import Standardization
 from ._finish import NEWTON_SIZE, proximal_gradient_step, proximal_newton
 
 _STEPS_A_PASS = 50
@@ -33,9 +33,15 @@ class Training:
     """`shapes` are those of `coef_` and `intercept_`. The learner's variable has one more row."""
 
     def __init__(
-        self, scaling: Scaling, shapes: tuple[tuple[int, ...], tuple[int, ...]], constraints: Any,
-        regularizer: Any, loss: Scored, batch_size: int | None, options: dict[str, Any],
-    ) -> None:  # fmt: skip
+        self,
+        scaling: Standardization,
+        shapes: tuple[tuple[int, ...], tuple[int, ...]],
+        constraints: Any,
+        regularizer: Any,
+        loss: Scored,
+        batch_size: int | None,
+        options: dict[str, Any],
+    ) -> None:
         self.scaling = scaling
         V = cp.Variable((len(scaling.scales) + scaling.intercept, *shapes[1]), name="coef")
         given = [cp.Variable(shapes[0], name="coef"), cp.Variable(shapes[1], name="intercept")]

@@ -1,9 +1,19 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from projection_gallery import BALL, BOX, HALFSPACE, PSD, SIMPLEX, D, box, declare, simplex
 
 import cvx_adagrad as ca
+from benchmarks.projection_gallery import (
+    BALL,
+    BOX,
+    HALFSPACE,
+    PSD,
+    SIMPLEX,
+    D,
+    box,
+    declare,
+    simplex,
+)
 from cvx_adagrad.checks import Cause, check_adagrad
 
 ETA, EPS = 0.3, 0.1

@@ -2,7 +2,9 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from numpy.linalg import norm
-from projection_gallery import (
+
+import cvx_adagrad as ca
+from benchmarks.projection_gallery import (
     BALL,
     BOX,
     CONE,
@@ -20,8 +22,6 @@ from projection_gallery import (
     halfspace,
     simplex,
 )
-
-import cvx_adagrad as ca
 from cvx_adagrad.checks import assert_projection, check_projection
 from cvx_adagrad.projection import Answer, Geometry
 from cvx_adagrad.projection._verifier import Verifier

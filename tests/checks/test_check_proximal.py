@@ -5,7 +5,9 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from proximal_gallery import (
+
+import cvx_adagrad as ca
+from benchmarks.proximal_gallery import (
     BALL,
     BARRIER,
     BOX,
@@ -26,8 +28,6 @@ from proximal_gallery import (
     soft,
     x,
 )
-
-import cvx_adagrad as ca
 from cvx_adagrad.checks import (
     Cause,
     _regularized,

@@ -4,9 +4,9 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from projection_gallery import BALL, BOX, INTERVAL, WRONG, ball, box, declare, simplex
 
 import cvx_adagrad as ca
+from benchmarks.projection_gallery import BALL, BOX, INTERVAL, WRONG, ball, box, declare, simplex
 from cvx_adagrad.checks import check_projection
 
 

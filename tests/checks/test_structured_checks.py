@@ -10,9 +10,9 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.linalg import norm
 from numpy.testing import assert_allclose, assert_equal
-from projection_gallery import simplex
 
 import cvx_adagrad as ca
+from benchmarks.projection_gallery import simplex
 from cvx_adagrad.checks import Cause, assert_projection, check_adagrad, check_projection
 
 w, b, M = cp.Variable(3, name="w"), cp.Variable(name="b"), cp.Variable((2, 2), name="M")

@@ -19,7 +19,7 @@ from ..cones import Rotated, SecondOrder
 from ._kernel import NormBall, Problem
 
 
-class _Data(Struct):
+class _BallData(Struct):
     """Balls of one size in distinct entries, each a block of rows with some constant ones first."""
 
     bounds: Bounds
@@ -32,13 +32,13 @@ class _Data(Struct):
     heads: int
 
 
-class _Task(Struct):
-    data: _Data
+class _BallTask(Struct):
+    data: _BallData
     problem: Problem
 
 
 @Callback
-def _whole(task: _Task, unused: float) -> None:
+def _whole(task: _BallTask, unused: float) -> None:
     p = task.problem
     fill(p.z, 0.0)
     _project(task.data, p.y, p.weights, p.scale, p.u, p.z, p.work)
@@ -49,7 +49,7 @@ class Ball(NormBall):
 
     name, scratch, whole = "ball", 6, _whole
 
-    def __init__(self, data: _Data) -> None:
+    def __init__(self, data: _BallData) -> None:
         self._data, self.has_extents = data, len(data.radii) == 1
         radius: Any = data.radii.item(0)
         if not self.has_extents:  # but the bounding box holds with a radius for each entry
@@ -72,7 +72,7 @@ class Ball(NormBall):
         if np.bincount(tail.column).max() > 1 or np.ptp(tops, axis=1).any():
             return None  # presolve makes two constant heads equal
         units = abs(tail.value).reshape(cone.count, -1).max(axis=1)
-        data = _Data(
+        data = _BallData(
             bounds=bounds,
             centre=add_up(tail.column, form.b[rows] / tail.value, size),
             stretch=add_up(tail.column, tail.value / units.repeat(cone.dim - heads), size),
@@ -89,7 +89,7 @@ class Ball(NormBall):
         return direction / _arrays.norm(direction)
 
     def task(self, problem: Problem) -> Struct:
-        return _Task(data=self._data, problem=problem)
+        return _BallTask(data=self._data, problem=problem)
 
     def solve(
         self, form: ConicForm, objective: Objective, last: Answer | None, work: Array
@@ -109,7 +109,7 @@ class Ball(NormBall):
 
 @entry
 def _project(
-    ball: _Data, y: Input, weights: Input, scale: float, x: Array, z: Array, work: Array
+    ball: _BallData, y: Input, weights: Input, scale: float, x: Array, z: Array, work: Array
 ) -> None:
     n, bounds, stretch, centre = (
         len(ball.columns) // len(ball.radii),
@@ -141,7 +141,7 @@ def _project(
 
 @entry
 def _project_in_basis(
-    ball: _Data, y: Input, basis: InputTable, spectrum: Input, floor: float, x: Array, z: Array,
+    ball: _BallData, y: Input, basis: InputTable, spectrum: Input, floor: float, x: Array, z: Array,
     work: Array,
 ) -> None:  # fmt: skip
     """A round ball looks the same in every orthonormal basis, so this takes O(d r).
@@ -177,7 +177,7 @@ def _project_in_basis(
 
 
 @jit
-def _set_heads(ball: _Data, block: Array) -> None:
+def _set_heads(ball: _BallData, block: Array) -> None:
     fill(block[: ball.heads], norm(block[ball.heads :]) / math.sqrt(ball.heads))
 
 

@@ -11,21 +11,21 @@ from .._objective import Answer, Objective
 from ._kernel import Kernel, Problem
 
 
-class _Task(Struct):
+class _BoxTask(Struct):
     data: Bounds
     problem: Problem
     alike: int  # so many first entries have the same bounds, which keeps those in the cache
 
 
 @Callback
-def _whole(task: _Task, unused: float) -> None:
+def _whole(task: _BoxTask, unused: float) -> None:
     p = task.problem
     fill(p.z, 0.0)
     _clip(task.data, p.y, p.weights, p.scale, p.u, p.z)
 
 
 @Callback
-def _partial(task: _Task, unused: float) -> None:
+def _partial(task: _BoxTask, unused: float) -> None:
     p, lower, upper = task.problem, task.data.lower, task.data.upper
     x, y, at, alike = p.u, p.y, p.at, np.uint32(task.alike)
     for k in range(p.count):
@@ -44,7 +44,7 @@ class Box(Kernel):
     def task(self, problem: Problem) -> Struct:
         lower, upper = self.bounding_box()
         alike = np.append((lower == lower[0]) & (upper == upper[0]), False).argmin()
-        return _Task(data=self.bounds, problem=problem, alike=alike)
+        return _BoxTask(data=self.bounds, problem=problem, alike=alike)
 
     def solve(
         self, form: ConicForm, objective: Objective, last: Answer | None, work: Array

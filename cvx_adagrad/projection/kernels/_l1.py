@@ -14,7 +14,7 @@ from ._kernel import NormBall, Problem
 from ._knapsack import onto_budget
 
 
-class _Data(Struct):
+class _L1Data(Struct):
     """Rows t >= +-stretch (x - centre) for some entries, and a budget row with the t's prices."""
 
     bounds: Bounds
@@ -31,20 +31,20 @@ class _Data(Struct):
     level_rate: float  # for a regulariser, by how much its level raises the radius
 
 
-class _Task(Struct):
-    data: _Data
+class _L1Task(Struct):
+    data: _L1Data
     problem: Problem
 
 
 @Callback
-def _whole(task: _Task, unused: float) -> None:
+def _whole(task: _L1Task, unused: float) -> None:
     p = task.problem
     fill(p.z, 0.0)
     p.level = _project(task.data, p.y, p.weights, p.scale, p.price, p.level, p.u, p.z, p.work)
 
 
 @Callback
-def _partial(task: _Task, unused: float) -> None:
+def _partial(task: _L1Task, unused: float) -> None:
     p, n = task.problem, task.problem.count
     y, weights, x = p.y[:n], p.weights[:n], p.u[:n]
     p.level = _shrink(task.data, p.at[:n], y, weights, p.scale, p.price, p.level, x, p.work)
@@ -55,7 +55,7 @@ class L1(NormBall):
 
     scratch, whole, partial = 5, _whole, _partial
 
-    def __init__(self, data: _Data) -> None:
+    def __init__(self, data: _L1Data) -> None:
         super().__init__(data.bounds, data.centre, data.slopes, data.radius, peak)
         self._data, cut = data, self.is_cut_by_bounds()
         self.has_extents = not (cut or data.level_rate)
@@ -101,7 +101,7 @@ class L1(NormBall):
             return full
 
         above, below = (values > 0).nonzero()[0], (values < 0).nonzero()[0]
-        data = _Data(
+        data = _L1Data(
             bounds=bounds,
             centre=spread(offsets[above] / stretch[above]),
             slopes=spread(stretch[above] * prices[columns[above]]),
@@ -121,7 +121,7 @@ class L1(NormBall):
         return np.sign(direction) * (np.arange(len(direction)) == abs(direction).argmax())
 
     def task(self, problem: Problem) -> Struct:
-        return _Task(data=self._data, problem=problem)
+        return _L1Task(data=self._data, problem=problem)
 
     def solve(
         self, form: ConicForm, objective: Objective, last: Answer | None, work: Array
@@ -138,7 +138,7 @@ class L1(NormBall):
 
 @jit
 def _shrink(
-    data: _Data, at: Index, y: Input, weights: Input, scale: float, price: Input, guess: float,
+    data: _L1Data, at: Index, y: Input, weights: Input, scale: float, price: Input, guess: float,
     x: Array, work: Array,
 ) -> float:  # fmt: skip
     """Find x, and the norm's multiplier. With `at`, all vectors run over just those entries.
@@ -168,7 +168,7 @@ def _shrink(
 
 @entry
 def _project(
-    data: _Data, y: Input, weights: Input, scale: float, price: Input, guess: float, u: Array,
+    data: _L1Data, y: Input, weights: Input, scale: float, price: Input, guess: float, u: Array,
     z: Array, work: Array,
 ) -> float:  # fmt: skip
     n, bounds, centre, slopes = len(y), data.bounds, data.centre, data.slopes

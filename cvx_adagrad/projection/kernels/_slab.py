@@ -16,7 +16,7 @@ from ._kernel import Kernel, Problem
 from ._knapsack import onto_budget
 
 
-class _Data(Struct):
+class _SlabData(Struct):
     """Each end has its row of the form, and that row's multiple of ours."""
 
     bounds: Bounds
@@ -29,13 +29,13 @@ class _Data(Struct):
     most_scale: float
 
 
-class _Task(Struct):
-    data: _Data
+class _SlabTask(Struct):
+    data: _SlabData
     problem: Problem
 
 
 @Callback
-def _whole(task: _Task, unused: float) -> None:
+def _whole(task: _SlabTask, unused: float) -> None:
     p = task.problem
     fill(p.z, 0.0)
     p.level = _project(task.data, p.y, p.weights, p.scale, p.level, p.u, p.z, p.work)
@@ -46,7 +46,7 @@ class Slab(Kernel):
 
     scratch, whole = 3, _whole
 
-    def __init__(self, data: _Data) -> None:
+    def __init__(self, data: _SlabData) -> None:
         self._data, self.bounds = data, data.bounds
         self.row, self.least, self.most = data.row, data.least, data.most
         lower, upper = self.bounds.lower, self.bounds.upper
@@ -80,10 +80,10 @@ class Slab(Kernel):
             raise EmptySetError.by((lows[i] - highs[k]) / (abs(lows[i]) + abs(highs[k])))
         least = {"least": lows[i], "least_row": rows[i], "least_scale": scales[i]}
         most = {"most": max(lows[i], highs[k]), "most_row": rows[k], "most_scale": scales[k]}
-        return cls(_Data(bounds=bounds, row=row, **least, **most))
+        return cls(_SlabData(bounds=bounds, row=row, **least, **most))
 
     def task(self, problem: Problem) -> Struct:
-        return _Task(data=self._data, problem=problem)
+        return _SlabTask(data=self._data, problem=problem)
 
     def solve(
         self, form: ConicForm, objective: Objective, last: Answer | None, work: Array
@@ -174,7 +174,7 @@ def _spend(
 
 @entry
 def _project(
-    slab: _Data, y: Input, weights: Input, scale: float, guess: float, x: Array, z: Array,
+    slab: _SlabData, y: Input, weights: Input, scale: float, guess: float, x: Array, z: Array,
     work: Array,
 ) -> float:  # fmt: skip
     """Onto the side of the slab that y's clip has crossed. Returns the row's multiplier."""

@@ -28,7 +28,7 @@ class Magnitudes(NamedTuple):
     multipliers: Array
 
 
-class _Block(NamedTuple):
+class _MatrixFreeBlock(NamedTuple):
     """A matrix-free block. Its stiffest directions get rows; the others are added to P."""
 
     rows: Indices
@@ -115,7 +115,7 @@ class Direct:
                 diagonal.append(-inverse[stiff])
                 rows[0].append(np.full(len(stiff), slack))
                 rows[1].append(np.full(len(stiff), multiplier))
-                self._blocks.append(_Block(block, columns, basis, image, soft, stiff))
+                self._blocks.append(_MatrixFreeBlock(block, columns, basis, image, soft, stiff))
 
         self._left = 1 / np.concatenate([forces, *rows[0]])
         self._right = np.concatenate([variables, *rows[1]])

@@ -21,15 +21,17 @@ from ._state import Newton
 ROUTE = "interior point"
 
 
-class _Point(NamedTuple):
+class _Iterate(NamedTuple):
     """An iterate, or a step."""
 
     u: Array
     s: Array
     z: Array
 
-    def plus(self, step: "_Point", length: float = 1.0) -> "_Point":
-        return _Point(self.u + length * step.u, self.s + length * step.s, self.z + length * step.z)
+    def plus(self, step: "_Iterate", length: float = 1.0) -> "_Iterate":
+        return _Iterate(
+            self.u + length * step.u, self.s + length * step.s, self.z + length * step.z
+        )
 
 
 class Path:
@@ -66,7 +68,7 @@ class Path:
         self._first_mu = self._mu = float(np.sqrt(tol.FIRST_PUSH * peak(sizes * forces)))
         s, z = state.centred(slack / terms, 0 * slack, tol.DEPTH)
         z[: cones.equalities] = 0
-        self._first = _Point(u, s * terms, z / terms * (self._mu / tol.DEPTH) ** 2)
+        self._first = _Iterate(u, s * terms, z / terms * (self._mu / tol.DEPTH) ** 2)
         self._point = self._centre = self._first
         self._share, self._odds = 1.0, 1.0  # of the residuals that is left; of the last step
         self._marks = (self._mu, u), (self._mu, u)  # from two earlier steps, far apart in mu
@@ -207,7 +209,7 @@ class Path:
         if not self._settle(point.plus(centring, 0.5), mu):
             self._point = self._centre
 
-    def _settle(self, trial: _Point, mu: float) -> bool:
+    def _settle(self, trial: _Iterate, mu: float) -> bool:
         """Take the trial, if corrections with the same factors bring it near the path."""
         for corrections in (1, 0):
             centre = self._centred(trial, mu)
@@ -218,12 +220,14 @@ class Path:
                 trial = trial.plus(self._correction(trial, centre, mu, wide=True))
         return False
 
-    def _centred(self, point: _Point, mu: float) -> _Point:
+    def _centred(self, point: _Iterate, mu: float) -> _Iterate:
         s, z = self._state.centred(point.s / self._scales, point.z * self._scales, mu)
         z[: self._form.cones.equalities] = point.z[: self._form.cones.equalities]
-        return _Point(point.u, s * self._scales, z / self._scales)
+        return _Iterate(point.u, s * self._scales, z / self._scales)
 
-    def _correction(self, point: _Point, centre: _Point, mu: float, wide: bool = False) -> _Point:
+    def _correction(
+        self, point: _Iterate, centre: _Iterate, mu: float, wide: bool = False
+    ) -> _Iterate:
         """Newton's step to the centre. If `wide`, inequalities go only part way (Gondzio)."""
         bounds, excess, shortfall = self._bounds, point.s - centre.s, centre.z - point.z
         products = point.s[bounds] * point.z[bounds] / (mu * mu)
@@ -231,7 +235,7 @@ class Path:
         excess[bounds], shortfall[bounds] = 0, change * mu * mu / self._point.s[bounds]
         return self._solve(0 * self._force, 0 * excess, excess, shortfall)
 
-    def _solve(self, force: Array, gap: Array, excess: Array, push: Array) -> _Point:
+    def _solve(self, force: Array, gap: Array, excess: Array, push: Array) -> _Iterate:
         """The step that removes force and gap, with dz = push - M (ds + excess)."""
         A, scales, bounds = self._form.A, self._scales, self._bounds
         push[: self._form.cones.equalities] = 0
@@ -239,9 +243,9 @@ class Path:
         du, dz = du[: len(force)], dz[: len(gap)]
         ds = give[: len(gap)] * scales - gap - A.dot(du)
         ds[: bounds.start], ds[bounds] = 0, -(dz * scales)[bounds]  # which keeps a tiny s's digits
-        return _Point(du, ds, push + dz / scales)
+        return _Iterate(du, ds, push + dz / scales)
 
-    def _is_near(self, point: _Point, centre: _Point, mu: float) -> bool:
+    def _is_near(self, point: _Iterate, centre: _Iterate, mu: float) -> bool:
         """Whether s and z are within a factor of the centred pair, in the order of their cones."""
         bounds, cones = self._bounds, self._form.cones
         s, z = point.s[bounds], point.z[bounds]

@@ -18,7 +18,7 @@ from .._faces import exposed
 from .._form import ConicForm, Entries
 from ..cones import Product
 from ._grazing import from_inside, may_graze
-from ._points import Point, minimiser
+from ._points import PrimalDual, minimiser
 from ._slice import Slice
 
 _ELIMINATED = 1_500  # columns up to which the equalities are eliminated, by a dense SVD
@@ -39,7 +39,7 @@ def nearest_on_face(form: ConicForm, y: Array, metric: Metric) -> Iterator[Array
 
 
 def _on_face(
-    form: ConicForm, y: Array, metric: Metric, point: Point, wary: bool, blur: float = tol.FACE
+    form: ConicForm, y: Array, metric: Metric, point: PrimalDual, wary: bool, blur: float = tol.FACE
 ) -> Iterator[Array]:
     """If `wary`, give up at any sign that the minimisers only touch a cone.
 
@@ -48,7 +48,7 @@ def _on_face(
 
     def nearest(ties: ConicForm, target: Array, start: Array) -> Iterator[Array]:
         with contextlib.suppress(ProjectionError):
-            member = Point(start, ties.b, np.zeros(len(ties.b)))
+            member = PrimalDual(start, ties.b, np.zeros(len(ties.b)))
             found = minimiser(ties, target, Diagonal(np.ones(len(target))), member)
             if not wary or peak(found.z) <= tol.TANGENT * max(peak(target), 1.0):
                 yield found.u
@@ -79,7 +79,7 @@ def _on_face(
 
 
 def _minimisers(
-    form: ConicForm, y: Array, metric: Metric, point: Point, zero: float
+    form: ConicForm, y: Array, metric: Metric, point: PrimalDual, zero: float
 ) -> tuple[ConicForm, Array]:
     """Constraints that describe the minimisers, and the slack of the given one in them.
 

@@ -12,29 +12,29 @@ from ...errors import ProjectionError
 from ...metrics import Metric
 from .. import _tolerances as tol
 from .._form import ConicForm
-from ._points import Point, minimiser
+from ._points import PrimalDual, minimiser
 
 
-def may_graze(form: ConicForm, metric: Metric, point: Point) -> bool:
+def may_graze(form: ConicForm, metric: Metric, point: PrimalDual) -> bool:
     """Whether some curved block has a multiplier that is neither zero nor clear."""
     pushes, (zero, clear) = form.cones.block_peaks(point.z)[form.cones.linear :], tol.GRAZING
     return bool(((pushes > zero) & (pushes < clear * metric.smallest)).any())
 
 
-def from_inside(form: ConicForm, y: Array, metric: Metric, rough: Point) -> Point | None:
+def from_inside(form: ConicForm, y: Array, metric: Metric, rough: PrimalDual) -> PrimalDual | None:
     """A sharper minimiser, with multipliers that expose the face it grazes, if it grazes one."""
     attempts = (_extrapolated(form, y, metric, rough, share) for share in tol.SHRINKAGES)
     return next(filter(None, attempts), None)
 
 
 def _extrapolated(
-    form: ConicForm, y: Array, metric: Metric, rough: Point, shrinkage: float
-) -> Point | None:
+    form: ConicForm, y: Array, metric: Metric, rough: PrimalDual, shrinkage: float
+) -> PrimalDual | None:
     cones, inward = form.cones, np.zeros(len(rough.s))
     for cone, rows in cones.curved_rows():
         inward[rows] = cone.loosening()
     inward *= shrinkage * cones.block_peaks(rough.s)
-    points: list[Point] = []
+    points: list[PrimalDual] = []
     for k in (3, 2, 1):
         smaller = form._replace(b=form.b - k * inward)
         try:
@@ -44,7 +44,7 @@ def _extrapolated(
         if not points[-1].is_balanced(smaller, y, metric):
             return None
     u, s, z = (far - 3 * middle + 3 * near for far, middle, near in zip(*points, strict=True))
-    sharp = Point(u, cones.project(s), z + cones.project(-z))
+    sharp = PrimalDual(u, cones.project(s), z + cones.project(-z))
     agrees = peak(metric.range_part((u - rough.u)[form.at])) <= tol.CLEAR
     # Minimisers that cut the set, however slightly, show as a multiplier of the wrong sign.
     feasible = peak(form.b - form.A.dot(u) - sharp.s) <= tol.RESIDUAL

@@ -12,7 +12,7 @@ from .._objective import Answer, Objective
 from ..solver import Effort
 
 
-class Point(NamedTuple):
+class PrimalDual(NamedTuple):
     """u, with its slack in the cones and its multiplier in their duals."""
 
     u: Array
@@ -29,7 +29,9 @@ class Point(NamedTuple):
         return self.imbalance(form, y, metric) <= max(tol.CLEAR * peak(self.z), tol.ROUNDING)
 
 
-def minimiser(form: ConicForm, y: Array, metric: Metric, start: Point | None = None) -> Point:
+def minimiser(
+    form: ConicForm, y: Array, metric: Metric, start: PrimalDual | None = None
+) -> PrimalDual:
     dispatcher, objective = Dispatcher(form), Objective.of(form, y, metric, 0.0)
     effort = Effort.CENTRAL if start is None else Effort.MODERATE
     if start is not None:
@@ -38,4 +40,4 @@ def minimiser(form: ConicForm, y: Array, metric: Metric, start: Point | None = N
         u, z = dispatcher.by_solver(form, objective, effort).answer[:2]
     except EmptySetError as error:  # which says nothing about the user's set
         raise ProjectionError from error
-    return Point(u, form.cones.project(form.b - form.A.dot(u)), z * objective.unit)
+    return PrimalDual(u, form.cones.project(form.b - form.A.dot(u)), z * objective.unit)

@@ -153,7 +153,7 @@ def test_l1_and_elastic_net_shortcuts_agree_with_the_general_route(metric, K, ri
         assert_allclose(quick.step(g), plain.step(g), atol=1e-11)
         assert (quick.explain().route == "soft-threshold") == (K is BOX and metric == "diagonal")
         assert "newton" in plain.explain().route
-    assert not quick._projector.last[1].geometry.form.cones.curved  # the ridge needed no cone
+    assert not quick._projector.last[1].form.cones.curved  # the ridge needed no cone
 
 
 def test_a_regulariser_follows_its_parameter():

@@ -12,7 +12,7 @@ from cvx_adagrad.metrics import Spectral
 from cvx_adagrad.projection import _low_rank
 
 PLAIN, VARIANTS = (
-    json.loads((Path(__file__).parent / "data" / f"{name}.json").read_text())
+    json.loads((Path(__file__).parents[1] / "data" / f"{name}.json").read_text())
     for name in ("trajectories", "variants")
 )
 SKETCHES = [run for run in VARIANTS if "rank" in run]

@@ -12,7 +12,6 @@ import warnings
 import cvxpy as cp
 import numpy as np
 import pytest
-from atom_table import POINT, SOLVED, TABLE, Q, relative_entropy, sym, wrapped
 from cvxpy.constraints.exponential import OpRelEntrConeQuad, RelEntrConeQuad
 from cvxpy.constraints.power import PowCone3DApprox
 from cvxpy.constraints.psd import SvecPSD
@@ -21,6 +20,7 @@ from numpy.testing import assert_allclose
 import cvx_adagrad as ca
 from cvx_adagrad.losses import Expression
 from cvx_adagrad.sets._tree import kind, walk
+from tests.sets.atom_table import POINT, SOLVED, TABLE, Q, relative_entropy, sym, wrapped
 
 EVERY = TABLE | SOLVED
 

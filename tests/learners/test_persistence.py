@@ -66,7 +66,7 @@ def test_a_checkpoint_continues_in_a_new_process(path):
 @pytest.mark.parametrize("metric", ["diagonal", "full"])
 def test_files_of_format_version_1_open(metric):
     v = cp.Variable(3)
-    opt = ca.AdaGrad.load(Path(__file__).parent / "data" / f"{metric}_v1.npz", ca.ConvexSet(v))
+    opt = ca.AdaGrad.load(Path(__file__).parents[1] / "data" / f"{metric}_v1.npz", ca.ConvexSet(v))
     # Saved with eta = 0.5 and eps = 4, after the gradient (3, 0, 0) from the origin.
     assert (opt.t, opt.eta, opt.eps, opt.metric) == (1, 0.5, 4, metric)
     assert_allclose(opt.step([12, 0, 0]), [-0.5 * 3 / 5 - 0.5 * 12 / 13, 0, 0], atol=1e-15)

@@ -1,6 +1,5 @@
 """Pictures of runs. Each takes matplotlib axes, or makes new ones, and returns them."""
 
-import contextlib
 import itertools
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -8,24 +7,23 @@ from typing import TYPE_CHECKING, Any
 import cvxpy as cp
 import numpy as np
 
-from .._arrays import Array
-from .._inputs import as_choice
-from .._labels import Coordinates
-from .._space import Point
-from ..errors import InputError, InputTypeError
-from ..metrics import metric_on
-from ..sets import ConvexSet, describe
+from ._arrays import Array
+from ._inputs import as_choice
+from ._labels import Coordinates
+from ._space import Point
+from .errors import InputError, InputTypeError
+from .metrics import metric_on
+from .runs import Sweep, Trace, dates_of, labelled_axes, timed_axes, times_of
+from .sets import ConvexSet, describe
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from ._trace import Trace
 
 __all__ = ["binding", "compare", "iterates", "multipliers", "path", "regret"]
 
 
 def regret(
-    trace: "Trace",
+    trace: Trace,
     ax: "Axes | None" = None,
     *,
     comparator: Point | None = None,
@@ -36,17 +34,7 @@ def regret(
 
     `comparator` and `linearized` are as in `Trace.regret`.
     """
-    curve = _checked(trace).regret_curve(comparator, linearized=linearized)
-    ax = _timed_axes(ax, [trace], "linearized regret" if linearized else "regret")
-    (line,) = ax.plot(_times(trace), curve, label="regret")
-    if bound:
-        with contextlib.suppress(InputError):
-            rounds, bounds = trace.certificate_curve()
-            ax.plot(
-                _times(trace, rounds), bounds, "--", color=line.get_color(), label="certificate"
-            )
-    ax.legend()
-    return ax
+    return _checked(trace).plot(ax, comparator=comparator, linearized=linearized, bound=bound)
 
 
 def compare(
@@ -75,7 +63,7 @@ def compare(
     """
     is_regret = as_choice(what, ("regret", "loss"), "what") == "regret"
 
-    def curve(trace: "Trace", point: Point | None = None) -> Array:
+    def curve(trace: Trace, point: Point | None = None) -> Array:
         if is_regret:
             own = trace.regret_curve(comparator)
             return own if point is None else own - trace.regret_curve(point)
@@ -104,9 +92,9 @@ def compare(
     return ax
 
 
-def _groups(traces: Any, over: str) -> list[tuple[Any, list["Trace"]]]:
+def _groups(traces: Any, over: str) -> list[tuple[Any, list[Trace]]]:
     """A name and some runs for each line."""
-    if hasattr(traces, "grouped"):
+    if isinstance(traces, Sweep):
         traces = traces.grouped(over)
     if not isinstance(traces, Iterable):
         raise InputTypeError(
@@ -122,7 +110,7 @@ def _groups(traces: Any, over: str) -> list[tuple[Any, list["Trace"]]]:
     return groups
 
 
-def iterates(trace: "Trace", ax: "Axes | None" = None, *, top: int = 10) -> "Axes":
+def iterates(trace: Trace, ax: "Axes | None" = None, *, top: int = 10) -> "Axes":
     """The entries of the point over time: the `top` that are largest on average.
 
     A complex entry is drawn as its real and its imaginary part.
@@ -138,7 +126,7 @@ def iterates(trace: "Trace", ax: "Axes | None" = None, *, top: int = 10) -> "Axe
 
 
 def binding(
-    trace: "Trace", ax: "Axes | None" = None, *, names: Iterable[str] | None = None
+    trace: Trace, ax: "Axes | None" = None, *, names: Iterable[str] | None = None
 ) -> "Axes":
     """When each constraint binds, for a run with ``explain=True``.
 
@@ -152,7 +140,7 @@ def binding(
     if _are_dated([trace]):
         from matplotlib.dates import date2num
 
-        days = date2num(_times(trace, np.arange(1, len(trace) + 1)))
+        days = date2num(times_of(trace._index, np.arange(1, len(trace) + 1)))
         edges = np.interp(edges, np.arange(1, len(trace) + 1), days)
     for row, column in enumerate(binds.T):
         switches = edges[np.flatnonzero(np.diff(column, prepend=False, append=False))]
@@ -166,7 +154,7 @@ def binding(
 
 
 def multipliers(
-    trace: "Trace", ax: "Axes | None" = None, *, only: Iterable[Any] | None = None, top: int = 10
+    trace: Trace, ax: "Axes | None" = None, *, only: Iterable[Any] | None = None, top: int = 10
 ) -> "Axes":
     """The shadow price of each constraint over time, from `Trace.prices`.
 
@@ -190,7 +178,7 @@ def multipliers(
     return ax
 
 
-def path(trace: "Trace", ax: "Axes | None" = None, *, ellipses: int = 5) -> "Axes":
+def path(trace: Trace, ax: "Axes | None" = None, *, ellipses: int = 5) -> "Axes":
     """In two dimensions: the set, the points played, and some of the metric's ellipses.
 
     An ellipse joins the points that are equally far in that round's H, and is drawn at a fixed
@@ -213,7 +201,7 @@ def path(trace: "Trace", ax: "Axes | None" = None, *, ellipses: int = 5) -> "Axe
     angles = np.linspace(0, 2 * np.pi, 241)
     circle = np.column_stack([np.cos(angles), np.sin(angles)])
 
-    ax = _axes(ax, *map(_plain, labels))
+    ax = labelled_axes(ax, *map(_plain, labels))
     ax.fill(*_outline(learner.K, centre + 3 * width * circle).T, fc="0.93", ec="0.5", zorder=0)
     (line,) = ax.plot(*points.T, ".-", linewidth=0.8, markersize=3, label="path")
     ax.plot(*points[0], "o", color=line.get_color(), fillstyle="none", label="start")
@@ -230,37 +218,20 @@ def path(trace: "Trace", ax: "Axes | None" = None, *, ellipses: int = 5) -> "Axe
     return ax
 
 
-def _dates(trace: "Trace") -> Any:
-    """Those of all rounds, if the data's index has dates that never go back; or None."""
-    index: Any = trace._index
-    if hasattr(index, "to_timestamp"):  # periods
-        index = index.to_timestamp()
-    dated = getattr(index, "inferred_type", None) in ("datetime64", "datetime", "date")
-    return index if dated and index.is_monotonic_increasing else None
+def _are_dated(traces: list[Trace]) -> bool:
+    return bool(traces) and all(dates_of(trace._index) is not None for trace in traces)
 
 
-def _are_dated(traces: list["Trace"]) -> bool:
-    return bool(traces) and all(_dates(trace) is not None for trace in traces)
+def _times(trace: Trace) -> Any:
+    return times_of(trace._index, trace.rounds)
 
 
-def _times(trace: "Trace", rounds: Any = None) -> Any:
-    """Where to draw these rounds, which by default are the recorded ones."""
-    rounds, dates = trace.rounds if rounds is None else rounds, _dates(trace)
-    return rounds if dates is None else dates[rounds - 1].to_numpy()
+def _timed_axes(ax: "Axes | None", traces: list[Trace], ylabel: str) -> "Axes":
+    return timed_axes(ax, _are_dated(traces), ylabel)
 
 
-def _timed_axes(ax: "Axes | None", traces: list["Trace"], ylabel: str) -> "Axes":
-    if not _are_dated(traces):
-        return _axes(ax, "round", ylabel)
-    from matplotlib import dates
-
-    ax, locator = _axes(ax, "date", ylabel), dates.AutoDateLocator()
-    ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
-    return ax
-
-
-def _checked(trace: Any, name: str = "trace") -> "Trace":
-    if not hasattr(trace, "regret_curve"):
+def _checked(trace: Any, name: str = "trace") -> Trace:
+    if not isinstance(trace, Trace):
         raise InputTypeError(
             f"`{name}` must be one Trace, as `run` returns, not {type(trace).__name__}. For a "
             "fixed point, pass `baseline` to `compare`. Draw other numbers on the axes returned."
@@ -268,7 +239,7 @@ def _checked(trace: Any, name: str = "trace") -> "Trace":
     return trace
 
 
-def _limit_names(trace: "Trace", names: Iterable[str] | None) -> list[Any]:
+def _limit_names(trace: Trace, names: Iterable[str] | None) -> list[Any]:
     constraints = trace._learner.K.constraints
     own = constraints.keys() if constraints.named else list(map(_shortened, constraints))
     labels = own if names is None else list(names)
@@ -290,7 +261,7 @@ def _one_price(constraint: Any, prices: Any) -> Any:
     return rows[:, 0] if rows.shape[1] == 1 and np.isrealobj(rows) else abs(rows).sum(axis=1)
 
 
-def _coordinates(trace: "Trace") -> tuple[Array, list[Any]]:
+def _coordinates(trace: Trace) -> tuple[Array, list[Any]]:
     """The points played as real rows, and a label for each column."""
     space, labels = trace._learner.K._space, trace.labels
     blocks = zip(space.split(trace.iterates, "iterates"), space.parts, strict=True)
@@ -310,15 +281,6 @@ def _semi_axes(H: Array) -> Array:
     """Those of {v: v' H v = c} as rows, the longer of length 1. If H is singular, one is 0."""
     values, vectors = np.linalg.eigh(np.diag(H.ravel()) if H.size == 2 else H)
     return np.sqrt([[1.0], [max(values[0], 0.0) / values[1]]]) * vectors.T
-
-
-def _axes(ax: "Axes | None", xlabel: str, ylabel: str) -> "Axes":
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        _, ax = plt.subplots(figsize=(6, 3.6), layout="constrained")
-    ax.set(xlabel=xlabel, ylabel=ylabel)
-    return ax
 
 
 def _shortened(constraint: Any) -> str:

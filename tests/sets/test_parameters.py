@@ -7,9 +7,9 @@ import scipy.sparse as sp
 from cvxpy.transforms import indicator
 from cvxpy.transforms.partial_optimize import partial_optimize
 from numpy.testing import assert_allclose
-from test_declarations import spy_on
 
 import cvx_adagrad as ca
+from tests.spies import spy_on
 
 x, z, s = cp.Variable(3), cp.Variable(3), cp.Variable(nonneg=True)
 Y = np.array([3.0, 2.0, 4.0])

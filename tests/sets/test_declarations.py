@@ -7,6 +7,7 @@ from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
 from numpy.testing import assert_allclose
 
 import cvx_adagrad as ca
+from tests.spies import spy_on
 
 Y = np.array([[1.0, -2.0, 0.5], [4.0, -1.0, 3.0], [0.0, 2.0, 2.0]])
 
@@ -119,13 +120,6 @@ def test_a_quadratic_form_keeps_its_small_eigenvalues():
     Q = np.outer(scales, scales) * (np.eye(3) + 0.2)
     K = ca.ConvexSet(x, [cp.quad_form(x, Q) <= 1])
     assert K.support([0, 0, 1]) == pytest.approx(np.sqrt(np.linalg.inv(Q)[2, 2]), rel=1e-9)
-
-
-def spy_on(monkeypatch, owner, name):
-    """A list that grows with each call of the method."""
-    calls, method = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(1) or method(*a, **k))
-    return calls
 
 
 @pytest.mark.parametrize("metric", ["diagonal", "full"])

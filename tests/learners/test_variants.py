@@ -256,7 +256,7 @@ def test_a_checkpoint_of_a_variant_from_the_first_release_with_them_opens():
     K = declare("box")
     opt = ca.AdaGrad(K, metric="sketch", rank=2, update="dual")
     expected = play(opt, G)[20:]
-    loaded = ca.AdaGrad.load(Path(__file__).parent / "data" / "variant_v2.npz", K)
+    loaded = ca.AdaGrad.load(Path(__file__).parents[1] / "data" / "variant_v2.npz", K)
     assert_allclose(play(loaded, G[20:]), expected, rtol=1e-8)
 
 

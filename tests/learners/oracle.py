@@ -1,6 +1,6 @@
 """Runs of AdaGrad and its variants in 160-digit arithmetic, with no solver library.
 
-    python tests/oracle.py
+    python tests/learners/oracle.py
 
 writes data/trajectories.json and data/variants.json. A singular metric H is replaced by
 H + 1e-40 I, whose projection tends to the minimiser nearest y.
@@ -239,4 +239,4 @@ if __name__ == "__main__":
     mp.mp.dps = 160
     for file, cases in (("variants", variant_runs()), ("trajectories", plain_runs())):
         text = ",\n".join(map(json.dumps, cases))
-        (Path(__file__).parent / "data" / f"{file}.json").write_text(f"[\n{text}\n]\n")
+        (Path(__file__).parents[1] / "data" / f"{file}.json").write_text(f"[\n{text}\n]\n")

@@ -1,11 +1,11 @@
 """What every projection must satisfy, on every family of sets."""
 
 import numpy as np
-from families import BOUNDED, FAMILIES
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cvx_adagrad as ca
+from benchmarks.known_answers import BOUNDED, FAMILIES
 from cvx_adagrad.sets import exact
 
 

@@ -9,16 +9,16 @@ import threading
 import cvxpy as cp
 import numpy as np
 import pytest
-from families import orthogonal
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from test_declarations import spy_on
 
 import cvx_adagrad as ca
+from benchmarks.known_answers import orthogonal
 from cvx_adagrad.metrics._rank_one import append_row
 from cvx_adagrad.projection import Dispatcher
 from cvx_adagrad.projection.solver import _workspace
+from tests.spies import spy_on
 
 
 def krylov_steps(K):

@@ -2,9 +2,15 @@
 
 import numpy as np
 import pytest
-from families import BOUNDED, FAMILIES, definite_problem, exposed_problem, singular_problem
 
 import cvx_adagrad as ca
+from benchmarks.known_answers import (
+    BOUNDED,
+    FAMILIES,
+    definite_problem,
+    exposed_problem,
+    singular_problem,
+)
 
 scales = pytest.mark.parametrize("scale", [1e-9, 1e-3, 1, 1e5, 1e9])
 

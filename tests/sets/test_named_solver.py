@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import cvxpy as cp
 import numpy as np
 import pytest
-from families import FAMILIES, definite_problem
 from numpy.testing import assert_allclose
 
 import cvx_adagrad as ca
+from benchmarks.known_answers import FAMILIES, definite_problem
 
 x = cp.Variable(3)
 SIMPLEX = [x >= 0, cp.sum(x) == 1]

@@ -10,7 +10,7 @@ import pytest
 
 import cvx_adagrad
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def test_the_readme_example(capsys):

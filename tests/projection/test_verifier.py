@@ -4,10 +4,10 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from families import FAMILIES, definite_problem
 from numpy.testing import assert_allclose
 
 import cvx_adagrad as ca
+from benchmarks.known_answers import FAMILIES, definite_problem
 from cvx_adagrad.metrics import as_metric
 from cvx_adagrad.projection import Dispatcher, Geometry
 from cvx_adagrad.projection.solver import _solver
@@ -57,8 +57,8 @@ def solved(name):
     variable, constraints, y, H, *regularizer = METHODS[name]
     projector = ca.ConvexSet(variable, constraints)._projector(*regularizer)
     projector.project(y, as_metric(H, variable.shape), float(len(regularizer)))
-    solution, snapshot, _ = projector.last
-    return projector._dispatcher, snapshot.geometry.form, solution
+    solution, compiled, _ = projector.last
+    return projector._dispatcher, compiled.form, solution
 
 
 @pytest.mark.parametrize("name", METHODS)

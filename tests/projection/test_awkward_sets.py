@@ -6,10 +6,10 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from families import FAMILIES, singular_problem
 from numpy.testing import assert_allclose
 
 import cvx_adagrad as ca
+from benchmarks.known_answers import FAMILIES, singular_problem
 
 x = cp.Variable(4)
 
