@@ -98,7 +98,7 @@ class Case:
         return self.H / squares * self.magnitude
 
     def _constraints(self, x):
-        return [_substitute(c, self.tree.variable, x) for c in self.tree.constraints]
+        return [substitute(c, self.tree.variable, x) for c in self.tree.constraints]
 
     def agree(self, ours, theirs, size=None):
         """Up to the tolerance, and to what rounding the data of a far set costs."""
@@ -171,12 +171,12 @@ class Case:
             raise WrongAnswer(f"objective {ours:.9g}, CVXPY {problem.value:.9g}")
 
 
-def _substitute(node, old, new):
+def substitute(node, old, new):
     if node is old:
         return new
     if not any(v is old for v in node.variables()):
         return node
-    return node.copy([_substitute(arg, old, new) for arg in node.args])
+    return node.copy([substitute(arg, old, new) for arg in node.args])
 
 
 def _rescaled(constraint, factor):

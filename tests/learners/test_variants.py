@@ -78,7 +78,7 @@ def test_the_default_finds_the_scale_on_unbounded_and_loose_sets(metric, limits,
 
 
 def test_the_default_needs_no_bounding_box(monkeypatch):
-    monkeypatch.delattr(type(declare("curved")._geometry), "bounding_box")
+    monkeypatch.delattr(ca.projection.Geometry, "bounding_box")
     opt = ca.AdaGrad(declare("curved"))
     assert opt.step([0, 0, 0, 0]).tolist() == [0, 0, 0, 0] and opt.eta == "auto"
     assert abs(play(opt, G)).max() > 0 and opt.eta > 0
