@@ -30,7 +30,7 @@ _C_TYPES = {"char": types.int8, "int": types.int32, "int64_t": types.int64, "d":
 
 
 def _argument_types(module: Any, name: str, kinds: str) -> list[Any]:
-    """Those that SciPy declares, if they are pointers of the `kinds` that our calls assume.
+    """The argument types that SciPy declares. Raises unless they are pointers of these `kinds`.
 
     The kinds are c for a letter, i for an integer of either width, and d for a double.
     """

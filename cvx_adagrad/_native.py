@@ -82,7 +82,7 @@ def entry(function: F) -> F:
     def call_template(*arguments: Any) -> Any:
         return type(compiled).get_call_template(first_call(), *arguments)
 
-    # Numba's own would go by the arguments' types.
+    # Numba's own hooks would compile for the types of the arguments, not of the annotations.
     compiled._compile_for_args, compiled.get_call_template = first_call, call_template
     return compiled
 
@@ -128,7 +128,7 @@ def _compile(function: Any, compile: Callable[[], Any]) -> None:
 
 @functools.cache
 def _source_digest() -> str:
-    """Of the files that hold compiled code, or the constants that it freezes."""
+    """A hash of the files that hold compiled code, or the constants that it freezes."""
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         text = path.read_bytes()
