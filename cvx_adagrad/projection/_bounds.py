@@ -9,7 +9,7 @@ from ._form import ConicForm
 
 
 class Bounds(Struct):
-    """The tightest bounds, the row of each, and one over its coefficient there."""
+    """Per entry of x: its tightest bounds, their rows, and 1 / its coefficient in each row."""
 
     lower: Array
     upper: Array
@@ -20,7 +20,7 @@ class Bounds(Struct):
 
 
 def bounds_of(form: ConicForm) -> tuple[Bounds, Indices]:
-    """The bounds, and the other linear rows."""
+    """The bounds on x, and the indices of the other linear rows."""
     A, cones, size = form.A, form.cones, form.visible
     rest: Mask = np.arange(cones.size) < cones.linear
     single = A.where(
@@ -46,12 +46,12 @@ def bounds_of(form: ConicForm) -> tuple[Bounds, Indices]:
 
 
 @jit
-def hold(bounds: Bounds, j: int, x: float, force: float, z: Array) -> None:
-    """Give the force on entry j to the bound that it presses against, if there is one."""
-    # Without branches, which would be guessed wrongly half of the time.
-    up, down = (force > 0) & (x == bounds.upper[j]), (force < 0) & (x == bounds.lower[j])
-    z[bounds.upper_row[j]] += (force if up else 0.0) * bounds.upper_scale[j]
-    z[bounds.lower_row[j]] += (force if down else 0.0) * bounds.lower_scale[j]
+def add_bound_multiplier(bounds: Bounds, j: int, x: float, descent: float, z: Array) -> None:
+    """Add entry j's negative gradient to the multiplier of the active bound that opposes it."""
+    # Branch-free, as branches here would be mispredicted half of the time.
+    up, down = (descent > 0) & (x == bounds.upper[j]), (descent < 0) & (x == bounds.lower[j])
+    z[bounds.upper_row[j]] += (descent if up else 0.0) * bounds.upper_scale[j]
+    z[bounds.lower_row[j]] += (descent if down else 0.0) * bounds.lower_scale[j]
 
 
 def box_corner(direction: Array, lower: Array, upper: Array) -> Array:
@@ -64,7 +64,7 @@ def box_support(direction: Array, lower: Array, upper: Array) -> float:
 
 
 def box_argmax(direction: Array, bounds: Bounds) -> Array:
-    """Where the direction is 0, the entry is the one nearest 0."""
+    """A maximiser of direction @ x on the box. Entries with a zero direction are nearest 0."""
     x = clip(box_corner(direction, bounds.lower, bounds.upper), bounds.lower, bounds.upper)
     if np.isinf(x).any():
         raise UnboundedSetError

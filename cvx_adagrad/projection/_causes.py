@@ -7,25 +7,25 @@ import numpy as np
 from . import _tolerances as tol
 from ._form import ConicForm
 from ._objective import Objective
-from .solver import has_last_resort
+from .solver import can_use_interior_point
 
 
-def failure(form: ConicForm, objective: Objective, tried: list[str], room: float) -> str:
-    """The message, with the likeliest cause. `room` is that in the curved cones, or NaN."""
+def failure(form: ConicForm, objective: Objective, tried: list[str], margin: float) -> str:
+    """The error message, with the likeliest cause. `margin` is from `slater_margin`, or NaN."""
     values, costs = (abs(each[each != 0]) for each in (form.A.value, objective.cost))
     spread = np.ptp(np.log10(values)) if len(values) else 0.0
-    if abs(room) <= tol.FACE:
+    if abs(margin) <= tol.FACE:
         cause = (
-            f"the constraints only touch, or nearly (their room is a relative {room:.0e}). "
+            f"the constraints only touch, or nearly (their room is a relative {margin:.0e}). "
             "Write that part as an equality, or give it some room"
         )
-    elif not has_last_resort(form):
+    elif not can_use_interior_point(form):
         cause = (
             "a degenerate semidefinite block or matrix norm, which is too large for our slower "
             "methods. Use a smaller matrix, or a named `solver`"
         )
-    elif 0 < objective.softness < tol.GAP:
-        cause = f"the metric's condition number, {1 / objective.softness:.0e}. Use a larger eps"
+    elif 0 < objective.rcond < tol.GAP:
+        cause = f"the metric's condition number, {1 / objective.rcond:.0e}. Use a larger eps"
     elif len(costs) and costs.min() < tol.GAP * costs.max():
         cause = f"costs that differ by a factor of {costs.max() / costs.min():.0e}"
     elif spread > -math.log10(tol.GAP):

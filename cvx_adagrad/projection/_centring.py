@@ -1,6 +1,7 @@
-"""Rows that are mostly a multiple of an equality, as V' a is of sum(a) == 1 if V is far away.
+"""Presolve for rows that are nearly a multiple of an equality.
 
-Taking that multiple out leaves the same set, in rows that are no longer nearly dependent.
+An example is V' a beside sum(a) == 1, if V is far from the origin. Subtracting the multiple leaves
+the same set, in rows that are no longer nearly dependent.
 """
 
 import numpy as np
@@ -17,7 +18,7 @@ def centred(A: Entries, equalities: int, steady: Mask) -> tuple[Entries, Entries
     pivots = A.where((steady & (counts > 1) & (np.arange(m) < equalities))[A.row])
     if not len(pivots.row):
         return A, multiples
-    # Each column answers to the shortest equality that holds it.
+    # Each column's pivot row is the shortest equality that contains it.
     pivots = pivots.where(np.argsort(-counts[pivots.row], kind="stable"))
     pivot, coefficient = np.full(n, -1), np.ones(n)
     pivot[pivots.column], coefficient[pivots.column] = pivots.row, pivots.value

@@ -1,4 +1,4 @@
-"""A last way to a small set from far off: start beside it, and move the target out in stages."""
+"""Continuation, for a small set far from y: project a nearby point, then move it out to y."""
 
 import contextlib
 
@@ -8,12 +8,14 @@ from . import _tolerances as tol
 from ._dispatch import Dispatcher, Solution
 from ._form import ConicForm
 from ._objective import Objective
-from ._sizes import evening_metric, sizes_in_units
+from ._sizes import equilibrating_metric, sizes_in_units
 from .solver import Effort
 
 
-def persevere(dispatcher: Dispatcher, form: ConicForm, objective: Objective) -> Solution:
-    """The general method's projection, by continuation if it fails outright.
+def solve_with_continuation(
+    dispatcher: Dispatcher, form: ConicForm, objective: Objective
+) -> Solution:
+    """Project with the general solver, and fall back on continuation if that fails.
 
     Raises
     ------
@@ -26,7 +28,9 @@ def persevere(dispatcher: Dispatcher, form: ConicForm, objective: Objective) -> 
         x = solver.latest.u[: form.visible]
         if len(x) and peak(x) < 1 / tol.SAFE and not solver.work.is_slow:
             with contextlib.suppress(ProjectionError):
-                metric = evening_metric(sizes_in_units(x, x, dispatcher.verifier.find_units(form)))
+                metric = equilibrating_metric(
+                    sizes_in_units(x, x, dispatcher.verifier.find_units(form))
+                )
                 solution = _in_stages(form, objective, Objective(x, metric), dispatcher.verbose)
                 dispatcher.resume_from(solution.answer)
                 return solution
@@ -34,7 +38,10 @@ def persevere(dispatcher: Dispatcher, form: ConicForm, objective: Objective) -> 
 
 
 def _in_stages(form: ConicForm, objective: Objective, easy: Objective, verbose: bool) -> Solution:
-    """`easy` projects the end of the failed attempts, which is most often near the set."""
+    """Solve `easy`, and then move the target to y in stages.
+
+    `easy` projects the last iterate of the failed attempts, which is usually near the set.
+    """
     dispatcher = Dispatcher(form, verbose, reductions=0)
     x = dispatcher.by_solver(form, easy).answer.u[: form.visible]
     for share in tol.STAGES:

@@ -14,9 +14,9 @@ from ._causes import failure
 from ._faces import Face
 from ._form import ConicForm
 from ._implied import forced_zeros, implied_bounds
+from ._margin import slater_margin
 from ._method import Method
 from ._objective import Answer, Objective, cold_start
-from ._room import measure_room
 from ._verifier import Residuals, Verdict, Verifier
 from .solver import Effort, Solver
 
@@ -35,7 +35,7 @@ class Solution(NamedTuple):
         return Residuals(*self.verdict[1:4])
 
     def clear_multipliers(self, form: ConicForm) -> Array:
-        """z, with zeros for the blocks that do no more work than the errors could."""
+        """z, with zeros for the blocks whose part of A' z is within the solution's error."""
         (u, z), visible = self.answer[:2], form.visible
         size = max(peak(u[:visible]), peak(self.objective.y)) or 1.0
         sizes = np.where(np.arange(len(u)) < visible, 1.0, peak(u[visible:]) / size or 1.0)
@@ -56,13 +56,13 @@ class Dispatcher:
     ) -> None:
         self.verifier, self.verbose = Verifier(form), verbose
         self.last: Answer | None = None
-        self.parts: list[Dispatcher] = []  # for those of a form that is solved apart
+        self.parts: list[Dispatcher] = []  # one for each independent part of the form
         self.sketches: dict[int, Dispatcher] = {}  # for the form with a sketch of each rank
-        self.stops_if_feasible = False  # rather than work on at a member that is not the nearest
+        self.stops_if_feasible = False  # raise Feasible at the first feasible iterate
         self._scratch = np.empty(0)
-        self._reductions = reductions  # how many times over it may pass to a face
-        self._examined: ConicForm | None = None  # the form whose room is known, and any face of it
-        self._room = math.nan
+        self._reductions = reductions  # how many more facial reductions are allowed
+        self._examined: ConicForm | None = None  # the form that `_margin` and `_face` are for
+        self._margin = math.nan
         self._face: tuple[Face, Dispatcher] | None = None
         self._solvers: dict[bool, Solver] = {}
 
@@ -77,13 +77,13 @@ class Dispatcher:
             each.forget()
 
     def resume_from(self, answer: Answer) -> None:
-        """Take one found elsewhere on the whole form, which has no need of a face."""
+        """Warm-start from an answer found elsewhere on the unreduced form, and drop any face."""
         self.last, self._face = answer, None
 
     def accept(
         self, form: ConicForm, objective: Objective, answer: Answer, foreign: bool = False
     ) -> Solution | None:
-        """The only way in which an answer becomes a solution. A named solver's is `foreign`."""
+        """Verify an answer: the only way to a `Solution`. A named solver's answer is `foreign`."""
         verdict = self.verifier.judge(form, objective, answer, foreign)
         if self.verbose:
             figures = "primal {:.1e}, dual {:.1e}, complementarity {:.1e}, gap {:.1e}".format(
@@ -98,7 +98,7 @@ class Dispatcher:
     def by_methods(
         self, form: ConicForm, objective: Objective, methods: Sequence[Method]
     ) -> Solution | None:
-        """From a method for this shape of set, or because y is in the set already."""
+        """A verified solution from one of the methods, or y if it is feasible, or else None."""
         for method in methods:
             if len(self._scratch) < method.scratch * form.visible:
                 self._scratch = np.empty(method.scratch * form.visible)
@@ -107,7 +107,7 @@ class Dispatcher:
                 return solution
         y, last = objective.y, self.last
         if last is not None and (last.moved or form.lifted):
-            # The last answer's auxiliary variables vouch for its own x.
+            # If y is the last answer's x, that answer's auxiliary variables show it is feasible.
             if y.item(0) != last.u.item(0) or not np.array_equal(y, last.u[: len(y)]):
                 return None
             y = last.u
@@ -130,7 +130,7 @@ class Dispatcher:
         ProjectionError, EmptySetError, UnboundedSetError
         """
         solver = self.solver(form, not len(objective.weights))
-        # On large blocks, a failed attempt costs more than a look for the plainest kind of face.
+        # On large blocks, a failed solve costs more than checking for slacks forced to 0.
         plain = self.last is None and solver.work.is_slow and forced_zeros(form).any()
         if (self._face or plain) and self._has_face(form, objective, effort):
             return self._on_face(objective, effort)
@@ -140,14 +140,14 @@ class Dispatcher:
                 return solution
             if self.stops_if_feasible and answer and self._is_member(form, objective, answer):
                 raise Feasible
-            # Huge multipliers, or none, are the signs of a set without interior.
+            # Huge multipliers, or no answer, suggest that the set has no interior.
             if (solution or answer is None) and self._has_face(form, objective, Effort.QUICK):
                 return self._on_face(objective, effort)
             if solution:
                 return solution
         if effort is Effort.FULL and self._has_face(form, objective, Effort.FULL):
             return self._on_face(objective, effort)
-        raise ProjectionError(failure(form, objective, solver.tried, self._room))
+        raise ProjectionError(failure(form, objective, solver.tried, self._margin))
 
     def _is_member(self, form: ConicForm, objective: Objective, answer: Answer) -> bool:
         _, primal, _, _, gap, _ = self.verifier.judge(form, objective, answer)
@@ -155,34 +155,34 @@ class Dispatcher:
 
     @property
     def face(self) -> Face | None:
-        """What the last form was reduced to, if it was found to have no interior."""
+        """The face to which the last form was reduced, if it was found to have no interior."""
         return self._face and (self._face[1].face or self._face[0])
 
     def _has_face(self, form: ConicForm, objective: Objective, effort: Effort) -> bool:
-        """Whether the set only touches its curved cones. If so, keep the face that holds it."""
+        """Whether Slater's condition fails in the curved cones. If so, store the exposed face."""
 
-        def solve(wider: ConicForm, least: Objective) -> Answer:
-            return Dispatcher(wider, self.verbose, 0).by_solver(wider, least, effort).answer
+        def solve(relaxed: ConicForm, least: Objective) -> Answer:
+            return Dispatcher(relaxed, self.verbose, 0).by_solver(relaxed, least, effort).answer
 
         if form.cones.curved and self._reductions and self._examined is not form:
-            self._face, self._room = None, math.nan
+            self._face, self._margin = None, math.nan
             centre = self.last or cold_start(form, clip(objective.y, *implied_bounds(form)))
             with contextlib.suppress(ProjectionError):
-                self._room, face = measure_room(form, centre, self.solver(form, False), solve)
+                self._margin, face = slater_margin(form, centre, self.solver(form, False), solve)
                 self._examined = form
                 if face:
                     self._face = face, Dispatcher(face.form, self.verbose, self._reductions - 1)
         return self._face is not None
 
     def _on_face(self, objective: Objective, effort: Effort) -> Solution:
-        """The verdict is on the face's rows, and their multipliers go back to the form's."""
+        """Solve and verify on the face, and map the multipliers back to the original rows."""
         assert self._face
         (form, rows), dispatcher = self._face
         try:
             solution = dispatcher.by_solver(form, objective, effort)
         except EmptySetError as error:
-            # A face that was found numerically proves nothing if rounding hides the room.
-            if error.miss > tol.BLUR and self._room == 0:
+            # An empty face proves nothing if rounding may have hidden a positive margin.
+            if error.miss > tol.FACE_ERROR and self._margin == 0:
                 raise
             raise ProjectionError(failure(form, objective, [], 0.0)) from error
         self.last = solution.answer._replace(z=solution.answer.z @ rows)

@@ -1,9 +1,9 @@
 """Large polyhedra in a diagonal metric, by Newton's method on the rows' multipliers.
 
 Given multipliers m, the best point of the box is clip(y - A' m / weights). The dual function is
-concave, and projected Newton steps (Bertsekas, 1982) with a line search climb it from any start.
-Conjugate gradients find them, so nothing is factored: rows that are linked at random would fill
-the general method's factors.
+concave, and projected Newton steps (Bertsekas, 1982) with a line search maximise it from any start.
+The steps come from conjugate gradients, so nothing is factored: rows that are linked at random
+would cause heavy fill-in in the general solver's factors.
 """
 
 import math
@@ -14,7 +14,7 @@ from .._arrays import Array, Indices
 from .._loops import axpy, copy, dot, fill, largest
 from .._native import Index, Input, Struct, Table, entry, index, jit, jit_sum
 from . import _tolerances as tol
-from ._bounds import Bounds, hold
+from ._bounds import Bounds, add_bound_multiplier
 from ._form import ConicForm, starts_of
 from ._method import Method
 from ._objective import Answer, Objective
@@ -23,7 +23,7 @@ _LEAST_ROWS = 200
 _DENSITY = 1e-2  # the greatest share of the rows' entries that are not zero
 _STEPS, _CG_STEPS = 300, 300
 _FIRST_DAMPING, _LEAST_DAMPING = 1e-3, 1e-6  # times the error; it adapts as in Levenberg-Marquardt
-_ENOUGH_GAIN = 1e-2  # of what the slope promises
+_SUFFICIENT_INCREASE = 1e-2  # Armijo's constant
 
 
 class _DualProblem(Struct):
@@ -32,7 +32,7 @@ class _DualProblem(Struct):
     columns: Index
     values: Array
     b: Array
-    places: Index  # in the form
+    places: Index  # the indices of these rows in the form
     equalities: int
 
 
@@ -43,16 +43,16 @@ class _Work(Struct):
     unclipped: Table
     x: Table
     multipliers: Table
-    gaps: Table
-    stiffness: Array  # how fast a row's gap falls with its multiplier, were no entry at a bound
-    widths: Array
+    residuals: Table  # A x - b, the gradient of the dual function
+    curvature: Array  # diag(A H^-1 A'): the dual's curvature if no bound is active
+    row_norms: Array
     step: Array
-    active: Index  # the rows that are solved for, and their entries in the free columns
+    active: Index  # the active rows; the next three hold their entries in the free columns
     starts: Index
     columns: Index
     values: Array
     krylov: Table
-    spread: Array
+    scratch: Array
     damping: float
     error: float
     steps: int
@@ -76,7 +76,7 @@ class DualNewton(Method):
 
     @classmethod
     def recognise(cls, form: ConicForm, bounds: Bounds, rows: Indices) -> "DualNewton | None":
-        """Many sparse rows, on many more variables."""
+        """The method, if the form has many sparse linear rows on many more variables."""
         plain = not (form.lifted or form.cones.curved) and form.A.value.all()
         wide = _LEAST_ROWS <= len(rows) <= form.visible / 2
         sparse = len(form.A.row) < _DENSITY * len(rows) * form.visible + 2 * form.visible
@@ -85,7 +85,7 @@ class DualNewton(Method):
     def solve(
         self, form: ConicForm, objective: Objective, last: Answer | None, _: Array
     ) -> Answer | None:
-        # Rows that have defeated it mostly form chains or networks, which factor sparsely.
+        # Skip it after a failure. Such rows mostly form chains or networks, which factor sparsely.
         if (
             not len(objective.weights)
             or objective.singular
@@ -108,10 +108,10 @@ class DualNewton(Method):
     def _workspace(self, n: int) -> _Work:
         m, entries = len(self._rows.b), len(self._rows.values)
         return _Work(
-            **{name: np.zeros(n) for name in ("inverse_weights", "spread")},
+            **{name: np.zeros(n) for name in ("inverse_weights", "scratch")},
             **{name: np.empty((2, n)) for name in ("unclipped", "x")},
-            **{name: np.empty((2, m)) for name in ("multipliers", "gaps")},
-            **{name: np.empty(m) for name in ("stiffness", "widths", "step")},
+            **{name: np.empty((2, m)) for name in ("multipliers", "residuals")},
+            **{name: np.empty(m) for name in ("curvature", "row_norms", "step")},
             **{name: np.empty(m + 1, np.uint32) for name in ("active", "starts")},
             columns=np.empty(entries, np.uint32),
             values=np.empty(entries),
@@ -133,25 +133,28 @@ def _ascend(
     """One step. Returns 0 to go on, 1 with the answer in x and z, or -1 on failure."""
     multipliers = work.multipliers[0]
     trial = work.multipliers[1]
-    gaps = work.gaps[0]
-    stiffness = work.stiffness
+    residuals = work.residuals[0]
+    curvature = work.curvature
     if work.steps == 0:
         _start(rows, work, y, weights, scale, before)
     error, count = 0.0, 0
-    for i in range(len(gaps)):
-        active = i < rows.equalities or gaps[i] + stiffness[i] * multipliers[i] > 0
+    for i in range(len(residuals)):
+        active = i < rows.equalities or residuals[i] + curvature[i] * multipliers[i] > 0
         error = max(
-            error, abs(gaps[i] if active else stiffness[i] * multipliers[i]) / work.widths[i]
+            error,
+            abs(residuals[i] if active else curvature[i] * multipliers[i]) / work.row_norms[i],
         )
-        work.step[i], work.active[count] = -multipliers[i], i  # loose rows give theirs up
+        work.step[i], work.active[count] = -multipliers[i], i  # inactive multipliers go to 0
         count += active
     error /= max(largest(work.x[0]), tol.FLOOR * largest(y), tol.TINY)
     if error <= tol.CONVERGED or (error <= tol.UNMOVED and 2 * error > work.error):
-        for i in range(len(gaps)):
+        for i in range(len(residuals)):
             z[rows.places[i]] = multipliers[i]
         copy(work.x[0], x)
         for j in range(len(x)):
-            hold(rows.bounds, j, x[j], (work.unclipped[0, j] - x[j]) / work.inverse_weights[j], z)
+            add_bound_multiplier(
+                rows.bounds, j, x[j], (work.unclipped[0, j] - x[j]) / work.inverse_weights[j], z
+            )
         return 1
     work.error, work.steps = error, work.steps + 1
     if work.steps > _STEPS or not _find_step(rows, work, count, error):
@@ -159,11 +162,12 @@ def _ascend(
 
     length = 1.0
     for _ in range(tol.BACKTRACKS):
-        for i in range(len(gaps)):
+        for i in range(len(residuals)):
             trial[i] = multipliers[i] + length * work.step[i]
             trial[i] = trial[i] if i < rows.equalities else max(trial[i], 0.0)
-        promised, gain = _try(rows, work, y)
-        if gain > _ENOUGH_GAIN * abs(promised) or error < tol.RESIDUAL:  # where gains are noise
+        predicted, increase = _try(rows, work, y)
+        # At so small an error, the increase is only rounding.
+        if increase > _SUFFICIENT_INCREASE * abs(predicted) or error < tol.RESIDUAL:
             _keep(work)
             work.damping = (
                 max(work.damping / 10, _LEAST_DAMPING) if length == 1 else work.damping * 10
@@ -177,15 +181,15 @@ def _ascend(
 def _start(
     rows: _DualProblem, work: _Work, y: Input, weights: Input, scale: float, before: Input
 ) -> None:
-    """From the last multipliers, or from none if that is better."""
+    """Start from the last multipliers, or from 0 if the dual function is higher there."""
     for j in range(len(y)):
         work.inverse_weights[j] = scale / weights[j]
     for i in range(len(rows.b)):
-        stiffness, width = tol.TINY, tol.TINY
+        curvature, width = tol.TINY, tol.TINY
         for p in range(rows.starts[i], rows.starts[i + 1]):
-            stiffness += rows.values[p] ** 2 * work.inverse_weights[rows.columns[p]]
+            curvature += rows.values[p] ** 2 * work.inverse_weights[rows.columns[p]]
             width += abs(rows.values[p])
-        work.stiffness[i], work.widths[i], work.multipliers[1, i] = stiffness, width, 0.0
+        work.curvature[i], work.row_norms[i], work.multipliers[1, i] = curvature, width, 0.0
     _try(rows, work, y)
     _keep(work)
     for i in range(len(rows.b)):
@@ -197,16 +201,16 @@ def _start(
 
 @jit
 def _try(rows: _DualProblem, work: _Work, y: Input) -> tuple[float, float]:
-    """Find the trial's point. Returns the dual function's rise, to first order and in truth.
+    """Find x for the trial multipliers. Returns the dual's predicted and actual increase.
 
-    Both come from differences, which keep their digits near the top.
+    Both are computed from differences, which avoids cancellation near the maximum.
     """
     starts, columns, values, trial = rows.starts, rows.columns, rows.values, work.multipliers[1]
     unclipped, x, last, inverse = work.unclipped[1], work.x[1], work.x[0], work.inverse_weights
-    lower, upper, bends, promised = rows.bounds.lower, rows.bounds.upper, work.spread, 0.0
+    lower, upper, second_order, predicted = rows.bounds.lower, rows.bounds.upper, work.scratch, 0.0
     fill(unclipped, 0.0)
     for i in range(len(trial)):
-        promised += (trial[i] - work.multipliers[0, i]) * work.gaps[0, i]
+        predicted += (trial[i] - work.multipliers[0, i]) * work.residuals[0, i]
         for p in range(starts[i], starts[i + 1] if trial[i] else starts[i]):
             unclipped[columns[p]] += trial[i] * values[p]
     for j in range(len(y)):
@@ -214,24 +218,28 @@ def _try(rows: _DualProblem, work: _Work, y: Input) -> tuple[float, float]:
     for j in range(len(y)):
         x[j] = min(max(unclipped[j], lower[j]), upper[j])
     for j in range(len(y)):
-        bends[j] = (x[j] - last[j]) / inverse[j] * ((x[j] + last[j]) / 2 - unclipped[j])
+        second_order[j] = (x[j] - last[j]) / inverse[j] * ((x[j] + last[j]) / 2 - unclipped[j])
     for i in range(len(trial)):
-        work.gaps[1, i] = _sparse_dot(values, columns, starts[i], starts[i + 1], x) - rows.b[i]
-    return promised, promised + _total(bends)
+        work.residuals[1, i] = _sparse_dot(values, columns, starts[i], starts[i + 1], x) - rows.b[i]
+    return predicted, predicted + _total(second_order)
 
 
 @jit
 def _keep(work: _Work) -> None:
+    """Make the trial the iterate."""
     copy(work.unclipped[1], work.unclipped[0])
     copy(work.x[1], work.x[0])
     copy(work.multipliers[1], work.multipliers[0])
-    copy(work.gaps[1], work.gaps[0])
+    copy(work.residuals[1], work.residuals[0])
 
 
 @jit
 def _find_step(rows: _DualProblem, work: _Work, count: int, error: float) -> bool:
-    """Solve (B B' + damping) step = gaps, for B the active rows' free entries over root weights."""
-    starts, columns, values, spread, at = work.starts, work.columns, work.values, work.spread, 0
+    """Solve (B B' + damping) step = residuals by diagonally preconditioned conjugate gradients.
+
+    B is A H^(-1/2) on the active rows and free columns. Returns whether the iteration converged.
+    """
+    starts, columns, values, scratch, at = work.starts, work.columns, work.values, work.scratch, 0
     x, unclipped, k = work.x[0], work.unclipped[0], work.krylov
     step = k[0, :count]
     residual = k[1, :count]
@@ -240,15 +248,15 @@ def _find_step(rows: _DualProblem, work: _Work, count: int, error: float) -> boo
     diagonal = k[4]
     damping, starts[0] = work.damping * min(max(error, tol.MOST_REGULARIZATION), 1.0), 0
     for j in range(len(x)):
-        spread[j] = math.sqrt(work.inverse_weights[j]) if x[j] == unclipped[j] else 0.0
+        scratch[j] = math.sqrt(work.inverse_weights[j]) if x[j] == unclipped[j] else 0.0
     for r in range(count):
         i = work.active[r]
         for p in range(rows.starts[i], rows.starts[i + 1]):
-            columns[at], values[at] = rows.columns[p], rows.values[p] * spread[rows.columns[p]]
+            columns[at], values[at] = rows.columns[p], rows.values[p] * scratch[rows.columns[p]]
             at += values[at] != 0
         row, starts[r + 1] = values[starts[r] : at], at
-        diagonal[r] = dot(row, row) + damping * work.stiffness[i]
-        step[r], direction[r], residual[r] = 0.0, 0.0, work.gaps[0, i]
+        diagonal[r] = dot(row, row) + damping * work.curvature[i]
+        step[r], direction[r], residual[r] = 0.0, 0.0, work.residuals[0, i]
 
     share, product, target = min(max(error, tol.NOISE / error), tol.FORCING), 1.0, 0.0
     for iteration in range(_CG_STEPS):
@@ -260,14 +268,14 @@ def _find_step(rows: _DualProblem, work: _Work, count: int, error: float) -> boo
             for r in range(count):
                 work.step[work.active[r]] = step[r]
             return True
-        fill(spread, 0.0)
+        fill(scratch, 0.0)
         for r in range(count):
             direction[r] = image[r] + product / last * direction[r]
             for p in range(starts[r], starts[r + 1]):
-                spread[columns[p]] += direction[r] * values[p]
+                scratch[columns[p]] += direction[r] * values[p]
         for r in range(count):
-            image[r] = _sparse_dot(values, columns, starts[r], starts[r + 1], spread)
-            image[r] += damping * work.stiffness[work.active[r]] * direction[r]
+            image[r] = _sparse_dot(values, columns, starts[r], starts[r + 1], scratch)
+            image[r] += damping * work.curvature[work.active[r]] * direction[r]
         length = product / dot(direction, image)
         axpy(length, direction, step)
         axpy(-length, image, residual)

@@ -1,8 +1,9 @@
-"""Suprema that no point attains and no ray shows, as along a hyperbola or across a parabola.
+"""Support values by duality, where there is neither a maximiser nor an unbounded ray.
 
-A supremum is the least bound that any multiplier gives, and is infinite if none gives one. Here
-those multipliers only touch their cones, or only just fail to, so they are first restricted to a
-face. A ray of the set on which the direction is level exposes it.
+That happens along a hyperbola or across a parabola. The supremum is the least bound b @ z over the
+dual feasible z, and is infinite if there is none. Here the dual is only weakly feasible or weakly
+infeasible, so it is first reduced to a face. That face is exposed by a recession direction of the
+set that is orthogonal to the given direction.
 """
 
 import math
@@ -58,7 +59,7 @@ def _exposing(form: ConicForm) -> Array | None:
     A, (m, n) = form.A.sparse(), form.A.shape
     homogeneous = form._replace(A=Entries.of(sp.hstack([A, form.b[:, None]])))
     z = _nearest(_dual(homogeneous, np.zeros(n + 1)), form.cones.interior())
-    return z / peak(z) if peak(z[form.cones.linear : m]) > tol.BLUR else None
+    return z / peak(z) if peak(z[form.cones.linear : m]) > tol.FACE_ERROR else None
 
 
 def _nearest(form: ConicForm, y: Array) -> Array:

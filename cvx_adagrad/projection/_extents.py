@@ -1,4 +1,4 @@
-"""How far a conic form reaches in each direction."""
+"""Support values, support points and the bounding box of a general conic form."""
 
 import contextlib
 import math
@@ -12,7 +12,7 @@ from .._progress import progress_bar
 from ..errors import EmptySetError, ProjectionError, UnboundedSetError
 from ..metrics import Diagonal
 from . import _tolerances as tol
-from ._continuation import persevere
+from ._continuation import solve_with_continuation
 from ._dispatch import Dispatcher
 from ._duality import least_bound
 from ._faces import touched_face
@@ -24,9 +24,9 @@ from ._units import natural_units
 
 
 class Extents:
-    """With no metric to respect, it measures each entry of x in a unit that suits the data.
+    """Solves in the natural units of x, as there is no metric to respect.
 
-    Its vectors are over the visible columns, but for the direction that `support` takes.
+    Results are over the visible columns. Directions are over the user's entries.
     """
 
     def __init__(self, form: ConicForm, verbose: bool) -> None:
@@ -60,11 +60,11 @@ class Extents:
         )
 
     def _is_attained(self, z: Array) -> bool:
-        """Not if the multipliers ask a slack to be 0 that can only come near it, as exp(x) does."""
+        """False if z needs a slack to be 0 that can only approach 0, as exp(x) does."""
         form, cones = self._form, self._form.cones
         clear = abs(z) > tol.CERTIFICATE * cones.block_peaks(z)
         zeros = clear & (cones.block_peaks((clear & ~cones.nonnegative()).astype(float)) == 0)
-        zeros &= (np.arange(len(z)) >= cones.linear) & (abs(z) > tol.CLEAR * peak(z))
+        zeros &= (np.arange(len(z)) >= cones.linear) & (abs(z) > tol.SIGNIFICANT * peak(z))
         if zeros.any() and not np.isfinite(self._implied).all():
             face = touched_face(form, zeros.astype(float)).form
             try:
@@ -76,7 +76,10 @@ class Extents:
         return True
 
     def bounding_box(self) -> tuple[Array, Array]:
-        """In few solves: each serves every independent part, and may reach implied bounds."""
+        """The tightest box around the set.
+
+        It takes few solves: each serves every independent part, and may attain implied bounds.
+        """
         implied = np.array([-self._implied[0], self._implied[1]]) / self._units
         ends, signs = np.full(implied.shape, np.nan), np.array([[-1.0], [1.0]])
         parts = np.unique(components(self._form)[0][: self._size], return_inverse=True)[1]
@@ -90,14 +93,14 @@ class Extents:
             return signs * x
 
         with progress_bar(None, ends.size, "bound", True) as bar:
-            # Push many entries at once, for as long as that gets several to their implied ends.
+            # Maximise many entries at once, while that takes several to their implied bounds.
             for side, sign in enumerate(signs):
                 before: float = math.inf
                 with contextlib.suppress(ProjectionError, UnboundedSetError):
-                    while (pushed := np.isnan(ends[side]) & np.isfinite(implied[side])).any():
-                        if before - (before := int(np.count_nonzero(pushed))) <= parts.max() + 1:
+                    while (pending := np.isnan(ends[side]) & np.isfinite(implied[side])).any():
+                        if before - (before := int(np.count_nonzero(pending))) <= parts.max() + 1:
                             break
-                        reach(sign * pushed * weights(1, 2, self._size))
+                        reach(sign * pending * weights(1, 2, self._size))
             for side, sign in enumerate(signs):
                 while len(left := np.isnan(ends[side]).nonzero()[0]):
                     chosen = left[np.unique(parts[left], return_index=True)[1]]
@@ -112,7 +115,7 @@ class Extents:
 
     @cached_property
     def bounded(self) -> bool:
-        # A generic direction or its opposite gains along any ray in the set.
+        # A generic direction or its opposite increases along any ray in the set.
         if np.isfinite(self._implied).all():
             return True
         direction = generic_direction(self._size)
@@ -135,7 +138,7 @@ class Extents:
             return self._by_duality(direction, error)
 
     def _by_duality(self, direction: Array, error: ProjectionError) -> float:
-        """The supremum, where the search for a point has ended in this error."""
+        """The supremum from the dual problem. If that fails too, raise the primal's `error`."""
         if self._form.cones.curved:
             with contextlib.suppress(ProjectionError, UnboundedSetError):
                 face, scale = self._dispatcher.face, peak(direction)
@@ -160,4 +163,6 @@ class Extents:
     def _nearest(self, y: Array) -> Array:
         with self._lock:
             objective = Objective(y, Diagonal(np.ones(self._size)))
-            return persevere(self._dispatcher, self._form, objective).answer.u[: self._size]
+            return solve_with_continuation(self._dispatcher, self._form, objective).answer.u[
+                : self._size
+            ]

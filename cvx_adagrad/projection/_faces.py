@@ -1,9 +1,9 @@
 """Facial reduction (Borwein and Wolkowicz, 1981): put a face of each cone in the cone's place.
 
-Where a set only touches a curved boundary, no solver is accurate: an error of 1e-16 opens the
-contact by 1e-8, and there may be no multipliers. But a multiplier z that is orthogonal to every
-slack exposes a face which holds them all, and the set does cross that face. Forms here have rows
-and variables of size 1.
+Where a set only touches a curved boundary, no solver is accurate: a perturbation of 1e-16 moves the
+solution by 1e-8, and there may be no multipliers. But a multiplier z that is orthogonal to every
+slack exposes a face that contains them all, and the set meets the interior of that face. Forms here
+have rows and variables of size 1.
 """
 
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from .cones import Cone, Product
 
 
 class Face(NamedTuple):
-    """The same set as some form, in rows that are these combinations of that form's."""
+    """A reduced form of the same set, and the matrix that maps the original rows to its rows."""
 
     form: ConicForm
     rows: Matrix
@@ -36,9 +36,9 @@ def exposed(
     equalities, inequalities = [identity[linear[tight]]], [identity[linear[~tight]]]
     curved: list[tuple[Cone, Matrix]] = []
     for cone, rows in cones.curved_rows():
-        pushed = abs(z[rows]).max(axis=1) > noise[rows[:, 0]]
-        curved.append((cone.select(~pushed), identity[rows[~pushed].ravel()]))
-        for k, block in zip(pushed.nonzero()[0], rows[pushed], strict=True):
+        active = abs(z[rows]).max(axis=1) > noise[rows[:, 0]]
+        curved.append((cone.select(~active), identity[rows[~active].ravel()]))
+        for k, block in zip(active.nonzero()[0], rows[active], strict=True):
             span, face = cone.select(np.arange(cone.count) == k).face(
                 s[block], z[block], noise[block[0]]
             )
@@ -53,7 +53,7 @@ def exposed(
 
 
 def _complement(span: Matrix) -> Matrix:
-    """Orthonormal rows for the rest of the space. A sparse span is a choice of coordinates."""
+    """Orthonormal rows for the orthogonal complement. A sparse span selects coordinates."""
     if sp.issparse(span):
         return sp.eye_array(span.shape[1], format="csr")[span.sum(axis=0) == 0]
     return sp.csr_array(np.linalg.qr(span.T, mode="complete")[0].T[len(span) :])
@@ -62,11 +62,14 @@ def _complement(span: Matrix) -> Matrix:
 def touched_face(
     form: ConicForm, z: Array, scaled: tuple[Product, Matrix, Array] | None = None
 ) -> Face:
-    """That which z exposes. If z is for `scaled` rows: their cones, the scaling, and a slack."""
+    """The face that z exposes.
+
+    If z is for scaled rows, `scaled` holds their cones, the scaling matrix and a slack.
+    """
     cones, rows, s = scaled or (form.cones, sp.eye_array(len(z), format="csr"), 0 * z)
-    noise = np.full(len(s), tol.CLEAR * abs(z).max())
+    noise = np.full(len(s), tol.SIGNIFICANT * abs(z).max())
     faces, choice = exposed(cones, s, z, noise, (z > noise)[: cones.linear])
-    # What the face's directions leave of a block's entry is their rounding.
+    # Drop entries that are only rounding from the change to the face's basis.
     whole, blocks = sp.hstack([form.A.sparse(), form.b[:, None]], format="csr"), cones.blocks()
     members = sp.csr_array((np.ones(len(s)), (blocks, np.arange(len(s)))))
     whole, source = rows @ whole, blocks[choice.indices[choice.indptr[:-1]]]

@@ -93,7 +93,7 @@ def runs(firsts: Indices, counts: Indices) -> Indices:
 
 
 def run_ends(starts: Indices, columns: Indices) -> Index:
-    """Per row, the end of its first entries if they are many and in consecutive columns."""
+    """Per row, the end of its leading run of consecutive columns; its start if that is short."""
     breaks = np.append((np.diff(columns) != 1).nonzero()[0] + 1, len(columns))
     firsts = starts[:-1]
     ends = np.minimum(breaks[breaks[:-1].searchsorted(firsts, "right")], starts[1:])
@@ -138,7 +138,7 @@ class ConicForm(NamedTuple):
 
 
 class Varying(NamedTuple):
-    """Which of a form's numbers depend on parameters."""
+    """Masks of the entries of A and of b that depend on parameters."""
 
     values: Mask
     offsets: Mask

@@ -19,7 +19,7 @@ from ._parts import Component, split
 from ._prepared import Prepared, prepare
 from ._presolve import Presolve
 from ._routes import WORTH_RECOGNISING, by_parts, methods_for, moved, solve
-from ._sizes import evening_metric, local_length, sizes_in_units
+from ._sizes import equilibrating_metric, local_length, sizes_in_units
 from ._tolerances import RESIDUAL, ROUNDING, UNMOVED
 from ._units import natural_units
 from .kernels import Ball, Kernel, recognise
@@ -53,7 +53,7 @@ class Geometry:
 
     @cached_property
     def parts(self) -> list[tuple[Component, list[Method]]]:
-        """Those that share no constraint, each with its methods; none if the whole has a method."""
+        """The independent parts, each with its methods. Empty if the whole form has a method."""
         pattern = self.pattern
         if self.methods:
             return []
@@ -64,7 +64,7 @@ class Geometry:
 
     @property
     def routes(self) -> str:
-        """Those that a projection in a diagonal metric tries, in words."""
+        """The names of the routes that a projection in a diagonal metric tries."""
         each = [methods[0].name if methods else "newton" for _, methods in self.parts]
         names = [method.name for method in self.methods]
         return " + ".join(dict.fromkeys(each)) or ", then ".join([*names, "newton"])
@@ -96,7 +96,7 @@ class Geometry:
     ) -> Solution:  # fmt: skip
         """The minimiser of |x - y|_H^2 / 2 + penalty * regulariser; among ties, the one nearest y.
 
-        If `general`, no kernel has a part in it.
+        If `general`, it skips the kernels and other special methods.
         """
         if metric.singular:
             metric = self.solvable(metric)
@@ -134,7 +134,7 @@ class Geometry:
             )
 
     def check_full_metric(self) -> None:
-        """Only a round ball and the whole space take a full metric in low-rank form."""
+        """Raise if H is too large to form. A round ball and the whole space never form it."""
         whole_space = not self.form.cones.size and self.form.visible == self.size
         if not (whole_space or (isinstance(self.kernel, Ball) and self.kernel.round)):
             check_dense_size(self.size)
@@ -144,7 +144,7 @@ class Geometry:
         return self.pattern.presolve.multipliers(z, self._row_scales)
 
     def check_nonempty(self) -> None:
-        """Raise EmptySetError if we can prove it. If `nearest_origin` comes easily, keep it."""
+        """Raise EmptySetError if we can prove it. Caches `nearest_origin` if that is found."""
         dispatcher, ones = self.dispatcher(), np.ones(self.size)
         dispatcher.stops_if_feasible = True
         with contextlib.suppress(Feasible, ProjectionError):
@@ -158,7 +158,7 @@ class Geometry:
 
     @property
     def start(self) -> Array:
-        """The point nearest the origin; in the set's own units, if the user's defeat the solver."""
+        """The point nearest the origin; in natural units, if the solve fails in the user's."""
         try:
             return self.nearest_origin
         except ProjectionError:
@@ -169,7 +169,7 @@ class Geometry:
         return self.form.least_length()
 
     def size_near(self, point: Array) -> float:
-        """That of a point of the set; or of the set around it, if that is far smaller."""
+        """The magnitude of a feasible point; or the set's local size there, if that is far less."""
         x = point[np.unique(self.form.at, return_index=True)[1]]
         return (x.any() and local_length(self.form, x)) or peak(x)
 
@@ -192,13 +192,13 @@ class Geometry:
         shape = sizes_in_units(y, y, self._units)
         even, shape = self.form.in_units(shape), shape[self.form.at]
         stated = even.least_length()
-        metric = evening_metric(shape)
+        metric = equilibrating_metric(shape)
         solution = self.solve(dispatcher := self.dispatcher(), point, metric)
         self.pattern.idle.append(dispatcher)
-        unproved = solution.verdict[5] > 0.5  # it has moved by too little to show that it had to
+        unproved = solution.verdict[5] > 0.5  # the distance is too small to prove that y is outside
         nearest = solution.objective.y[self.form.at] if unproved else self.point(solution)
         gap = peak((nearest - point) / shape)
-        # A stated length may be loose, so it excuses no more than a length of 1 would.
+        # A length from the constraints may be a loose limit, so it is capped at 1.
         size = max(peak(point / shape), min(stated, 1.0) if stated < np.inf else 0)
         if gap <= ROUNDING * size or self._differ_by_rounding(point, y, nearest[firsts]):
             return True
@@ -215,7 +215,7 @@ class Geometry:
         return gap <= tol * width or width <= UNMOVED * size
 
     def _differ_by_rounding(self, point: Array, x: Array, member: Array) -> bool:
-        """Whether no row can tell them apart, which a chain of rows may magnify in x.
+        """Whether x and `member` agree in every row up to rounding, which may be larger in x.
 
         x holds the point's visible columns.
         """

@@ -6,7 +6,7 @@ from .._arrays import Array, Mask
 from ._form import ConicForm, add_up
 from .cones import Exponential, Power, Rotated, Semidefinite
 
-_SWEEPS = 5
+_SWEEPS = 5  # rounds of bound propagation
 
 
 def implied_bounds(form: ConicForm) -> tuple[Array, Array]:
@@ -27,7 +27,7 @@ def _propagate(form: ConicForm) -> tuple[Array, Array, Array]:
     A, b, (m, n) = form.A.where(form.A.value != 0), form.b, form.A.shape
     lower, upper = np.full(n, -np.inf), np.full(n, np.inf)
     for _ in range(_SWEEPS):
-        # Per sign: the least of sign * each term, and of each row without that term.
+        # Per sign: lower bounds on sign * A u in each row, with and without each term.
         others, reach = {}, {}
         for sign in (1, -1):
             values = sign * A.value
@@ -47,7 +47,7 @@ def _propagate(form: ConicForm) -> tuple[Array, Array, Array]:
 
 
 def _slack_ranges(form: ConicForm, greatest: Array) -> tuple[Array, Array]:
-    """What its cone allows each row's slack to be, given an upper bound on each."""
+    """The lower and upper limits that the cones put on the slacks, given upper bounds on them."""
     cones = form.cones
     least, most = np.zeros(cones.size), np.full(cones.size, np.inf)
     most[: cones.equalities] = 0

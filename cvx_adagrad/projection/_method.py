@@ -1,4 +1,4 @@
-"""What a method for sets of one shape has to offer."""
+"""The interface of a method for sets of one shape."""
 
 from .._arrays import Array
 from ._form import ConicForm
@@ -6,7 +6,7 @@ from ._objective import Answer, Objective
 
 
 class Method:
-    """It is shared by all who project onto the set, and so keeps no state."""
+    """A projection method. All callers of a set share it, so it keeps no state."""
 
     name: str
     scratch = 0  # vectors as long as x that it needs to work in

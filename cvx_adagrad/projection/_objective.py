@@ -41,39 +41,48 @@ class Objective:
     """(x - y)' H (x - y) / (2 scale) + cost @ u, where x is the visible part of u.
 
     `scale` is H's largest eigenvalue, so that multipliers cannot overflow; times `unit`, they are
-    those of the user's objective. `softness` is one over cond(H), and `evenness` the same once H
-    is scaled to a unit `diagonal`, which for a full H is given only if it is uneven.
-    Without a metric it is linear, and y only hints at x's size.
+    those of the user's objective. `rcond` is 1 / cond(H), and `scaled_rcond` is the same after H is
+    scaled to a unit diagonal. For a full H, `diagonal` is set only if its entries differ widely.
+    Without a metric the objective is linear, and y only hints at the size of x.
     """
 
     __slots__ = (
-        "cost", "diagonal", "evenness", "least_cost", "metric", "scale", "singular", "softness",
-        "unit", "weights", "y",
+        "cost",
+        "diagonal",
+        "least_cost",
+        "metric",
+        "rcond",
+        "scale",
+        "scaled_rcond",
+        "singular",
+        "unit",
+        "weights",
+        "y",
     )  # fmt: skip
 
     def __init__(self, y: Array, metric: Metric | _Dense | None, cost: Array = NONE) -> None:
         self.y, self.metric, self.cost = y, metric, cost
         if metric is None:
             self.weights, self.scale, self.singular = np.zeros(len(y)), 1.0, True
-            self.softness, self.least_cost = 0.0, float(np.quantile(abs(cost[cost != 0]), 0.1))
+            self.rcond, self.least_cost = 0.0, float(np.quantile(abs(cost[cost != 0]), 0.1))
         else:
             self.weights = metric.weights if type(metric) is Diagonal else NONE
             self.scale, self.singular = metric.largest, metric.singular
-            self.softness, self.least_cost = metric.smallest / self.scale, 0.0
-        self.unit, self.diagonal, self.evenness = self.scale, self.weights, 1.0
+            self.rcond, self.least_cost = metric.smallest / self.scale, 0.0
+        self.unit, self.diagonal, self.scaled_rcond = self.scale, self.weights, 1.0
         if self.weights is NONE:
-            self.evenness = self.softness
-            if self.softness < tol.NEAR and metric and not getattr(metric, "thin", self.singular):
-                self._even_out(metric.array())
+            self.scaled_rcond = self.rcond
+            if self.rcond < tol.NEAR and metric and not getattr(metric, "thin", self.singular):
+                self._equilibrate(metric.array())
 
-    def _even_out(self, matrix: Array) -> None:
+    def _equilibrate(self, matrix: Array) -> None:
         """A full metric may be ill-conditioned only because its entries have different units."""
         diagonal = matrix.diagonal()
         if diagonal.max() > tol.UNEVEN * diagonal.min() > 0:
             roots = np.sqrt(diagonal)
             values = np.linalg.eigvalsh(matrix / roots / roots[:, None])
             self.diagonal = diagonal.copy()
-            self.evenness = max(values[0] / values[-1], self.softness)
+            self.scaled_rcond = max(values[0] / values[-1], self.rcond)
 
     def hessian(self, size: int) -> Entries:
         """H / scale, padded with zeros."""
@@ -87,9 +96,9 @@ class Objective:
 
     @classmethod
     def of(cls, form: ConicForm, y: Array, metric: Metric, penalty: float) -> "Objective":
-        """That of a projection, for y and H over the user's entries."""
+        """The objective of a projection, given y and H over the user's entries."""
         largest = metric.largest
-        if metric.smallest < tol.LEAST_SOFTNESS * largest and type(metric) is Diagonal:
+        if metric.smallest < tol.LEAST_RCOND * largest and type(metric) is Diagonal:
             metric = _narrowed(metric)
         if not tol.SAFE < largest < 1 / tol.SAFE:
             objective = cls.of(form, y, metric.normalised(), penalty / largest)
@@ -103,7 +112,10 @@ class Objective:
 
 
 def _narrowed(metric: Diagonal) -> Diagonal:
-    """With the widest gaps between weights narrowed. No float can tell 1e-60 from less."""
+    """The metric with each ratio of consecutive weights capped at 2^WIDEST_GAP, about 1e60.
+
+    A larger ratio would not change the projection in floating point.
+    """
     fractions, exponents = np.frexp(metric.weights)
     exponents[fractions == 0] = exponents[metric.weights.argmax()]
     levels, level = np.unique(exponents, return_inverse=True)

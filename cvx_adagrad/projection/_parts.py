@@ -1,4 +1,4 @@
-"""The parts of a set that share no constraint. A diagonal metric does not tie them either."""
+"""The independent parts of a set, which a diagonal metric lets us project onto separately."""
 
 from typing import NamedTuple
 
@@ -10,8 +10,8 @@ from .._arrays import Indices
 from ._form import ConicForm
 from .cones import Product
 
-_FEW = 8  # so many parts are all solved apart
-_LARGE = 50  # variables, from which a part of many repays a call of its own
+_FEW = 8  # up to this many parts are all solved separately
+_LARGE = 50  # variables; with more parts, only those this large are solved separately
 
 
 class Component(NamedTuple):
@@ -30,7 +30,7 @@ class Component(NamedTuple):
 
 
 def components(form: ConicForm) -> tuple[Indices, Indices]:
-    """A label for each column and each row, which it shares with those that it is tied to."""
+    """The connected component of each column and of each row."""
     A, (m, n), block = form.A, form.A.shape, form.cones.blocks()
     graph = sp.coo_array((np.ones(len(A.row)), (A.column, n + block[A.row])), (n + m, n + m))
     labels = connected_components(graph, directed=False)[1].astype(np.intp)
@@ -38,7 +38,7 @@ def components(form: ConicForm) -> tuple[Indices, Indices]:
 
 
 def split(form: ConicForm) -> list[Component]:
-    """Two parts or more, or none. Entries that have only bounds make one, and small parts one."""
+    """Two parts or more, or none. Entries with only bounds form one part, as do small parts."""
     of_column, of_row = components(form)
     count = max(of_column.max(), of_row.max(initial=0)) + 1
     shown = np.bincount(of_column[: form.visible], minlength=count)

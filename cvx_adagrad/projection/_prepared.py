@@ -11,7 +11,7 @@ from .kernels import Kernel, Problem
 
 
 class Prepared(Struct):
-    """One caller's projections in diagonal metrics. It fills in the problem's y and weights."""
+    """One caller's workspace for compiled projections. It sets `problem`'s y and weights."""
 
     problem: Problem
     task: int  # the addresses of the kernel's data, and of its functions of them
@@ -24,7 +24,7 @@ class Prepared(Struct):
     values: Array
     b: Array
     cost: Array  # that of the objective, if there is a regulariser
-    price: float  # the form's cost of its last column
+    last_cost: float  # the form's cost of its last column
 
 
 def prepare(form: ConicForm, kernel: Kernel, verifier: Verifier) -> Prepared:
@@ -33,7 +33,7 @@ def prepare(form: ConicForm, kernel: Kernel, verifier: Verifier) -> Prepared:
     problem = Problem(
         y=np.empty(size),
         weights=np.empty(size),
-        price=cost[-1:],
+        last_cost=cost[-1:],
         at=np.empty(size, np.uint32),
         u=np.empty(n),
         z=np.zeros(m),
@@ -51,7 +51,7 @@ def prepare(form: ConicForm, kernel: Kernel, verifier: Verifier) -> Prepared:
         values=form.A.value,
         b=form.b,
         cost=cost,
-        price=form.cost[-1],
+        last_cost=form.cost[-1],
     )
     vars(prepared)["_kept"] = task
     return prepared
@@ -59,13 +59,13 @@ def prepare(form: ConicForm, kernel: Kernel, verifier: Verifier) -> Prepared:
 
 @jit
 def project_whole(prepared: Prepared, least: float, largest: float, penalty: float) -> bool:
-    """Whether the problem's u and z pass. The metric's extreme weights are given."""
+    """Project, and return whether the verifier passes u and z. Takes H's extreme weights."""
     problem = prepared.problem
     if least == 0:
         least = largest
         for weight in problem.weights:
             least = min(least, weight if weight > 0 else largest)
-    if not (_load(prepared, largest, penalty) and least >= tol.LEAST_SOFTNESS * largest):
+    if not (_load(prepared, largest, penalty) and least >= tol.LEAST_RCOND * largest):
         return False
     invoke(prepared.whole, prepared.task, 0.0)
     invoke(prepared.verify, prepared, least / largest)
@@ -73,19 +73,20 @@ def project_whole(prepared: Prepared, least: float, largest: float, penalty: flo
 
 
 @Callback
-def _verify(prepared: Prepared, softness: float) -> None:
+def _verify(prepared: Prepared, rcond: float) -> None:
     problem, cost = prepared.problem, prepared.cost
     prepared.passed = judge(
         prepared.verifier, prepared.values, prepared.b, problem.u, problem.z, problem.y,
-        problem.weights, cost[:0], cost, problem.scale, softness, 0.0, 0.0,
+        problem.weights, cost[:0], cost, problem.scale, rcond, 0.0, 0.0,
     )[0]  # fmt: skip
 
 
 @jit
 def project_partial(prepared: Prepared, count: int, largest: float, penalty: float) -> bool:
-    """Where y differs from a resting point only in the first entries of `at`.
+    """Project a y that differs from a resting point only in the first `count` entries of `at`.
 
-    The problem's y, weights and u run over those. The verifier cannot judge a part of a point.
+    The problem's y, weights and u run over those entries. The result is not verified, as the
+    verifier needs a whole point. Returns False if `largest` is outside the safe range.
     """
     prepared.problem.count = count
     if not _load(prepared, largest, penalty):
@@ -98,6 +99,6 @@ def project_partial(prepared: Prepared, count: int, largest: float, penalty: flo
 def _load(prepared: Prepared, largest: float, penalty: float) -> bool:
     problem = prepared.problem
     problem.scale = largest
-    if len(problem.price):
-        problem.price[0] = prepared.price * (penalty / largest)
+    if len(problem.last_cost):
+        problem.last_cost[0] = prepared.last_cost * (penalty / largest)
     return tol.SAFE < largest < 1 / tol.SAFE

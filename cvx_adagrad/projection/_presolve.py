@@ -1,4 +1,4 @@
-"""Exact simplifications of a conic form, and the way back for its multipliers."""
+"""Exact simplifications of a conic form, and the postsolve for its multipliers."""
 
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ class Presolve:
     """Removes vacuous and repeated rows, and auxiliary variables that only pass a bound along.
 
     CVXPY compiles ``norm(x) <= r`` as |x| <= t, t <= r. Setting t = r gives a smaller problem whose
-    solution is unique, and lays bare the shapes that have kernels. No decision rests on a number
+    solution is unique, and reveals the shapes that have kernels. No decision depends on a number
     that varies, so the same steps serve for all finite values of the parameters.
     """
 
@@ -84,7 +84,7 @@ class Presolve:
         self._form = form._replace(A=A, cones=cones, cost=form.cost[kept])
 
     def apply(self, values: Array, offsets: Array) -> tuple[ConicForm, Array]:
-        """The smaller form for these numbers of the original, and `multipliers`'s row scales."""
+        """The reduced form for these values of A and b, and the row scales for `multipliers`."""
         form, b = self._form, offsets[self._order]
         if len(self._pairs):
             _separate(b, self._pairs, self._pairs + 1)
@@ -108,7 +108,7 @@ class Presolve:
         return ConicForm(A, b, *form[2:]), scales
 
     def multipliers(self, reduced: Array, scales: Array) -> Array:
-        """Those of the original rows."""
+        """The multipliers of the original rows, given those of the reduced form."""
         z = np.zeros(len(self._order))
         z[self._rows] = reduced - self._multiples.transpose_dot(reduced)
         kept, dropped, ratio = self._opposites
@@ -194,7 +194,10 @@ def _limited_columns(
 
 
 def _implied_by_domains(A: Entries, b: Array, cones: Product, unsteady: Mask) -> Mask:
-    """Bounds such as x >= 0 beside log(x). Sharing a multiplier with the cone slows Newton down."""
+    """A mask of the bounds that a cone's domain implies, such as x >= 0 beside log(x).
+
+    Such a bound would share a multiplier with the cone, which slows Newton's method down.
+    """
     single = A.where((cones.nonnegative() & ~unsteady & (A.row_counts() == 1))[A.row])
     sides, ends = 2 * single.column + (single.value > 0), b[single.row] / abs(single.value)
     domain, tightest = single.row >= cones.linear, np.full(2 * A.shape[1], np.inf)

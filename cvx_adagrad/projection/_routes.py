@@ -8,7 +8,7 @@ from .._arrays import Array, clip
 from ..metrics import Diagonal, Metric, Spectral
 from . import _tolerances as tol
 from ._bounds import bounds_of
-from ._continuation import persevere
+from ._continuation import solve_with_continuation
 from ._dispatch import Dispatcher, Solution
 from ._dual_newton import DualNewton
 from ._form import ConicForm
@@ -21,20 +21,20 @@ from ._verifier import Verdict
 from .kernels import Box, Slab, recognise
 from .ties import nearest_minimiser
 
-WORTH_RECOGNISING = 200  # variables, from which a kernel repays finding it anew in each round
+WORTH_RECOGNISING = 200  # variables, from which recognising a kernel in each round pays off
 
 
 def solve(
     dispatcher: Dispatcher, form: ConicForm, methods: Sequence[Method], y: Array, metric: Metric,
     penalty: float,
 ) -> Solution:  # fmt: skip
-    """By the first method that gives a verified answer, and else by the general one."""
+    """Project with the first method whose answer is verified, or else with the general solver."""
     if type(metric) is Spectral and is_worth_lifting(metric, len(y)):
         return _in_sketch(dispatcher, form, methods, y, metric, penalty)
     objective = Objective.of(form, y, metric, penalty)
     if solution := dispatcher.by_methods(form, objective, methods):
         return solution
-    if objective.evenness < tol.STIFF and type(metric) is Spectral:
+    if objective.scaled_rcond < tol.STIFF and type(metric) is Spectral:
         rotated, target, weights = in_eigenbasis(form, y, metric)
         solution = solve(
             Dispatcher(rotated, dispatcher.verbose), rotated, (), target, weights, penalty
@@ -44,7 +44,7 @@ def solve(
         return _without_first(len(y), solution, dispatcher, objective)
     if metric.singular:
         return nearest_minimiser(dispatcher, form, y, metric, methods)
-    return persevere(dispatcher, form, objective)
+    return solve_with_continuation(dispatcher, form, objective)
 
 
 def _in_sketch(
@@ -55,12 +55,12 @@ def _in_sketch(
         objective = Objective.of(form, y, metric, penalty)
         if solution := dispatcher.by_methods(form, objective, methods):
             return solution
-    else:  # the true one would be dense, and only its y and its unit are read
+    else:  # the true objective would be dense, and only its y and unit are read
         objective = Objective.of(form, y, Diagonal(np.full(len(y), metric.largest)), penalty)
     lifted, target, weights = with_coordinates(form, y, metric)
     if (own := dispatcher.sketches.get(rank := metric.capacity)) is None:
         own = dispatcher.sketches[rank] = Dispatcher(lifted, dispatcher.verbose)
-    if own.last is not None:  # the basis has turned since
+    if own.last is not None:  # update the warm start, as the sketch's basis has changed
         u, z = own.last.u.copy(), own.last.z.copy()
         u[:rank] -= lifted.A.dot(u)[:rank]
         z[:rank] = weights.weights[:rank] / weights.largest * (target[:rank] - u[:rank])
@@ -75,7 +75,7 @@ def _in_sketch(
 def _without_first(
     count: int, solution: Solution, dispatcher: Dispatcher, objective: Objective
 ) -> Solution:
-    """From that on a form with so many more rows and columns, which come first."""
+    """Map a lifted form's solution back, by dropping its first `count` rows and columns."""
     u, z = (each[count:] for each in solution.answer[:2])
     dispatcher.last = solution.answer._replace(
         u=u, z=z * (solution.objective.unit / objective.unit)
@@ -119,7 +119,7 @@ def methods_for(form: ConicForm) -> list[Method]:
 def moved(
     part: Component, methods: list[Method], whole: ConicForm
 ) -> tuple[Component, list[Method]]:
-    """The part at other values of the parameters. If they do not reach it, it keeps its methods."""
+    """The part and its methods at new parameter values. An unchanged part keeps its methods."""
     new = part.within(whole)
     before, after = ((each.form.A.value.tobytes(), each.form.b.tobytes()) for each in (part, new))
     if before == after:

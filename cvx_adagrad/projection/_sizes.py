@@ -20,7 +20,7 @@ class Sizes(NamedTuple):
     variables: Array
     root: Indices  # per variable, the entry of x from which its size derives
     rows: Array  # per curved row: a magnitude, such that dividing by them all keeps each cone
-    least_reach: float  # the size that x counts as having when it is near 0
+    least_size: float  # the size that x counts as having when it is near 0
     distance: float  # of x from the origin, over `length`
 
 
@@ -28,7 +28,7 @@ def natural_sizes(
     form: ConicForm, objective: Objective, centre: Array, units: Array | None,
     batches: list[Batch], magnitudes: Array, noise: float = 0.0,
 ) -> Sizes:  # fmt: skip
-    """`magnitudes` is the vector that the batches balance, and they keep their cones' shifts."""
+    """The sizes near `centre`. `magnitudes` is the batches' vector s; their shifts are updated."""
     y, x, shape = objective.y, centre[: form.visible], np.ones(len(centre))
     visible = np.minimum(_sizes_in_metric(objective, x), sizes_in_units(x, y, units))
     shape[: len(y)], even = visible, form.in_units(visible) if visible.min() < 1 else form
@@ -39,17 +39,17 @@ def natural_sizes(
 def _even_sizes(
     form: ConicForm, y: Array, centre: Array, batches: list[Batch], magnitudes: Array, noise: float
 ) -> Sizes:
-    """Where all entries of x have one size."""
+    """`natural_sizes` for a form in which all entries of x have the same size."""
     A, cones, visible, (m, n) = form.A, form.cones, form.visible, form.A.shape
     slack = form.b - A.dot(centre)
-    floor = _least_reach(form, y)
-    # The 1 in |w|^2 <= 1 * t passes for a length, but x may be far smaller.
+    floor = _least_size(form, y)
+    # The 1 in |w|^2 <= 1 * t looks like a length, but x may be far smaller.
     if centre[:visible].any() and not cones.homogeneous:
-        floor /= tol.ZOOM
+        floor /= tol.INHOMOGENEOUS_MARGIN
     length = _typical_length(form, centre[:visible], slack, floor, noise)
     sizes, root, linear = np.zeros(n), np.zeros(n, np.intp), cones.linear
     sizes[:visible], root[:visible] = 1.0, range(visible)
-    # What a row needs of a new variable: to cover the others' variation, and any violation.
+    # An auxiliary variable must cover the variation of its row's other terms, and any violation.
     needed = abs(slack) / length
     needed[cones.equalities : linear] *= slack[cones.equalities : linear] < 0
     for link in range(tol.LINKS + 1):
@@ -74,41 +74,45 @@ def _even_sizes(
         if link == tol.LINKS - 1 or not len(links.row):
             sizes[sizes == 0] = np.maximum(abs(centre) / length, 1.0)[sizes == 0]
             continue
-        # A link far fainter than the others may be only noise, so it waits for them.
+        # A link far weaker than the others may be noise, so it is left for a later pass.
         candidates, tightest = rows[links.row] / abs(links.value), np.full(n, np.inf)
-        strongest = min(peak(variation[links.row] / links.value), peak(candidates), 1.0)
-        clear = candidates >= tol.BLUR * strongest
+        max_curvature = min(peak(variation[links.row] / links.value), peak(candidates), 1.0)
+        clear = candidates >= tol.FACE_ERROR * max_curvature
         links, candidates = links.where(clear), candidates[clear]
         np.minimum.at(tightest, links.column, candidates)
         best = links.where(candidates == tightest[links.column])
         seen = np.minimum(abs(centre[best.column]) / length, 1.0) / tol.DRIFT
         sizes[best.column] = np.maximum(tightest[best.column], seen)
         root[best.column] = source[best.row]
-        # One that alone can mend a row has to be large enough to, as t in max(x) <= t.
+        # A row's only unsized variable must be large enough to satisfy it, as t in max(x) <= t.
         alone = links.where((links.row_counts() == 1)[links.row] & (links.row < linear))
         np.maximum.at(sizes, alone.column, needed[alone.row] / abs(alone.value))
     if (small := (sizes > 0) & (sizes < 1 / tol.UNEVEN)).any():
-        room = _leeway(form, small, rows + abs(slack) / length)
-        sizes[small] = np.maximum(sizes, room / tol.UNEVEN)[small]
+        limit = _free_range(form, small, rows + abs(slack) / length)
+        sizes[small] = np.maximum(sizes, limit / tol.UNEVEN)[small]
     sizes[sizes == 0] = 1
     distance = norm(centre[:visible]) / np.sqrt(visible) / length
     return Sizes(length, sizes, root, magnitudes.copy(), floor or length, distance)
 
 
-def _leeway(form: ConicForm, chosen: Mask, give: Array) -> Array:
-    """How far, up to 1, the chosen variables could move one way or the other, if rows `give` so."""
+def _free_range(form: ConicForm, chosen: Mask, allowance: Array) -> Array:
+    """How far, up to 1, each chosen variable can move before a row changes by its `allowance`.
+
+    It is the longer of the two directions, counting only those that some row limits.
+    """
     links, cones = form.A.where(chosen[form.A.column] & (form.A.value != 0)), form.cones
-    lengths, side = give[links.row] / abs(links.value), cones.loosening()[links.row] * links.value
-    rooms = np.full((2, len(chosen)), np.inf)
-    for room, blocks in zip(rooms, (side >= 0, side <= 0), strict=True):
-        np.minimum.at(room, links.column[blocks], lengths[blocks])
-    return np.where(rooms < np.inf, rooms, 0.0).max(axis=0).clip(max=1.0)
+    lengths = allowance[links.row] / abs(links.value)
+    side = cones.loosening()[links.row] * links.value
+    limits = np.full((2, len(chosen)), np.inf)
+    for limit, blocks in zip(limits, (side >= 0, side <= 0), strict=True):
+        np.minimum.at(limit, links.column[blocks], lengths[blocks])
+    return np.where(limits < np.inf, limits, 0.0).max(axis=0).clip(max=1.0)
 
 
-def _least_reach(form: ConicForm, y: Array) -> float:
-    """The least length that y or any row states; or 0."""
+def _least_size(form: ConicForm, y: Array) -> float:
+    """The smallest length given by y or by any row's constant; 0 if there is none."""
     stated = form.least_length()
-    # Beside what a cone states, a size could be so small that its powers underflow.
+    # A y far below the constraints' lengths is raised, or its powers could underflow.
     negligible = tol.SMOOTHING_FLOOR * min(stated, 1.0) if stated < np.inf else 0.0
     least = min(stated, max(peak(y) or np.inf, negligible))
     return least if least < np.inf else 0.0
@@ -124,39 +128,39 @@ def _typical_length(form: ConicForm, x: Array, slack: Array, floor: float, noise
 
 
 def local_length(form: ConicForm, x: Array, noise: float = 0.0) -> float:
-    """The size of the set near x, if that is far below x's own, as the rows' terms cancel; or 0.
+    """The size of the set near x, if cancellation in the rows shows it is far below |x|; else 0.
 
-    `noise` is the error in x, which is all that the slack of a binding row shows.
+    `noise` is the error in x. A slack within it belongs to an active row, and is ignored.
     """
     shown = form.A.where(form.A.column < form.visible)
     terms, rest = abs(form.b) + shown.magnitudes().dot(abs(x)), abs(form.b - shown.dot(x))
     cancels, slopes = rest * tol.DRIFT < terms, shown.row_norms()
-    telling = cancels & (rest > tol.RESIDUAL * terms + noise * slopes)
-    # A few rows cancel by chance. Those of loose limits have no say.
+    informative = cancels & (rest > tol.RESIDUAL * terms + noise * slopes)
+    # A few rows may cancel by chance. Loose limits are not counted.
     counted = np.count_nonzero((slopes > 0) & (abs(form.b) < (1 - 1 / tol.DRIFT) * terms))
-    if np.count_nonzero(cancels) < max(2, counted / 10) or not telling.any():
+    if np.count_nonzero(cancels) < max(2, counted / 10) or not informative.any():
         return 0.0
-    local = float(np.median(rest[telling] / slopes[telling]))
-    # The size of t in |x - c|^2 <= t goes by that of x - c, so on a curve even a short way counts.
+    local = float(np.median(rest[informative] / slopes[informative]))
+    # In |x - c|^2 <= t, the size of t follows x - c, so curved sets use a milder threshold.
     share = 1 / tol.DRIFT if form.cones.curved else tol.NEAR
     return local if local < share * norm(x) / np.sqrt(len(x)) else 0.0
 
 
 def sizes_in_units(x: Array, y: Array, units: Array | None) -> Array:
-    """1, or less for entries whose natural units are small beside x."""
+    """Per entry of x, a relative size: 1, or less if its natural unit is small beside x."""
     if units is None or not x.any():
         return np.ones(len(x)) if units is None else units / units.max()
     extent = max(peak(x / units), min(peak(y / units), 1.0))
     return np.minimum(units * (extent / peak(x)), 1.0)
 
 
-def evening_metric(sizes: Array) -> Diagonal:
-    """That in which entries of these sizes count alike."""
+def equilibrating_metric(sizes: Array) -> Diagonal:
+    """The diagonal metric in which entries of these sizes count equally."""
     return Diagonal((sizes.min() / sizes) ** 2)
 
 
 def _sizes_in_metric(objective: Objective, x: Array) -> Array | float:
-    """1, or less for entries in such small units that their weights make up for it."""
+    """Per entry of x, a relative size: 1, or less if a large weight suggests a small unit."""
     if not objective.diagonal.any() or not x.any():
         return 1.0
     roots = np.sqrt(objective.diagonal / objective.scale)

@@ -1,8 +1,8 @@
 """The unit in which the constraints themselves measure each entry of x.
 
 Each column and each row gets a magnitude, by least squares on their logarithms (Curtis and Reid,
-1972). So a change of units carries over exactly. But a limit may be loose on purpose: it holds the
-magnitudes below it down firmly, and draws them up only faintly.
+1972). So a change of units carries over exactly. But a limit may be loose on purpose, so its
+penalty is asymmetric: strong for magnitudes above the limit, and weak for those below.
 """
 
 import numpy as np
@@ -13,9 +13,9 @@ from .._arrays import Array, Indices, Mask
 from . import _tolerances as tol
 from ._form import ConicForm, Entries, add_up, runs, starts_of
 
-# The weights of the evidence, from a row's own constant down to the user's units.
-_PINNED, _FIRM, _LINKED, _OFFSET, _FAINT, _FAINTER, _PRIOR = 1e3, 1, 1e-2, 1e-3, 1e-6, 1e-7, 1e-10
-_PASSES = 12
+# Least-squares weights, from a row's own constant (_PINNED) down to the user's units (_PRIOR).
+_PINNED, _STRONG, _LINKED, _OFFSET, _WEAK, _WEAKER, _PRIOR = 1e3, 1, 1e-2, 1e-3, 1e-6, 1e-7, 1e-10
+_PASSES = 12  # the most Newton steps of the fit
 
 
 def natural_units(form: ConicForm) -> Array | None:
@@ -30,13 +30,13 @@ def natural_units(form: ConicForm) -> Array | None:
     if form.visible == 1 or _looks_even(form, A, pinned | offset):
         return None
 
-    evidence, stated = _Evidence(), (pinned | offset).nonzero()[0]
+    equations, stated = _AsymmetricLeastSquares(), (pinned | offset).nonzero()[0]
     places, limited = np.column_stack([A.column, n + A.row]), pinned[A.row]
-    above, below = np.where(limited, _FIRM, _LINKED), np.where(limited, _FAINT, _LINKED)
-    below[abs(A.value) < tol.ROUNDING * A.row_peaks()[A.row]] = _FAINTER  # perhaps only rounding
-    evidence.add(places, [1, -1], -np.log2(abs(A.value)), above, below)
+    above, below = np.where(limited, _STRONG, _LINKED), np.where(limited, _WEAK, _LINKED)
+    below[abs(A.value) < tol.ROUNDING * A.row_peaks()[A.row]] = _WEAKER  # perhaps only rounding
+    equations.add(places, [1, -1], -np.log2(abs(A.value)), above, below)
     weights = np.where(pinned, _PINNED, _OFFSET)[stated]
-    evidence.add(n + stated[:, None], [1], np.log2(abs(b[stated])), weights, weights)
+    equations.add(n + stated[:, None], [1], np.log2(abs(b[stated])), weights, weights)
     # An auxiliary variable under a limit passes the limit on, as t in |x| <= t <= 1.
     passing = np.isin(A.column, A.column[limited & (A.column >= form.visible)])
     capped = pinned | (add_up(A.row, passing, m) > 0)
@@ -44,11 +44,11 @@ def natural_units(form: ConicForm) -> Array | None:
         tails, heads, exponents = cone.envelope()
         places = np.dstack([rows[:, tails], rows[:, heads]])
         signs = np.hstack([np.ones((cone.count, 1)), -exponents])[:, None]
-        below = np.where(capped[rows[:, heads]].any(axis=2), _FAINT, _LINKED)
-        evidence.add(n + places, signs, 0.0, _FIRM, below)
+        below = np.where(capped[rows[:, heads]].any(axis=2), _WEAK, _LINKED)
+        equations.add(n + places, signs, 0.0, _STRONG, below)
         if not cone.homogeneous:
-            evidence.add(n + np.dstack([rows[:, 1:], rows[:, :-1]]), [1, -1], 0, _FAINTER, _FAINTER)
-    logs = evidence.fit(n + m)[: form.visible]
+            equations.add(n + np.dstack([rows[:, 1:], rows[:, :-1]]), [1, -1], 0, _WEAKER, _WEAKER)
+    logs = equations.fit(n + m)[: form.visible]
     return None if np.ptp(logs) < np.log2(tol.UNEVEN) else np.exp2(np.round(logs.clip(-400, 400)))
 
 
@@ -66,7 +66,7 @@ def _looks_even(form: ConicForm, A: Entries, stated: Mask) -> bool:
     return np.ptp(shifts) < spread and not (len(lengths) and np.ptp(lengths) > 2 * spread)
 
 
-class _Evidence:
+class _AsymmetricLeastSquares:
     """Linear equations, each with one weight for a positive residual and one for a negative."""
 
     def __init__(self) -> None:
@@ -80,7 +80,7 @@ class _Evidence:
         self._groups.append(tuple(part.ravel() for part in whole))
 
     def fit(self, size: int) -> Array:
-        """By Newton's method, which is finite on a piecewise quadratic."""
+        """The minimiser, by Newton's method, which is finite on a piecewise quadratic."""
         places, values, counts, targets, above, below = map(
             np.concatenate, zip(*self._groups, strict=True)
         )

@@ -1,7 +1,7 @@
-"""The one judge of answers. docs/solver.md derives its measures.
+"""The acceptance test for every answer. docs/solver.md derives its measures.
 
 It reads the rows as they were compiled, and measures each against its own terms, as in Oettli and
-Prager's backward error. So neither units nor rows that do not bind can excuse an answer.
+Prager's backward error. So neither units nor inactive rows can hide an error.
 """
 
 import math
@@ -20,9 +20,9 @@ from ._units import natural_units
 from .cones import Batch, join
 
 _SHARED = 4 * EPS / tol.RESIDUAL  # the share of its root's terms that makes up for their rounding
-_LEAST = 5e-324
+_LEAST = 5e-324  # the least positive float
 _SMALL_BLOCK = 5  # entries, past which the rounding of a projection grows with their number
-_NOISE = 10  # roundings that a sum may gather
+_NOISE = 10  # the rounding error of a sum, in multiples of EPS
 
 
 class Residuals(NamedTuple):
@@ -54,28 +54,28 @@ class VerifierWork(Struct):
     batches: list[Batch]
     root: Index  # an auxiliary variable's natural size is `ratio` times that of this entry of x
     ratio: Array
-    least_reach: float
+    least_size: float
     nearness: float  # the size of a small set over its distance from the origin; or 1
     least_residual: float  # the rounding of the longest sum, and of the largest block's projection
     uneven: int  # whether the entries of x have these natural units
     units: Array
-    size: Array  # per column: its magnitude, the Lagrangian's gradient, and that gradient's terms
-    force: Array
-    force_terms: Array
+    size: Array  # per column: its magnitude, the Lagrangian's gradient, and the gradient's terms
+    dual_residual: Array
+    dual_terms: Array
     doubtful: Index  # linear rows whose multiplier should be zero, and their slack
     slack: Array
-    magnitude: Array  # per curved row, with what its batch splits
+    magnitude: Array  # per curved row: its terms, and the vectors that the batches split
     v: Array
     s: Array
     dual: Array
     primal: float
     complementarity: float
     gap: float
-    rounding: float  # the gap's share of it
+    rounding: float  # the part of the gap that is rounding
 
 
 class Verifier:
-    """For one pattern, and one caller at a time."""
+    """Checks answers for forms of one pattern. It serves one caller at a time."""
 
     def __init__(self, form: ConicForm) -> None:
         (m, n), cones = form.A.shape, form.cones
@@ -98,8 +98,8 @@ class Verifier:
             least_residual=splitting + EPS * math.sqrt(longest),
             units=np.empty(form.visible),
             size=np.empty(n),
-            force=np.empty(n),
-            force_terms=np.empty(n),
+            dual_residual=np.empty(n),
+            dual_terms=np.empty(n),
             doubtful=np.empty(cones.linear, np.uint32),
             slack=np.empty(m),
             magnitude=magnitude,
@@ -116,25 +116,25 @@ class Verifier:
         return self.work.units if self.work.uneven else None
 
     def relate_sizes(self, sizes: Sizes) -> None:
-        """Allow for rounding in auxiliary variables near zero. Until then, they must be exact."""
+        """Set the sizes that allow for rounding in auxiliary variables near 0; at first, none."""
         self.work.root[:] = sizes.root
         self.work.nearness = 1 / sizes.distance if sizes.distance > tol.DRIFT else 1.0
-        self.work.least_reach = sizes.least_reach * sizes.variables[: len(self.work.units)].min()
+        self.work.least_size = sizes.least_size * sizes.variables[: len(self.work.units)].min()
         self.work.ratio[:] = sizes.variables / sizes.variables[sizes.root]
 
     def judge(
         self, form: ConicForm, objective: Objective, answer: Answer, foreign: bool = False
     ) -> Verdict:
         """Whether the answer is the minimiser to full accuracy; or roughly, if it is `foreign`."""
-        work, y, u, pull = self.work, objective.y, answer.u, NONE
+        work, y, u, gradient = self.work, objective.y, answer.u, NONE
         if objective.weights is NONE:
             assert objective.metric is not None
-            pull = objective.metric.apply(u[: len(y)] - y)
+            gradient = objective.metric.apply(u[: len(y)] - y)
         if foreign:
             self.relate_sizes(natural_sizes(form, objective, u, None, work.batches, work.s))
         return judge(
-            work, form.A.value, form.b, u, answer.z, y, objective.diagonal, pull, objective.cost,
-            objective.scale, objective.softness, objective.least_cost,
+            work, form.A.value, form.b, u, answer.z, y, objective.diagonal, gradient,
+            objective.cost, objective.scale, objective.rcond, objective.least_cost,
             -1.0 if foreign else answer.step,
         )  # fmt: skip
 
@@ -142,13 +142,16 @@ class Verifier:
 @entry
 def judge(
     work: VerifierWork, values: Input, b: Input, u: Input, z: Input, y: Input, weights: Input,
-    pull: Input, cost: Input, scale: float, softness: float, least_cost: float, step: float,
+    gradient: Input, cost: Input, scale: float, rcond: float, least_cost: float, step: float,
 ) -> Verdict:  # fmt: skip
-    """For a full H, `pull` is H (x - y) and `weights` any uneven diagonal. Foreign steps are -1."""
+    """The verdict on (u, z). `step` is the answer's last step, or -1 for a named solver's.
+
+    For a full H, `gradient` is H (x - y), and `weights` is H's diagonal if that is uneven.
+    """
     floor = 1.0 if step < 0 else tol.FLOOR
-    size, force, terms, visible = work.size, work.force, work.force_terms, len(y)
-    length, reach = max(largest(u[:visible]), work.least_reach), largest(y)
-    spread = max(length, reach, tol.TINY)
+    size, dual_residual, terms, visible = work.size, work.dual_residual, work.dual_terms, len(y)
+    length, y_norm = max(largest(u[:visible]), work.least_size), largest(y)
+    spread = max(length, y_norm, tol.TINY)
     unit = 1 / spread  # of lengths in the gap, which might overflow
 
     # Each variable's floor, and the objective's gradient with its terms.
@@ -166,42 +169,42 @@ def judge(
         fill(size[:visible], floor * length)
     if work.uneven:
         _limit_floors(work, u, y, floor)
-    if len(pull):
+    if len(gradient):
         for j in range(visible):
             share = math.sqrt(terms[j]) * math.sqrt(squares) / tol.DRIFT if len(weights) else 1.0
-            force[j], terms[j] = pull[j] / scale, share * spread
+            dual_residual[j], terms[j] = gradient[j] / scale, share * spread
     else:
         for j in range(visible):
-            force[j] = terms[j] * (u[j] - y[j])
+            dual_residual[j] = terms[j] * (u[j] - y[j])
         for j in range(visible):
-            rounding = max(terms[j], softness) * size[j] + floor * least_cost
+            rounding = max(terms[j], rcond) * size[j] + floor * least_cost
             terms[j] = terms[j] * (abs(u[j]) + abs(y[j])) + rounding
-    # The terms of a far set are mostly its distance, which excuses no more than their rounding.
+    # Far from the origin, the terms are mostly that distance, so only their rounding is allowed.
     discount = min(work.nearness + work.least_residual / tol.RESIDUAL, 1.0)
     for j in range(visible if discount < 1 else 0):
-        terms[j] = discount * terms[j] + abs(force[j])
+        terms[j] = discount * terms[j] + abs(dual_residual[j])
     distance = 0.0  # |x - y|^2 in H
     for j in range(visible):
-        distance += force[j] * ((u[j] - y[j]) * unit)
-    # A ratio rests on a guess, so it may not lift either floor above what the answer shows.
+        distance += dual_residual[j] * ((u[j] - y[j]) * unit)
+    # `ratio` is an estimate, so the floors it gives are capped by the answer's own magnitudes.
     root, ratio, most = work.root, work.ratio, floor * max(largest(u[visible:]), length)
     for j in range(visible, len(u)):
-        size[j], force[j], terms[j] = min(size[root[j]] * ratio[j], most), 0.0, 0.0
+        size[j], dual_residual[j], terms[j] = min(size[root[j]] * ratio[j], most), 0.0, 0.0
         if ratio[j]:
-            rounding = softness * discount * size[root[j]] + floor * least_cost
+            rounding = rcond * discount * size[root[j]] + floor * least_cost
             rounding += _SHARED / discount * terms[root[j]]
             shown = abs(u[j]) * floor / (size[root[j]] * work.nearness + tol.TINY)
             terms[j] = rounding / max(ratio[j], shown / tol.DRIFT)
     for j in range(len(u)):
         size[j] += abs(u[j])
     for j in range(len(cost)):
-        force[j], terms[j] = force[j] + cost[j], terms[j] + abs(cost[j])
-    energy = _weighted_sum(terms, size, unit)
-    if least_cost:  # a linear objective is not excused by entries that run off without changing it
-        energy = abs(dot(cost, u)) + least_cost * (work.least_reach + reach)
+        dual_residual[j], terms[j] = dual_residual[j] + cost[j], terms[j] + abs(cost[j])
+    objective_terms = _weighted_sum(terms, size, unit)
+    if least_cost:  # a linear objective: large entries that do not change it must not count
+        objective_terms = abs(dot(cost, u)) + least_cost * (work.least_size + y_norm)
         for j in range(visible):
-            energy += abs(cost[j]) * min(abs(u[j]), abs(y[j]))
-        energy *= unit
+            objective_terms += abs(cost[j]) * min(abs(u[j]), abs(y[j]))
+        objective_terms *= unit
 
     doubts = _judge_rows(work, values, b, u, z, unit)
     if len(work.batches):
@@ -213,16 +216,20 @@ def judge(
             for p in range(work.starts[i], work.starts[i + 1]):
                 share = max(share, abs(values[p] * z[i]) / (terms[work.columns[p]] + tol.TINY))
             work.complementarity = max(work.complementarity, min(work.slack[i], share))
-    hidden = work.gap + _weighted_sum(force[visible:], u[visible:], unit)
-    gap = (hidden + _weighted_sum(force[:visible], u, unit)) / (energy + tol.TINY)
-    # Auxiliary variables that have run off and cancel bring rounding that no distance excuses.
-    spill = EPS * _weighted_sum(terms[visible:], u[visible:], unit)
-    spill /= energy + _weighted_sum(terms[:visible], u, unit) + tol.TINY
-    # Unless this part of the gap is less than the distance, y might be in the set for all we know.
-    doubt = (hidden - _NOISE * work.rounding) / distance if distance > 0 and not len(cost) else 0.0
+    partial_gap = work.gap + _weighted_sum(dual_residual[visible:], u[visible:], unit)
+    gap = (partial_gap + _weighted_sum(dual_residual[:visible], u, unit)) / (
+        objective_terms + tol.TINY
+    )
+    # Huge auxiliary variables that cancel in a row add rounding, which is bounded separately.
+    cancellation = EPS * _weighted_sum(terms[visible:], u[visible:], unit)
+    cancellation /= objective_terms + _weighted_sum(terms[:visible], u, unit) + tol.TINY
+    # Unless this part of the gap is below the squared distance, y might be in the set.
+    gap_share = (
+        (partial_gap - _NOISE * work.rounding) / distance if distance > 0 and not len(cost) else 0.0
+    )
     for j in range(len(u)):
-        force[j] /= terms[j] + _LEAST
-    dual = largest(force)
+        dual_residual[j] /= terms[j] + _LEAST
+    dual = largest(dual_residual)
     allowed = allowed_in_rows = allowed_gap = tol.NAMED_SOLVER
     if not step < 0:
         allowed = tol.RESIDUAL if step <= tol.SETTLED else tol.ROUNDING
@@ -230,15 +237,15 @@ def judge(
         allowed_in_rows = min(allowed, tol.RESIDUAL * discount)
     # NaN anywhere reaches the gap.
     passed = gap <= allowed_gap and dual <= allowed
-    passed &= spill <= tol.CONFIRMED * work.nearness + work.least_residual or step < 0
+    passed &= cancellation <= tol.CONFIRMED * work.nearness + work.least_residual or step < 0
     passed &= max(work.primal, work.complementarity) <= allowed_in_rows
-    passed &= doubt < tol.FLOOR or distance <= tol.CONFIRMED**2 * energy or step < 0
-    return passed, work.primal, dual, work.complementarity, gap, doubt
+    passed &= gap_share < tol.FLOOR or distance <= tol.CONFIRMED**2 * objective_terms or step < 0
+    return passed, work.primal, dual, work.complementarity, gap, gap_share
 
 
 @jit
 def _limit_floors(work: VerifierWork, u: Input, y: Input, floor: float) -> None:
-    """To the size of x in its natural units, in which the lengths that rows state are about 1."""
+    """Cap the floors by x's size in natural units, in which the rows' lengths are about 1."""
     extent, units = 0.0, work.units
     for j in range(len(y)):
         extent = max(extent, abs(u[j]) / units[j], min(abs(y[j]) / units[j], 1.0))
@@ -265,8 +272,8 @@ def _judge_rows(
     slack = work.slack
     curved = work.s
     size = work.size
-    force = work.force
-    terms = work.force_terms
+    dual_residual = work.dual_residual
+    terms = work.dual_terms
     equalities = work.equalities
     linear = work.linear
     primal, gap, noise, doubts = 0.0, 0.0, 0.0, 0
@@ -278,7 +285,8 @@ def _judge_rows(
         for p in range(end, starts[i + 1]):
             j, a = columns[p], values[p]
             s, magnitude = s - a * u[j], magnitude + abs(a) * size[j]
-            force[j], terms[j] = force[j] + a * multiplier, terms[j] + abs(a * multiplier)
+            dual_residual[j] = dual_residual[j] + a * multiplier
+            terms[j] = terms[j] + abs(a * multiplier)
         if i >= linear:
             slack[i], curved[i - linear] = s, magnitude
             continue
@@ -298,23 +306,23 @@ def _judge_rows(
 def _dense_row(
     work: VerifierWork, row: Input, u: Input, first: int, z: float
 ) -> tuple[float, float]:
-    """The same sums for entries in consecutive columns."""
+    """A row's value and terms over a run of consecutive columns. Also adds its part of A' z."""
     size = work.size[first:]
-    force = work.force[first:]
-    terms = work.force_terms[first:]
+    dual_residual = work.dual_residual[first:]
+    terms = work.dual_terms[first:]
     u = u[first:]
     value, magnitude = 0.0, 0.0
     for j in range(len(row)):
         value, magnitude = value + row[j] * u[j], magnitude + abs(row[j]) * size[j]
     for j in range(len(row) if z else 0):
-        force[j], terms[j] = force[j] + row[j] * z, terms[j] + abs(row[j] * z)
+        dual_residual[j], terms[j] = dual_residual[j] + row[j] * z, terms[j] + abs(row[j] * z)
     return value, magnitude
 
 
 @jit
-def _judge_cones(work: VerifierWork, values: Input, z: Input, unit: float, alone: bool) -> None:
-    """With rows divided by their terms: s is in the cone, and is the projection of s - z."""
-    starts, columns, terms, blocks = work.starts, work.columns, work.force_terms, work.blocks
+def _judge_cones(work: VerifierWork, values: Input, z: Input, unit: float, is_linear: bool) -> None:
+    """Check that s is in the cone and is the projection of s - z, on rows scaled by their terms."""
+    starts, columns, terms, blocks = work.starts, work.columns, work.dual_terms, work.blocks
     linear, v, projected, magnitude = work.linear, work.v, work.s, work.magnitude
     slack = work.slack[linear:]
     for k in range(len(work.batches)):
@@ -322,18 +330,18 @@ def _judge_cones(work: VerifierWork, values: Input, z: Input, unit: float, alone
     copy(projected, magnitude)
     # The entries of one block's multiplier share their rounding.
     for k in range(len(blocks) - 1):
-        push, product = 0.0, 0.0
+        z_peak, product = 0.0, 0.0
         for i in range(blocks[k], blocks[k + 1]):
-            push = max(push, abs(z[i]) * magnitude[i - linear])
+            z_peak = max(z_peak, abs(z[i]) * magnitude[i - linear])
             product += z[i] * (slack[i - linear] * unit)
-        work.gap += abs(product) + EPS * (push * unit)
-        work.rounding += EPS * (push * unit) * (blocks[k + 1] - blocks[k])
+        work.gap += abs(product) + EPS * (z_peak * unit)
+        work.rounding += EPS * (z_peak * unit) * (blocks[k + 1] - blocks[k])
         for i in range(blocks[k], blocks[k + 1]):
-            rounding = tol.FLOOR * push / magnitude[i - linear]
+            rounding = tol.FLOOR * z_peak / magnitude[i - linear]
             for p in range(starts[i], starts[i + 1]):
                 terms[columns[p]] += rounding * abs(values[p])
-    # With no curvature to hold u, a z outside its cone costs in proportion to the rows' terms.
-    if alone:
+    # Under a linear objective, a z outside its cone adds to the gap in proportion to the terms.
+    if is_linear:
         most = tol.TINY
         for i in range(len(v)):
             projected[i], work.dual[i] = 0.0, z[linear + i] * (magnitude[i] * unit)
@@ -373,7 +381,7 @@ def _split(work: VerifierWork) -> None:
 
 @jit
 def _distance_to_projection(work: VerifierWork) -> float:
-    """From the curved rows' slack to the projection of v."""
+    """The largest difference between the curved rows' slack and the projection of v."""
     _split(work)
     axpy(-1.0, work.slack[work.linear :], work.s)
     return largest(work.s)

@@ -1,4 +1,4 @@
-"""What a kind of cone has to offer."""
+"""The interface of a kind of cone."""
 
 import copy
 import math
@@ -29,7 +29,7 @@ class Batch(Struct):
     multiply: int
     """After `split`: multiply `vector` by the Jacobian of s. Matrix-free kinds have it instead."""
     balance: int
-    """Raise the magnitudes in s until dividing the rows by them keeps the cone. 0 is unknown."""
+    """Raise the magnitudes in s until dividing the rows by them keeps the cone. 0 means unknown."""
     v: Table
     s: Table
     z: Table
@@ -39,7 +39,7 @@ class Batch(Struct):
     vector: Table
     parameters: Table
     state: Table  # what `split` leaves for the others, and for its own next call
-    searches: Table  # for the roots of the blocks' own equations
+    searches: Table  # per block: the bracket and last step of its scalar root search
     pending: Index
     work: Array
     side: int
@@ -117,7 +117,7 @@ class Cone:
         return self.loosening() > 0
 
     def envelope(self) -> tuple[Indices, Indices, Array]:
-        """Coordinates whose size is at most a product of powers of others; these; the exponents."""
+        """The bounds |s[tails]| <= prod(s[heads] ** exponents), as (tails, heads, exponents)."""
         exponents = self.parameters if self.parameters.shape[1] > 1 else np.ones((self.count, 1))
         heads = np.arange(exponents.shape[1])
         tails = np.arange(len(heads), self.dim)

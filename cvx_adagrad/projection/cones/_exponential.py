@@ -37,22 +37,22 @@ def _split(batch: Batch, mu: float) -> None:
             k = batch.pending[r]
             v1, v2, v3, shift, p = v[k, 0], v[k, 1], v[k, 2], batch.parameters[k, 0], state[k, 0]
             n = p * p - p + 1
-            psi, push = smooth_parts(v2 * p - v1, product * n)
-            lam = push / n
-            lam_slope = -lam * (v2 + (2 * p - 1) * lam) / (psi + push)
-            s2 = v2 + lam * (p - 1) if push < psi else (v2 + (v1 + psi) * (p - 1)) / n
+            psi, scaled_lam = smooth_parts(v2 * p - v1, product * n)
+            lam = scaled_lam / n
+            lam_slope = -lam * (v2 + (2 * p - 1) * lam) / (psi + scaled_lam)
+            s2 = v2 + lam * (p - 1) if scaled_lam < psi else (v2 + (v1 + psi) * (p - 1)) / n
             s2_slope, rising = lam + lam_slope * (p - 1), p > 0
             e = math.exp(-abs(p))
             # Each side is scaled so that it cannot overflow, and is nearly linear far out.
             if rising:
-                s3, pad = smooth_parts(v3 + lam * e, product)
+                s3, barrier = smooth_parts(v3 + lam * e, product)
                 value = s2 - e * s3
-                slope = s2_slope + e * s3 * (1 - e * (lam_slope - lam) / (s3 + pad))
+                slope = s2_slope + e * s3 * (1 - e * (lam_slope - lam) / (s3 + barrier))
                 slope += value * max(2 * p - 1, 0.0) / n
             else:
-                s3, pad = smooth_parts(v3 * e + lam, product * e * e)  # both times e
+                s3, barrier = smooth_parts(v3 * e + lam, product * e * e)  # both times e
                 value = s2 * e * e - s3
-                slope = (s2_slope + 2 * s2) * e * e - s3 * (1 + (lam_slope - lam) / (s3 + pad))
+                slope = (s2_slope + 2 * s2) * e * e - s3 * (1 + (lam_slope - lam) / (s3 + barrier))
             step = -value / slope if slope > 0 else math.inf
             if abs(step) > 4 * EPS * max(abs(p), 1.0) + tol.ROOT * min(mu, 1.0):
                 guess = min(max(next_guess(searches[k], p, value, step), _LEAST_LOG), _FLAT)
@@ -61,13 +61,13 @@ def _split(batch: Batch, mu: float) -> None:
                     pending += 1
                     continue
             if rising:
-                s2, z3, inverse = e * s3, lam * e + pad, e
+                s2, z3, inverse = e * s3, lam * e + barrier, e
             else:
                 s2, inverse = max(s2, tol.SMOOTHING_FLOOR * product), 1 / e
                 s3 = s2 * e
                 z3 = s3 - v3
                 if z3 < _STEEP * s3:  # the difference has lost the digits that the formula has
-                    formula = (lam + pad) * inverse
+                    formula = (lam + barrier) * inverse
                     z3 = min(max(formula, z3 - 8 * EPS * s3), max(z3, 0.0) + 8 * EPS * s3)
                 elif e < _STEEP and z3 * s3 > 2 * product:
                     lam = e * (z3 - product / s3)

@@ -23,7 +23,11 @@ from ._smoothing import smooth_parts
 
 @jit
 def _parts(state: Array, m: int, n: int) -> tuple[Array, Array, Array, Array, Array, Array]:
-    """The singular values; the multipliers and slacks of x <= bound and x >= -bound; the rest."""
+    """Views of a block's state.
+
+    They are the singular values, the multipliers and slacks of x <= bound and of x >= -bound, and
+    the bound with its multiplier.
+    """
     at = state[m * (m + n) :]
     return at[:m], at[m : 2 * m], at[2 * m : 3 * m], at[3 * m : 4 * m], at[4 * m :], at[5 * m :]
 
@@ -36,28 +40,30 @@ def _split(batch: Batch, mu: float) -> None:
     for k in range(len(batch.v)):
         v, left = batch.v[k], batch.state[k]
         right, rest = left[m * m :], work[m * n + 8 * m :]
-        values, over, headroom, under, legroom, ends = _parts(left, m, n)
+        values, over, over_slack, under, under_slack, ends = _parts(left, m, n)
         for i in range(m * n):
             work[i] = sign * v[1 + i]
         if dgesdd(THIN, n, m, work, n, values, right, n, left, m, rest, len(rest), work[m * n :]):
             fill(values, math.nan)
-        # The level's equation is concave but for its smoothing, so Newton's method rises to it.
+        # Up to smoothing, the level's equation is concave, so Newton converges from below.
         level = sign * v[0]
         for _ in range(tol.ROOT_STEPS):
-            bound, push = smooth_parts(level, product)
+            bound, multiplier = smooth_parts(level, product)
             excess, slope, terms = level - sign * v[0], 0.0, abs(level) + abs(v[0])
             for i in range(m):
-                over[i], headroom[i] = smooth_parts(values[i] - bound, product)
-                under[i], legroom[i] = smooth_parts(-values[i] - bound, product)
+                over[i], over_slack[i] = smooth_parts(values[i] - bound, product)
+                under[i], under_slack[i] = smooth_parts(-values[i] - bound, product)
                 excess -= over[i] + under[i]
-                slope += over[i] / (over[i] + headroom[i]) + under[i] / (under[i] + legroom[i])
-            step = -excess / (1 + slope * (bound / (bound + push) if level < 0 else 1.0))
+                slope += over[i] / (over[i] + over_slack[i]) + under[i] / (
+                    under[i] + under_slack[i]
+                )
+            step = -excess / (1 + slope * (bound / (bound + multiplier) if level < 0 else 1.0))
             if not abs(step) > 2 * EPS * (terms + values[0]):
                 break
             level = 0.0 if level < -mu and level + step > 0 else level + step
-        ends[0], ends[1] = bound, push
+        ends[0], ends[1] = bound, multiplier
         s, z = (batch.z[k], batch.s[k]) if batch.variant else (batch.s[k], batch.z[k])
-        s[0], z[0] = bound, push
+        s[0], z[0] = bound, multiplier
         for i in range(m):
             z[0] += over[i] + under[i]
             for j in range(n):
@@ -81,23 +87,24 @@ def _multiply(batch: Batch, mu: float) -> None:
     for k in range(len(batch.v)):
         vector, left = batch.vector[k], batch.state[k]
         right = left[m * m :]
-        _, over, headroom, under, legroom, ends = _parts(left, m, n)
+        _, over, over_slack, under, under_slack, ends = _parts(left, m, n)
         matmul(TRANSPOSED, left, PLAIN, vector[1:], turned, m, m, n)
         matmul(PLAIN, turned, TRANSPOSED, right, core, m, n, m)
-        rise, stiffness = vector[0], 1 + ends[1] / ends[0]
+        rise, curvature = vector[0], 1 + ends[1] / ends[0]
         for i in range(m):
-            above, below = over[i] / (over[i] + headroom[i]), under[i] / (under[i] + legroom[i])
-            rise, stiffness = rise + (above - below) * core[i * m + i], stiffness + above + below
-        rise /= stiffness
+            above = over[i] / (over[i] + over_slack[i])
+            below = under[i] / (under[i] + under_slack[i])
+            rise, curvature = rise + (above - below) * core[i * m + i], curvature + above + below
+        rise /= curvature
         zero, zero_rest = smooth_parts(-ends[0], mu * mu)  # for a singular value of 0
         outer = result
         for i in range(m):
-            a, a_rest, b, b_rest = over[i], headroom[i], under[i], legroom[i]
+            a, a_rest, b, b_rest = over[i], over_slack[i], under[i], under_slack[i]
             outer[i] = 1 - _slope(a, a_rest, zero, zero_rest) - _slope(b, b_rest, zero, zero_rest)
             for j in range(n):
                 turned[i * n + j] *= outer[i]
             for j in range(i):
-                c, c_rest, d, d_rest = over[j], headroom[j], under[j], legroom[j]
+                c, c_rest, d, d_rest = over[j], over_slack[j], under[j], under_slack[j]
                 upper, lower = core[j * m + i], core[i * m + j]
                 even = 1 - _slope(a, a_rest, c, c_rest) - _slope(b, b_rest, d, d_rest)
                 odd = 1 - _slope(a, a_rest, d, d_rest) - _slope(b, b_rest, c, c_rest)

@@ -37,10 +37,10 @@ def _split(batch: Batch, mu: float) -> None:
             excess = math.exp(theta)
             tau, log_mean, share = excess + 2 * product, 0.0, 0.0
             for i in range(count):
-                x, push = smooth_parts(v[k, i], alpha[k, i] * tau)
-                s[k, i], z[k, i] = x, push
+                x, multiplier = smooth_parts(v[k, i], alpha[k, i] * tau)
+                s[k, i], z[k, i] = x, multiplier
                 log_mean += alpha[k, i] * math.log(x)
-                share += alpha[k, i] * push / (x + push)
+                share += alpha[k, i] * multiplier / (x + multiplier)
             g = math.exp(log_mean)
             cut = tau / g
             value = math.log((g + cut) * math.sqrt(excess / tau) / height)
@@ -75,7 +75,7 @@ def _normals(batch: Batch, k: int, mu: float) -> tuple[float, float, float]:
 
 @Callback
 def _linearize(batch: Batch, mu: float) -> None:
-    """The rest of the Hessian is tau times the variance of dx_i / x_i: a least sum of squares."""
+    """The Hessian's other term, tau times the variance of dx_i / x_i, as a minimum of squares."""
     s, q, weights, alpha = batch.s, batch.directions, batch.weights, batch.parameters
     count = alpha.shape[1]
     for k in range(len(s)):

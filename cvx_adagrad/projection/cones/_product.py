@@ -81,7 +81,7 @@ class Product:
 
 
 def batch_of(cone: Cone, v: Array, s: Array, z: Array, **newton: Array) -> Batch:
-    """`newton` has the `directions`, `weights`, `extra` and `vector`, if Newton is to use it."""
+    """A workspace for the cone. Newton passes its `directions`, `weights`, `extra` and `vector`."""
     flat = {"v": v, "s": s, "z": z} | dict.fromkeys(
         ("directions", "weights", "extra", "vector"), v[:0]
     )

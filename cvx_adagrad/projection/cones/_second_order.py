@@ -18,7 +18,7 @@ _ROTATION = _HALF * np.array([[1.0, 1.0], [1.0, -1.0]])
 
 @Callback
 def _split(batch: Batch, mu: float) -> None:
-    """A block (t, w) has the eigenvalues t + |w| and t - |w|. Split each of them."""
+    """Split each of the eigenvalues t + |w| and t - |w| of a block (t, w)."""
     v, s, z, state, rotated = batch.v, batch.s, batch.z, batch.state, batch.variant
     for k in range(len(v)):
         head, first = v[k, 0], v[k, 1]

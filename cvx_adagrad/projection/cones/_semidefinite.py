@@ -61,8 +61,8 @@ def _split(batch: Batch, mu: float) -> None:
         vectors = batch.state[k]
         s, z = vectors[n * n :], vectors[n * n + n :]
         _unpack(batch.v[k], vectors, n)
-        room = len(work) - integers
-        if dsyevd(VECTORS, UPPER, n, vectors, n, s, work, room, work[room:], integers):
+        floats = len(work) - integers
+        if dsyevd(VECTORS, UPPER, n, vectors, n, s, work, floats, work[floats:], integers):
             fill(s, math.nan)
         for i in range(n):
             s[i], z[i] = smooth_parts(s[i], mu * mu)
@@ -111,7 +111,7 @@ def _multiply(batch: Batch, mu: float) -> None:
 
 @Callback
 def _balance(batch: Batch, mu: float) -> None:
-    """The congruences D S D, where D^2 is the diagonal, raised until it covers the rest."""
+    """Scale by a congruence D S D, with D^2 the diagonal, raised to dominate the other entries."""
     n = batch.side
     m, root, excess = batch.work, batch.work[n * n :], batch.work[n * n + n :]
     for k in range(len(batch.s)):

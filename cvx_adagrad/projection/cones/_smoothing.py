@@ -26,7 +26,7 @@ def smooth_parts(v: float, product: float) -> tuple[float, float]:
 def start_searches(batch: Batch, low: float, high: float) -> int:
     """List every block as pending, with this bracket for its root. Returns how many there are.
 
-    The searches then take turns, so that the processor can overlap their long chains of divisions.
+    The searches are interleaved, so that the processor can overlap their long chains of divisions.
     """
     for k in range(len(batch.v)):
         batch.pending[k] = k
@@ -36,7 +36,7 @@ def start_searches(batch: Batch, low: float, high: float) -> int:
 
 @jit
 def next_guess(search: Array, x: float, value: float, step: float) -> float:
-    """Newton's step on a rising function, or bisection if it leaves the bracket or stops gaining.
+    """Safeguarded Newton on an increasing function: bisect if a step leaves the bracket or stalls.
 
     `search` holds the bracket and the length of the last step, which are brought up to date.
     """

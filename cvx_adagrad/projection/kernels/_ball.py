@@ -12,7 +12,7 @@ from ..._loops import axpy, copy, fill, largest, norm
 from ..._native import Callback, Index, Input, InputTable, Struct, entry, index, jit, jit_sum
 from ...metrics import Spectral
 from .. import _tolerances as tol
-from .._bounds import Bounds, hold
+from .._bounds import Bounds, add_bound_multiplier
 from .._form import ConicForm, add_up
 from .._objective import Answer, Objective
 from ..cones import Rotated, SecondOrder
@@ -20,16 +20,16 @@ from ._kernel import NormBall, Problem
 
 
 class _BallData(Struct):
-    """Balls of one size in distinct entries, each a block of rows with some constant ones first."""
+    """Balls of equal dimension in disjoint entries. Each is a block, with constant rows first."""
 
     bounds: Bounds
     centre: Array
     stretch: Array  # signed, and 0 for entries that only their bounds limit
     columns: Index  # the entry in each of the other rows, block after block
     radii: Array
-    units: Array  # each block's multiple of our rows
+    units: Array  # per block, the factor from `stretch` to the form's rows
     head: int  # the first block's first row
-    heads: int
+    heads: int  # constant rows in a block: 1, or 2 for a rotated cone
 
 
 class _BallTask(Struct):
@@ -60,7 +60,7 @@ class Ball(NormBall):
 
     @classmethod
     def recognise(cls, form: ConicForm, bounds: Bounds) -> "Ball | None":
-        """Blocks with a constant head, whose other rows have one entry of x each."""
+        """The kernel, if each block has a constant head, and one entry of x in each other row."""
         (cone, *others), head, size = form.cones.curved, form.cones.linear, form.visible
         if others or not isinstance(cone, SecondOrder):
             return None
@@ -117,25 +117,25 @@ def _project(
         ball.stretch,
         ball.centre,
     )
-    offset, stiffness, kept = work[:n], work[n : 2 * n], work[2 * n : 3 * n]
+    offset, curvature, kept = work[:n], work[n : 2 * n], work[2 * n : 3 * n]
     for j in range(len(y) if len(ball.columns) < len(y) else 0):
         if stretch[j] == 0:
             x[j] = min(max(y[j], bounds.lower[j]), bounds.upper[j])
-            hold(bounds, j, x[j], weights[j] / scale * (y[j] - x[j]), z)
+            add_bound_multiplier(bounds, j, x[j], weights[j] / scale * (y[j] - x[j]), z)
     for k in range(len(ball.radii)):
         columns, radius, rounding = ball.columns[k * n : (k + 1) * n], ball.radii[k], 0.0
         block, unit = z[ball.head + k * (ball.heads + n) :][: ball.heads + n], ball.units[k]
         for i in range(n):
             j = columns[i]
             offset[i] = stretch[j] * (y[j] - centre[j])
-            stiffness[i] = weights[j] / scale / (stretch[j] * stretch[j])
+            curvature[i] = weights[j] / scale / (stretch[j] * stretch[j])
             rounding += abs(stretch[j] * centre[j])
-        shift = _onto_sphere(offset, stiffness, radius, rounding / math.sqrt(n), kept)
+        shift = _onto_sphere(offset, curvature, radius, rounding / math.sqrt(n), kept)
         tail = block[ball.heads :]
         for i in range(n):
             j = columns[i]
             x[j] = y[j] if kept[i] == offset[i] else centre[j] + kept[i] / stretch[j]
-            tail[i] = (shift * kept[i] if radius else stiffness[i] * offset[i]) / unit
+            tail[i] = (shift * kept[i] if radius else curvature[i] * offset[i]) / unit
         _set_heads(ball, block)
 
 
@@ -144,13 +144,13 @@ def _project_in_basis(
     ball: _BallData, y: Input, basis: InputTable, spectrum: Input, floor: float, x: Array, z: Array,
     work: Array,
 ) -> None:  # fmt: skip
-    """A round ball looks the same in every orthonormal basis, so this takes O(d r).
+    """Project onto a round ball in H's eigenbasis, in O(d r), as the ball is rotation invariant.
 
-    What the basis does not span has one weight, and so keeps its direction.
+    The component outside the basis has a single weight, and so keeps its direction.
     """
     (rank, n), centre = basis.shape, ball.centre
     along = work[: rank + 1]
-    stiffness = work[rank + 1 : 2 * rank + 2]
+    curvature = work[rank + 1 : 2 * rank + 2]
     kept = work[2 * rank + 2 : 3 * rank + 3]
     for j in range(n):
         x[j] = y[j] - centre[j]
@@ -160,8 +160,8 @@ def _project_in_basis(
         dgemv(PLAIN, n, rank, -1.0, basis, n, along, 1, 1.0, x, 1)
         along[rank] = norm(x)
     for i in range(rank + 1):
-        stiffness[i] = (spectrum[i] if i < rank else floor) / scale
-    shift = _onto_sphere(along, stiffness, ball.radii[0], norm(centre), kept)
+        curvature[i] = (spectrum[i] if i < rank else floor) / scale
+    shift = _onto_sphere(along, curvature, ball.radii[0], norm(centre), kept)
     if shift == 0 and kept[rank] == along[rank]:
         copy(y, x)
         return
@@ -185,8 +185,9 @@ def _set_heads(ball: _BallData, block: Array) -> None:
 def _onto_sphere(p: Array, weights: Array, radius: float, rounding: float, x: Array) -> float:
     """Project p onto a ball at the origin. x is weights * p / (weights + shift); returns the shift.
 
-    1 / length is concave in the shift and nearly linear, so Newton's method rises to the root from
-    0 in a few steps (More and Sorensen, 1983). Entries without weight give way first.
+    1 / length is concave in the shift and nearly linear, so Newton's method on this secular
+    equation converges from 0 in a few steps (More and Sorensen, 1983). Entries of zero weight
+    shrink first.
     """
     copy(p, x)
     # On the boundary, the roots below would turn rounding of 1e-16 into a move of 1e-8.

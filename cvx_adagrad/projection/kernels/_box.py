@@ -5,7 +5,7 @@ import numpy as np
 from ..._arrays import Array
 from ..._loops import fill
 from ..._native import Callback, Input, Struct, entry
-from .._bounds import Bounds, box_argmax, box_support, hold
+from .._bounds import Bounds, add_bound_multiplier, box_argmax, box_support
 from .._form import ConicForm
 from .._objective import Answer, Objective
 from ._kernel import Kernel, Problem
@@ -14,7 +14,7 @@ from ._kernel import Kernel, Problem
 class _BoxTask(Struct):
     data: Bounds
     problem: Problem
-    alike: int  # so many first entries have the same bounds, which keeps those in the cache
+    alike: int  # this many leading entries have equal bounds; reading one saves cache misses
 
 
 @Callback
@@ -70,4 +70,4 @@ def _clip(bounds: Bounds, y: Input, weights: Input, scale: float, x: Array, z: A
     for j in range(len(y)):
         x[j] = min(max(y[j], bounds.lower[j]), bounds.upper[j])
     for j in range(len(y) if len(z) else 0):
-        hold(bounds, j, x[j], weights[j] / scale * (y[j] - x[j]), z)
+        add_bound_multiplier(bounds, j, x[j], weights[j] / scale * (y[j] - x[j]), z)

@@ -16,12 +16,12 @@ class Problem(Struct):
     y: Array
     weights: Array
     scale: float
-    price: Array  # the cost of the last column, if there is a regulariser
+    last_cost: Array  # the cost of the last column, if there is a regulariser
     at: Index  # a partial projection runs over the first `count` of these entries
     count: int
     u: Array
     z: Array
-    level: float  # the last multiplier of a row over all entries, as a guess at the next
+    multiplier: float  # the last multiplier of the row over all entries, as a warm start
     work: Array
 
 
@@ -33,8 +33,8 @@ class Kernel(Method):
     # For compiled callers: functions of the `task`, to project a whole point or a part of one.
     whole: Callback
     partial: Callback
-    # If there are partial projections: the values at which entries can be left out of them. It is
-    # NaN for an entry that any value will do for, and empty if that goes for all.
+    # For partial projections: per entry, the value at which it can be left out. NaN means any
+    # value, and an empty array means any value for every entry. None if they are not supported.
     resting: Array | None = None
 
     def task(self, problem: Problem) -> Struct:
@@ -75,7 +75,7 @@ class NormBall(Kernel):
         return x
 
     def _unit_argmax(self, direction: Array) -> Array:
-        """The same on the norm's unit ball, for a direction that is not zero."""
+        """A maximiser of direction @ x on the norm's unit ball, for a non-zero direction."""
         raise NotImplementedError
 
     def bounding_box(self) -> tuple[Array, Array]:

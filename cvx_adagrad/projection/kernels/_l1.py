@@ -7,19 +7,19 @@ import numpy as np
 from ..._arrays import Array, Indices, peak
 from ..._loops import fill
 from ..._native import Callback, Index, Input, Struct, entry, index, jit
-from .._bounds import Bounds, hold
+from .._bounds import Bounds, add_bound_multiplier
 from .._form import ConicForm
 from .._objective import Answer, Objective
 from ._kernel import NormBall, Problem
-from ._knapsack import onto_budget
+from ._knapsack import solve_knapsack
 
 
 class _L1Data(Struct):
-    """Rows t >= +-stretch (x - centre) for some entries, and a budget row with the t's prices."""
+    """Rows t >= +-stretch (x - centre) for some entries, and one budget row that sums the t's."""
 
     bounds: Bounds
     centre: Array
-    slopes: Array  # stretch times price, and 0 for the other entries
+    slopes: Array  # stretch times t's coefficient in the budget, and 0 for the other entries
     stretch: Array
     column: Index  # of t
     above_row: Index  # the two rows, and one over the size of x's coefficient in each
@@ -28,7 +28,7 @@ class _L1Data(Struct):
     below_scale: Array
     budget_row: int
     radius: float
-    level_rate: float  # for a regulariser, by how much its level raises the radius
+    epigraph_weight: float  # minus the budget's coefficient of a regulariser's epigraph variable
 
 
 class _L1Task(Struct):
@@ -40,14 +40,18 @@ class _L1Task(Struct):
 def _whole(task: _L1Task, unused: float) -> None:
     p = task.problem
     fill(p.z, 0.0)
-    p.level = _project(task.data, p.y, p.weights, p.scale, p.price, p.level, p.u, p.z, p.work)
+    p.multiplier = _project(
+        task.data, p.y, p.weights, p.scale, p.last_cost, p.multiplier, p.u, p.z, p.work
+    )
 
 
 @Callback
 def _partial(task: _L1Task, unused: float) -> None:
     p, n = task.problem, task.problem.count
     y, weights, x = p.y[:n], p.weights[:n], p.u[:n]
-    p.level = _shrink(task.data, p.at[:n], y, weights, p.scale, p.price, p.level, x, p.work)
+    p.multiplier = _shrink(
+        task.data, p.at[:n], y, weights, p.scale, p.last_cost, p.multiplier, x, p.work
+    )
 
 
 class L1(NormBall):
@@ -58,8 +62,10 @@ class L1(NormBall):
     def __init__(self, data: _L1Data) -> None:
         super().__init__(data.bounds, data.centre, data.slopes, data.radius, peak)
         self._data, cut = data, self.is_cut_by_bounds()
-        self.has_extents = not (cut or data.level_rate)
-        self.name = "soft-threshold" if data.level_rate else "l1 ball and box" if cut else "l1 ball"
+        self.has_extents = not (cut or data.epigraph_weight)
+        self.name = (
+            "soft-threshold" if data.epigraph_weight else "l1 ball and box" if cut else "l1 ball"
+        )
         if ((data.bounds.lower <= data.centre) & (data.centre <= data.bounds.upper))[
             self._covered
         ].all():
@@ -72,26 +78,26 @@ class L1(NormBall):
         floors, sums = hidden.where(hidden.value < 0), hidden.row[hidden.value > 0]
         if not len(sums) or sums[0] != sums[-1] or len(others) != len(floors.row) + 1:
             return None
-        prices = A.take_rows(sums[:1]).dense()[0]
+        coefficients = A.take_rows(sums[:1]).dense()[0]
         order = floors.column.argsort(kind="stable")
         rows, columns, depths = floors.row[order], floors.column[order], -floors.value[order]
         if (
-            prices[:size].any()
+            coefficients[:size].any()
             or others[0] < form.cones.equalities
-            or not np.array_equal(columns, (prices > 0).nonzero()[0].repeat(2))
+            or not np.array_equal(columns, (coefficients > 0).nonzero()[0].repeat(2))
             or (A.row_counts()[rows] != 2).any()
         ):
             return None
         firsts = A.row.searchsorted(rows)  # x comes before t in each row
         values, entries = A.value[firsts], A.column[firsts]
         stretch, offsets, covered = values / depths, form.b[rows] / depths, entries[::2]
-        level_rate = -float(prices @ (form.cost != 0))
+        epigraph_weight = -float(coefficients @ (form.cost != 0))
         if (
             entries.max() >= size
             or (covered != entries[1::2]).any()
             or np.bincount(covered).max() > 1
             or ((stretch[::2] + stretch[1::2]).any() or (offsets[::2] + offsets[1::2]).any())
-            or (level_rate <= 0 if form.cost.any() else form.b[sums[0]] < 0)
+            or (epigraph_weight <= 0 if form.cost.any() else form.b[sums[0]] < 0)
         ):
             return None
 
@@ -104,7 +110,7 @@ class L1(NormBall):
         data = _L1Data(
             bounds=bounds,
             centre=spread(offsets[above] / stretch[above]),
-            slopes=spread(stretch[above] * prices[columns[above]]),
+            slopes=spread(stretch[above] * coefficients[columns[above]]),
             stretch=spread(stretch[above]),
             column=index(spread(columns[above])),
             above_row=index(spread(rows[above])),
@@ -113,7 +119,7 @@ class L1(NormBall):
             below_scale=spread(-1 / values[below]),
             budget_row=sums[0],
             radius=form.b[sums[0]],
-            level_rate=level_rate,
+            epigraph_weight=epigraph_weight,
         )
         return cls(data)
 
@@ -129,17 +135,25 @@ class L1(NormBall):
         if not len(objective.weights):
             return None
         u, z = np.empty(len(form.cost)), np.zeros(len(form.b))
-        guess, price = last.z.item(self._data.budget_row) if last else 0.0, objective.cost[-1:]
+        guess, last_cost = last.z.item(self._data.budget_row) if last else 0.0, objective.cost[-1:]
         _project(
-            self._data, objective.y, objective.weights, objective.scale, price, guess, u, z, work
+            self._data,
+            objective.y,
+            objective.weights,
+            objective.scale,
+            last_cost,
+            guess,
+            u,
+            z,
+            work,
         )
         return Answer(u, z, self.name)
 
 
 @jit
 def _shrink(
-    data: _L1Data, at: Index, y: Input, weights: Input, scale: float, price: Input, guess: float,
-    x: Array, work: Array,
+    data: _L1Data, at: Index, y: Input, weights: Input, scale: float, last_cost: Input,
+    guess: float, x: Array, work: Array,
 ) -> float:  # fmt: skip
     """Find x, and the norm's multiplier. With `at`, all vectors run over just those entries.
 
@@ -152,39 +166,39 @@ def _shrink(
     upper = work[4 * n : 5 * n]
     for k in range(n):
         j = at[k] if len(at) else np.uint32(k)
-        # Where the bounds exclude the centre, the way to them is spent from the start.
+        # If the bounds exclude the centre, the distance to them is taken out of the budget.
         least, greatest, slope = lows[j], highs[j], slopes[j]
         nearest = min(max(centre[j], least), greatest)
         side = row[k] = math.copysign(slope, y[k] - nearest)
         lower[k], upper[k] = nearest if side > 0 else least, nearest if side < 0 else greatest
         most += side * nearest - slope * abs(nearest - centre[j])
-    if not data.level_rate:
-        return onto_budget(y, weights, scale, row, lower, upper, most, guess, x, work)
-    level = price[0] / data.level_rate if len(price) else 0.0
+    if not data.epigraph_weight:
+        return solve_knapsack(y, weights, scale, row, lower, upper, most, guess, x, work)
+    multiplier = last_cost[0] / data.epigraph_weight if len(last_cost) else 0.0
     for k in range(n):
-        x[k] = min(max(y[k] - level * row[k] * (scale / weights[k]), lower[k]), upper[k])
-    return level
+        x[k] = min(max(y[k] - multiplier * row[k] * (scale / weights[k]), lower[k]), upper[k])
+    return multiplier
 
 
 @entry
 def _project(
-    data: _L1Data, y: Input, weights: Input, scale: float, price: Input, guess: float, u: Array,
+    data: _L1Data, y: Input, weights: Input, scale: float, last_cost: Input, guess: float, u: Array,
     z: Array, work: Array,
 ) -> float:  # fmt: skip
     n, bounds, centre, slopes = len(y), data.bounds, data.centre, data.slopes
-    level = _shrink(data, data.column[:0], y, weights, scale, price, guess, u[:n], work)
-    z[data.budget_row], total = level, 0.0
+    multiplier = _shrink(data, data.column[:0], y, weights, scale, last_cost, guess, u[:n], work)
+    z[data.budget_row], total = multiplier, 0.0
     for j in range(n):
-        force = weights[j] / scale * (y[j] - u[j])
-        limit = level * slopes[j]
+        descent = weights[j] / scale * (y[j] - u[j])
+        limit = multiplier * slopes[j]
         offset = u[j] - centre[j]
-        share = min(max(math.copysign(limit, offset) if offset else force, -limit), limit)
+        share = min(max(math.copysign(limit, offset) if offset else descent, -limit), limit)
         if slopes[j] > 0:
             u[data.column[j]] = data.stretch[j] * abs(offset)
             z[data.above_row[j]] = (limit + share) / 2 * data.above_scale[j]
             z[data.below_row[j]] = (limit - share) / 2 * data.below_scale[j]
             total += slopes[j] * abs(offset)
-        hold(bounds, j, u[j], force - share, z)
-    if data.level_rate:
-        u[len(u) - 1] = (total - data.radius) / data.level_rate
-    return level
+        add_bound_multiplier(bounds, j, u[j], descent - share, z)
+    if data.epigraph_weight:
+        u[len(u) - 1] = (total - data.radius) / data.epigraph_weight
+    return multiplier

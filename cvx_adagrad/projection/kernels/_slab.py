@@ -9,15 +9,15 @@ from ..._loops import axpy, fill
 from ..._native import Callback, Input, Struct, entry
 from ...errors import EmptySetError, UnboundedSetError
 from .. import _tolerances as tol
-from .._bounds import Bounds, box_argmax, box_corner, box_support, hold
+from .._bounds import Bounds, add_bound_multiplier, box_argmax, box_corner, box_support
 from .._form import ConicForm
 from .._objective import Answer, Objective
 from ._kernel import Kernel, Problem
-from ._knapsack import onto_budget
+from ._knapsack import solve_knapsack
 
 
 class _SlabData(Struct):
-    """Each end has its row of the form, and that row's multiple of ours."""
+    """The slab. Each of its ends has a row of the form, which is `row` times that end's scale."""
 
     bounds: Bounds
     row: Array
@@ -38,7 +38,7 @@ class _SlabTask(Struct):
 def _whole(task: _SlabTask, unused: float) -> None:
     p = task.problem
     fill(p.z, 0.0)
-    p.level = _project(task.data, p.y, p.weights, p.scale, p.level, p.u, p.z, p.work)
+    p.multiplier = _project(task.data, p.y, p.weights, p.scale, p.multiplier, p.u, p.z, p.work)
 
 
 class Slab(Kernel):
@@ -62,7 +62,7 @@ class Slab(Kernel):
 
     @classmethod
     def recognise(cls, form: ConicForm, bounds: Bounds, rows: Indices) -> "Slab | None":
-        """One row, or two that are multiples of each other."""
+        """The kernel, if there is one row, or two that are multiples of each other."""
         if len(rows) > 2:
             return None
         dense = form.A.take_rows(rows).dense()
@@ -99,13 +99,15 @@ class Slab(Kernel):
         return Answer(x, z, self.name)
 
     def support(self, direction: Array) -> float:
-        t, rest = self._price(direction)
+        t, rest = self._support_multiplier(direction)
         end = t * (self.most if t > 0 else self.least) if t else 0.0
         return float(end) + box_support(rest, self.bounds.lower, self.bounds.upper)
 
     def argmax(self, direction: Array) -> Array:
-        """Entries that gain more or less than their price are at a bound. The rest meet the row."""
-        (t, rest), lower, upper = self._price(direction), self.bounds.lower, self.bounds.upper
+        """Entries with a non-zero reduced cost are at a bound. The rest move to satisfy the row."""
+        t, rest = self._support_multiplier(direction)
+        lower = self.bounds.lower
+        upper = self.bounds.upper
         if self.support(direction) == math.inf:
             raise UnboundedSetError
         x = box_argmax(rest, self.bounds)
@@ -113,7 +115,7 @@ class Slab(Kernel):
         target = self.most if t > 0 else self.least if t else min(max(value, self.least), self.most)
         sign = 1.0 if value > target else -1.0
         lower, upper = np.where(rest == 0, lower, x), np.where(rest == 0, upper, x)
-        _spend(
+        _knapsack(
             x.copy(),
             np.ones(len(x)),
             sign * self.row,
@@ -125,15 +127,15 @@ class Slab(Kernel):
         )
         return x
 
-    def _price(self, direction: Array) -> tuple[float, Array]:
-        """The row's multiplier t, and direction - t * row.
+    def _support_multiplier(self, direction: Array) -> tuple[float, Array]:
+        """The row's multiplier t in the support problem, and the reduced costs direction - t * row.
 
         The support is the least over t of a convex function that is piecewise linear, with kinks
         where an entry of that difference changes sign. Bisect on its slope.
         """
         used = self.row != 0
         kinks = np.where(used, direction / np.where(used, self.row, 1.0), 0.0)
-        # Kinks that differ by rounding are one, or a direction along the row would be unbounded.
+        # Merge kinks that differ by rounding, or a direction along the row would be unbounded.
         values, which = np.unique(np.append(kinks, 0.0), return_inverse=True)
         distinct = np.append(True, np.diff(values) > 4 * EPS * abs(values[1:]))
         candidates = values[distinct]
@@ -153,7 +155,7 @@ class Slab(Kernel):
         lower, upper = self.bounds.lower, self.bounds.upper
         for row, most in ((self.row, self.most), (-self.row, -self.least)):
             if math.isfinite(most):
-                # The others use the least that they can, and leave the rest to this coordinate.
+                # Each entry's extreme is where all the others minimise their terms of the row.
                 terms = row * box_corner(-row, self.bounds.lower, self.bounds.upper)
                 others = np.append(0, terms[:-1].cumsum()) + np.append(
                     terms[:0:-1].cumsum()[::-1], 0
@@ -165,11 +167,11 @@ class Slab(Kernel):
 
 
 @entry
-def _spend(
+def _knapsack(
     y: Input, weights: Input, row: Array, lower: Array, upper: Array, most: float, x: Array,
     work: Array,
 ) -> None:  # fmt: skip
-    onto_budget(y, weights, 1.0, row, lower, upper, most, 0.0, x, work)
+    solve_knapsack(y, weights, 1.0, row, lower, upper, most, 0.0, x, work)
 
 
 @entry
@@ -177,7 +179,7 @@ def _project(
     slab: _SlabData, y: Input, weights: Input, scale: float, guess: float, x: Array, z: Array,
     work: Array,
 ) -> float:  # fmt: skip
-    """Onto the side of the slab that y's clip has crossed. Returns the row's multiplier."""
+    """Project onto the end of the slab that clip(y) violates. Returns the row's multiplier."""
     bounds, row, value = slab.bounds, slab.row, 0.0
     for j in range(len(y)):
         value += row[j] * min(max(y[j], bounds.lower[j]), bounds.upper[j])
@@ -187,8 +189,12 @@ def _project(
         row = work[2 * len(y) : 3 * len(y)]
         fill(row, 0.0)
         axpy(-1.0, slab.row, row)
-    level = onto_budget(y, weights, scale, row, bounds.lower, bounds.upper, end, guess, x, work)
-    z[at] = level / multiple
+    multiplier = solve_knapsack(
+        y, weights, scale, row, bounds.lower, bounds.upper, end, guess, x, work
+    )
+    z[at] = multiplier / multiple
     for j in range(len(y)):
-        hold(bounds, j, x[j], weights[j] / scale * (y[j] - x[j]) - level * row[j], z)
-    return level
+        add_bound_multiplier(
+            bounds, j, x[j], weights[j] / scale * (y[j] - x[j]) - multiplier * row[j], z
+        )
+    return multiplier

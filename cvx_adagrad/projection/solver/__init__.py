@@ -1,6 +1,6 @@
 """The general method: smoothing Newton, for every cone and metric, and its recoveries."""
 
-from ._certificates import balanced, check_empty
-from ._solver import Effort, Solver, has_last_resort
+from ._certificates import check_empty, drop_unbalanced
+from ._solver import Effort, Solver, can_use_interior_point
 
-__all__ = ["Effort", "Solver", "balanced", "check_empty", "has_last_resort"]
+__all__ = ["Effort", "Solver", "can_use_interior_point", "check_empty", "drop_unbalanced"]

@@ -26,7 +26,7 @@ def check_empty(form: ConicForm, u: Array, z: Array, magnitudes: Array) -> None:
     EmptySetError
         If z is such a proof, once the blocks that have no part in it are left out.
     """
-    cones, (z, residual) = form.cones, balanced(form, z, magnitudes, tol.CERTIFICATE)
+    cones, (z, residual) = form.cones, drop_unbalanced(form, z, magnitudes, tol.CERTIFICATE)
     margin, constants = -float(form.b @ z), float(abs(form.b) @ abs(z))
     if margin > tol.DRIFT * (residual @ abs(u) + EPS * constants):
         # By Moreau's decomposition, -z has no part in the cones if z is in their duals.
@@ -35,8 +35,13 @@ def check_empty(form: ConicForm, u: Array, z: Array, magnitudes: Array) -> None:
             raise EmptySetError.by(margin / constants)
 
 
-def balanced(form: ConicForm, z: Array, magnitudes: Array, share: float) -> tuple[Array, Array]:
-    """z without the blocks that leave more than this share of a column's terms in A'z; |A'z|."""
+def drop_unbalanced(
+    form: ConicForm, z: Array, magnitudes: Array, share: float
+) -> tuple[Array, Array]:
+    """Zero the blocks of z that touch a column where A'z exceeds this share of its terms.
+
+    Returns the new z and |A'z|.
+    """
     A, absolute, cones = form.A, form.A.magnitudes(), form.cones
     magnitudes = np.where(np.arange(len(z)) < cones.linear, abs(z), magnitudes)
     while True:
@@ -48,12 +53,12 @@ def balanced(form: ConicForm, z: Array, magnitudes: Array, share: float) -> tupl
         z, magnitudes = z * kept, magnitudes * kept
 
 
-def sharpened(A: Matrix, z: Array, cones: Product) -> Array:
-    """A rough proof of emptiness, for rows of length 1, with A'z brought down to rounding.
+def refined_certificate(A: Matrix, z: Array, cones: Product) -> Array:
+    """Refine an approximate Farkas certificate until A'z is rounding. Rows must have length 1.
 
-    Linear rows' multipliers change by the least shares of themselves, which keeps their signs.
+    The linear rows' multipliers get the least relative change, which keeps their signs.
     """
-    z = z * (cones.block_peaks(z) > tol.CLEAR * peak(z))
+    z = z * (cones.block_peaks(z) > tol.SIGNIFICANT * peak(z))
     for _ in range(3):
         shares = sp.diags_array(z[: cones.linear]) @ A[: cones.linear]
         normal = shares.T @ shares

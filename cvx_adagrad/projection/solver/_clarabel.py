@@ -9,7 +9,7 @@ from .. import _tolerances as tol
 from .._form import ConicForm
 from .._objective import Objective
 from ..cones import Product
-from ._certificates import check_empty, check_unbounded, sharpened
+from ._certificates import check_empty, check_unbounded, refined_certificate
 from ._scaling import Scaling
 from ._state import Newton
 
@@ -17,7 +17,7 @@ from ._state import Newton
 def restart(state: Newton, cones: Product, centre: Array) -> tuple[bool, str]:
     """Move the iterate to Clarabel's answer. Returns whether it gave one, and its status.
 
-    Its tolerances are absolute, so it sees the scaled problem, in u less a scaled `centre`.
+    Its tolerances are absolute, so it sees the scaled problem, in u minus a scaled `centre`.
 
     If the status is "Infeasible", u or z holds what it offers as a certificate.
     """
@@ -36,9 +36,9 @@ def restart(state: Newton, cones: Product, centre: Array) -> tuple[bool, str]:
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tol.CLARABEL
     settings.tol_infeas_abs = settings.tol_infeas_rel = tol.CLARABEL_CERTIFICATE
     settings.max_threads = 1
-    # Limits that are very far away would draw its central point out to them.
+    # Very distant limits would draw its central path out to them, so their rows are scaled down.
     near, inequalities = slack.copy(), slice(cones.equalities, cones.linear)
-    reach = tol.ZOOM * sp.linalg.norm(A, axis=1)[inequalities]
+    reach = tol.CLARABEL_SLACK * sp.linalg.norm(A, axis=1)[inequalities]
     near[inequalities] = np.minimum(near[inequalities], np.where(reach > 0, reach, np.inf))
     shrinkage = np.divide(slack, near, out=np.ones(len(near)), where=near != 0)
     standard = to_standard(state, cones) @ sp.diags_array(shrinkage)
@@ -69,7 +69,7 @@ def check_certificate(
     units = scaling.length * scaling.columns
     if "PrimalInfeasible" in status:
         z = state.centred(0 * state.z, state.z / peak(state.z), 0.0)[1]
-        z = sharpened(scaled_rows(state), z, form.cones)
+        z = refined_certificate(scaled_rows(state), z, form.cones)
         magnitudes = form.cones.block_peaks(z) * scaling.rows
         check_empty(form, units + abs(scaling.origin), z * scaling.rows, magnitudes)
     elif "DualInfeasible" in status and objective.metric is None:

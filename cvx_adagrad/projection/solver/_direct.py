@@ -20,16 +20,16 @@ _SLOW = 30  # how many of BLAS's operations one of SuperLU's costs
 
 
 class Magnitudes(NamedTuple):
-    """How large things are. The system is scaled by them, and regularised by shares of them."""
+    """Typical magnitudes, which scale the system and to which its regularisation is relative."""
 
     variables: Array
-    forces: Array
+    dual_terms: Array
     slacks: Array
     multipliers: Array
 
 
 class _MatrixFreeBlock(NamedTuple):
-    """A matrix-free block. Its stiffest directions get rows; the others are added to P."""
+    """A matrix-free block. Its directions of largest weight get rows; the rest are added to P."""
 
     rows: Indices
     columns: Indices
@@ -57,7 +57,7 @@ class Direct:
         system, cones = state.system, form.cones
         self._state, self._cones, self._pattern = state, cones, form.A
         self._heads = cones.extra_heads()
-        linear, total = np.arange(cones.linear), len(system.gap)
+        linear, total = np.arange(cones.linear), len(system.primal_residual)
         starts = np.append(linear, len(linear) + system.direction_starts.astype(np.intp))
         rows = np.append(linear, system.direction_rows.astype(np.intp))
         free = np.zeros(total, dtype=bool)
@@ -76,7 +76,10 @@ class Direct:
     def factor(
         self, P: Entries, values: Array, mu: float, sizes: Magnitudes, dual: float, primal: Array
     ) -> bool:
-        """For A with these values, after `linearize`. `dual` and `primal` are regularisations."""
+        """Factor the system for these values of A, after `linearize`. Returns whether it succeeded.
+
+        `dual` and `primal` are the regularisations.
+        """
         system, heads, Q = self._state.system, self._heads, self._directions
         self._A.data[: len(values)] = values
         self._Q.data[:] = Q.value[:] = np.append(np.ones(system.linear), system.directions[:-1])[
@@ -84,12 +87,15 @@ class Direct:
         ]
         slacks, multipliers = (np.append(each, each[heads]) for each in sizes[2:])
         variables = np.append(sizes.variables, sizes.slacks[heads])
-        forces = np.append(sizes.forces, sizes.multipliers[heads])
+        dual_terms = np.append(sizes.dual_terms, sizes.multipliers[heads])
         rows = [Q.magnitudes().dot(slacks)], [Q.magnitudes().dot(multipliers)]
-        self._give = dual * rows[0][0] / rows[1][0]
+        self._row_regularization = dual * rows[0][0] / rows[1][0]
         B, size = (self._Q @ self._A).tocoo(), len(variables)
-        diagonal = [np.append(primal, primal[:1].repeat(len(heads))) * forces / variables]
-        diagonal.append(-1 / np.maximum(system.weights[self._explicit], tol.TINY**0.5) - self._give)
+        diagonal = [np.append(primal, primal[:1].repeat(len(heads))) * dual_terms / variables]
+        diagonal.append(
+            -1 / np.maximum(system.weights[self._explicit], tol.TINY**0.5)
+            - self._row_regularization
+        )
         triples = [P[:3], (size + B.row, B.col, B.data), (B.col, size + B.row, B.data)]
 
         self._blocks, at = [], size + B.shape[0]
@@ -117,7 +123,7 @@ class Direct:
                 rows[1].append(np.full(len(stiff), multiplier))
                 self._blocks.append(_MatrixFreeBlock(block, columns, basis, image, soft, stiff))
 
-        self._left = 1 / np.concatenate([forces, *rows[0]])
+        self._left = 1 / np.concatenate([dual_terms, *rows[0]])
         self._right = np.concatenate([variables, *rows[1]])
         triples.append((np.arange(at), np.arange(at), np.concatenate(diagonal)))
         row, column, value = map(np.concatenate, zip(*triples, strict=True))
@@ -129,31 +135,29 @@ class Direct:
             return False
         return True
 
-    def solve(self, force: Array, gap: Array) -> tuple[Array, Array, Array]:
-        """du, dz = M (A du + gap), and the slack that the regularisation gives each row."""
+    def solve(self, dual_residual: Array, primal_residual: Array) -> tuple[Array, Array, Array]:
+        """du, dz = M (A du + primal_residual), and the regularisation's change to each slack."""
         Q, size = self._directions, self._A.shape[1]
-        force, gap = (
-            np.append(force, np.zeros(size - len(force))),
-            np.append(gap, np.zeros(Q.shape[1] - len(gap))),
-        )
-        parts, turned = [force, Q.dot(gap)], []
+        dual_residual = np.append(dual_residual, np.zeros(size - len(dual_residual)))
+        primal_residual = np.append(primal_residual, np.zeros(Q.shape[1] - len(primal_residual)))
+        parts, turned = [dual_residual, Q.dot(primal_residual)], []
         for block in self._blocks:
-            turned.append(block.basis.rotate(gap[block.rows, None])[:, 0])
-            force[block.columns] += (block.soft_weights * turned[-1]) @ block.image
+            turned.append(block.basis.rotate(primal_residual[block.rows, None])[:, 0])
+            dual_residual[block.columns] += (block.soft_weights * turned[-1]) @ block.image
             parts.append(turned[-1][block.stiff])
         rhs = -self._left * np.concatenate(parts)
         x = self._lu.solve(rhs)
         x = self._right * (x + self._lu.solve(rhs - self._matrix @ x))
         du, along, at = x[:size], x[size : size + Q.shape[0]], size + Q.shape[0]
-        dz, give = Q.transpose_dot(along), Q.transpose_dot(self._give * along)
+        dz, slack_change = Q.transpose_dot(along), Q.transpose_dot(self._row_regularization * along)
         for block, own in zip(self._blocks, turned, strict=True):
             along = block.soft_weights * (block.image @ du[block.columns] + own)
             along[block.stiff] = x[at : (at := at + len(block.stiff))]
             dz[block.rows] = block.basis.rotate_back(along[:, None])[:, 0]
-        return du, dz, give
+        return du, dz, slack_change
 
     def solve_for_newton(self) -> None:
-        """The system that Newton's method is waiting for, whose numbers all have size 1."""
+        """Solve the scaled system that Newton's method is waiting for, in place."""
         state, system, (m, n) = self._state, self._state.system, self._pattern.shape
         each, values = np.arange(n), system.values[: len(self._pattern.row)]
         P = Entries(each, each, system.diagonal[:n], (n, n))
@@ -163,8 +167,8 @@ class Direct:
         if not self.factor(P, values, state.mu, ones, state.dual_regularization, primal):
             system.du[:] = np.nan
             return
-        system.du[:], system.dz[:], _ = self.solve(system.force, system.gap)
-        system.moved[:] = (self._A @ system.du + system.gap)[:m]
+        system.du[:], system.dz[:], _ = self.solve(system.dual_residual, system.primal_residual)
+        system.moved[:] = (self._A @ system.du + system.primal_residual)[:m]
         inverse = 1 / np.maximum(system.weights[: system.linear], tol.LEAST_WEIGHT)
         system.moved[: system.linear] = system.dz[: system.linear] * (
             inverse + state.dual_regularization

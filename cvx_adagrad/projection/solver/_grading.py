@@ -1,9 +1,9 @@
-"""An energy for each row and column, for objectives whose terms differ by many orders.
+"""A scale for each row and column, for objectives whose terms differ by many orders.
 
-With one scale for all multipliers, those that answer to a light weight or a small cost drown in
-the rounding of the others. Here each row's multiplier, and each entry of the Lagrangian's gradient,
-is measured against its own size at the start. The system stays symmetric, as it is scaled by the
-roots of these energies; `_state.weigh` passes between the two.
+With one scale for all multipliers, those that belong to a small weight or cost are lost in the
+rounding of the others. Here each row's multiplier, and each entry of the Lagrangian's gradient, is
+measured against its own size at the start. The system stays symmetric, as it is scaled by the
+square roots of these sizes; `_state.apply_grading` converts between the two scalings.
 """
 
 import numpy as np
@@ -15,17 +15,17 @@ from ._state import Newton
 
 @np.errstate(all="ignore")  # what overflows fails verification
 def grade(state: Newton, form: ConicForm) -> Array:
-    """Scale the loaded problem, whose variables have size 1. Returns the rows' energies."""
+    """Grade the loaded problem, whose variables have size 1. Returns the multipliers' scales."""
     system, A, cones, visible = state.system, form.A, form.cones, form.visible
     (m, n), values = A.shape, system.values[: len(A.row)]
     own = abs(state.cost)
     own[:visible] += system.diagonal[:visible] * (1 + abs(state.u[:visible] - state.y))
     own[own == 0] = own[own > 0].min(initial=np.inf)
-    pushes = cones.block_peaks(state.z)
-    columns = own + add_up(A.column, abs(values) * pushes[A.row], n)
+    z_peaks = cones.block_peaks(state.z)
+    columns = own + add_up(A.column, abs(values) * z_peaks[A.row], n)
     # The least multiplier that would matter to one of the row's variables.
     shares = cones.block_peaks(A._replace(value=values / columns[A.column]).row_peaks())
-    rows = np.maximum(pushes, 1 / np.where(shares > 0, shares, 1.0))
+    rows = np.maximum(z_peaks, 1 / np.where(shares > 0, shares, 1.0))
 
     column_roots, row_roots = state.column_roots[:n], state.row_roots[:m]
     column_roots[:], row_roots[:] = _root(columns), _root(rows)
@@ -38,11 +38,11 @@ def grade(state: Newton, form: ConicForm) -> Array:
     if len(system.hessian):
         system.hessian /= np.outer(column_roots[:visible], column_roots[:visible])
     state.z /= row_roots**2
-    state.weakest = state.strongest = state.most_zoom = 1.0
+    state.min_curvature = state.max_curvature = state.max_objective_scale = 1.0
     system.regularized = 0
     return row_roots**2
 
 
-def _root(energies: Array) -> Array:
-    """A power of two, by which scaling is exact."""
-    return np.exp2(np.round(np.log2(energies) / 2))
+def _root(scales: Array) -> Array:
+    """The square root, rounded to a power of two so that scaling by it is exact."""
+    return np.exp2(np.round(np.log2(scales) / 2))

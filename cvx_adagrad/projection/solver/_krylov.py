@@ -1,8 +1,8 @@
-"""Newton steps with blocks whose Jacobian J can only be multiplied by.
+"""Newton steps for matrix-free blocks, whose Jacobian J is available only as a product.
 
-The factored system gives such a block the weight 1, as if J were I / 2. The true step is that of
-this system with the block's gap raised by (2 J - I) dv, and GMRES finds the dv that results in
-itself. So the preconditioner is one Peaceman-Rachford step, exact in all other rows.
+The factored system gives such a block the weight 1, as if J were I / 2. The true step solves that
+system with (2 J - I) dv added to the block's primal residual, and GMRES finds the fixed point dv.
+So the preconditioner is one Peaceman-Rachford step, exact in all other rows.
 """
 
 import math
@@ -16,7 +16,7 @@ from .. import _tolerances as tol
 from ..cones import Batch, Product
 from ._system import System, solve
 
-_BASIS_ENTRIES = 30_000_000
+_BASIS_ENTRIES = 30_000_000  # limits the Krylov basis to 240 MB
 
 
 class Krylov(Struct):
@@ -32,9 +32,9 @@ class Krylov(Struct):
     cosines: Array
     sines: Array
     coefficients: Array
-    force: Array  # the system's right-hand side, while its own is in use
-    gap: Array
-    fall: float  # the share by which mu is to fall
+    dual_residual: Array  # the system's right-hand side, saved while GMRES overwrites it
+    primal_residual: Array
+    mu_reduction: float  # the share by which mu is to fall
     tolerance: float
     regularization: float
     steps: int
@@ -58,8 +58,8 @@ def krylov_for(
         cosines=np.empty(steps),
         sines=np.empty(steps),
         coefficients=np.empty(steps + 1),
-        force=np.empty(len(system.force)),
-        gap=np.empty(len(system.gap)),
+        dual_residual=np.empty(len(system.dual_residual)),
+        primal_residual=np.empty(len(system.primal_residual)),
     )
 
 
@@ -76,33 +76,37 @@ def _reflect(krylov: Krylov, dv: Array, mu: float, regularization: float) -> Non
 
 @Callback
 def _gmres(krylov: Krylov, mu: float) -> None:
-    """In the place of `solve`."""
+    """Solve the Newton system by GMRES. It reads and writes the same fields as `solve`."""
     system, rows, vector, basis = krylov.system, krylov.rows, krylov.vector, krylov.basis
-    s, z, fall, y, shift = krylov.s, krylov.z, krylov.fall, krylov.coefficients, basis[1]
-    # s is homogeneous in (v, mu), so the fall of mu changes it by fall (J v - s).
+    s = krylov.s
+    z = krylov.z
+    mu_reduction = krylov.mu_reduction
+    y = krylov.coefficients
+    shift = basis[1]
+    # s is homogeneous in (v, mu), so lowering mu changes it by mu_reduction (J v - s).
     for i in range(len(rows)):
-        shift[i] = fall * (s[rows[i]] - z[rows[i]])
+        shift[i] = mu_reduction * (s[rows[i]] - z[rows[i]])
     _reflect(krylov, shift, mu, 0.0)
     for i in range(len(rows)):
         shift[i] += vector[i]
-        system.gap[rows[i]] += shift[i]
-    copy(system.force, krylov.force)
-    copy(system.gap, krylov.gap)
+        system.primal_residual[rows[i]] += shift[i]
+    copy(system.dual_residual, krylov.dual_residual)
+    copy(system.primal_residual, krylov.primal_residual)
     solve(system)
     for i in range(len(rows)):
-        vector[i] = shift[i] - 2 * (fall * s[rows[i]] + system.dz[rows[i]])
+        vector[i] = shift[i] - 2 * (mu_reduction * s[rows[i]] + system.dz[rows[i]])
     y[0] = math.sqrt(dot(vector, vector))
     fill(basis[0], 0.0)
     axpy(1 / (y[0] + tol.TINY), vector, basis[0])
-    fill(system.force, 0.0)
-    fill(system.gap, 0.0)
+    fill(system.dual_residual, 0.0)
+    fill(system.primal_residual, 0.0)
 
     steps, target = 0, krylov.tolerance * y[0] + tol.TINY
     while steps < len(krylov.hessenberg) and abs(y[steps]) > target:
         column, new = krylov.hessenberg[steps], basis[steps + 1]
         _reflect(krylov, basis[steps], mu, krylov.regularization)
         for i in range(len(rows)):
-            system.gap[rows[i]] = vector[i]
+            system.primal_residual[rows[i]] = vector[i]
         solve(system)
         for i in range(len(rows)):
             vector[i] = basis[steps, i] - vector[i] + 2 * system.dz[rows[i]]
@@ -133,12 +137,12 @@ def _gmres(krylov: Krylov, mu: float) -> None:
         axpy(-y[j], krylov.hessenberg[j, :j], y)
         axpy(y[j], basis[j], dv)
     _reflect(krylov, dv, mu, krylov.regularization)
-    copy(krylov.force, system.force)
-    copy(krylov.gap, system.gap)
+    copy(krylov.dual_residual, system.dual_residual)
+    copy(krylov.primal_residual, system.primal_residual)
     for i in range(len(rows)):
-        system.gap[rows[i]] += vector[i]
+        system.primal_residual[rows[i]] += vector[i]
     solve(system)
     # The caller takes dv from `moved` and `dz`, and GMRES's residual is smallest for its own dv.
     for i in range(len(rows)):
         row = rows[i]
-        system.moved[row] = -dv[i] - 2 * fall * s[row] - system.dz[row]
+        system.moved[row] = -dv[i] - 2 * mu_reduction * s[row] - system.dz[row]

@@ -28,7 +28,7 @@ class Factors(Struct):
     update_places: Index
     wide: Table
     tail: Table
-    least: Array  # per pivot: its sign, and a magnitude that it has in exact arithmetic
+    least: Array  # per pivot: its sign, and a lower bound on its magnitude in exact arithmetic
     inverse: Array  # of the pivots
     where: Index  # workspaces
     packed: Table
@@ -37,7 +37,7 @@ class Factors(Struct):
 
 @jit
 def _invert(pivot: float, least: float) -> float:
-    """A pivot that rounding has made too small gets the size of that rounding."""
+    """1 / pivot. If rounding took it below least / 2, its size becomes |least| + |pivot|."""
     if (pivot - least / 2) * least >= 0:
         return 1 / pivot
     return 1 / (least + math.copysign(pivot, least))
@@ -45,7 +45,7 @@ def _invert(pivot: float, least: float) -> float:
 
 @jit
 def factor(f: Factors, negligible: float) -> None:
-    """Wide columns that would change the tail by less than `negligible` leave it alone."""
+    """Factor in place. Updates of the tail by wide columns are skipped if below `negligible`."""
     values, starts, rows, where, inverse = f.values, f.starts, f.rows, f.where, f.inverse
     wide = f.wide
     tail = f.tail
@@ -104,7 +104,7 @@ def factor(f: Factors, negligible: float) -> None:
 
 @jit
 def solve(f: Factors, x: Array) -> None:
-    """In place."""
+    """Overwrite x with the solution of L D L' solution = x."""
     values, starts, rows, inverse, lead = f.values, f.starts, f.rows, f.inverse, len(f.in_tail)
     tail, slots, rest = f.tail, f.slots, x[lead:]
     for j in range(lead):

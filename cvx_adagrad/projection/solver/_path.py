@@ -34,8 +34,8 @@ class _Iterate(NamedTuple):
         )
 
 
-class Path:
-    """Follows the points where s z = mu^2 and the residuals are a share of their first values."""
+class InteriorPoint:
+    """Follows the infeasible central path: s z = mu^2, with residuals a share of the first ones."""
 
     def __init__(
         self,
@@ -44,33 +44,33 @@ class Path:
         objective: Objective,
         u: Array,
         sizes: Array,
-        room: float,
+        margin: float,
     ) -> None:
         self._state, self._form, self._objective = state, form, objective
-        self._direct, cones, hidden = Direct(state, form), form.cones, np.zeros(len(u))
+        self._direct, cones, zeros = Direct(state, form), form.cones, np.zeros(len(u))
         self._bounds, self._curved = (
             slice(cones.equalities, cones.linear),
             slice(cones.linear, None),
         )
-        self._y = np.append(objective.y, hidden[form.visible :])
-        self._cost = np.append(objective.cost, hidden[len(objective.cost) :])
+        self._y = np.append(objective.y, zeros[form.visible :])
+        self._cost = np.append(objective.cost, zeros[len(objective.cost) :])
         self._P = objective.hessian(len(u))
         self._absolute_P, self._absolute_A = self._P.magnitudes(), form.A.magnitudes()
 
-        # Start deep inside both cones, with room for any solution of about these sizes.
-        self._first_sizes = sizes = room * sizes
-        slack, self._room = form.b - form.A.dot(u), room
+        # Start deep inside both cones, with a margin over any solution of about these sizes.
+        self._first_sizes = sizes = margin * sizes
+        slack, self._margin = form.b - form.A.dot(u), margin
         terms = self._absolute_A.dot(sizes) + abs(slack)
         self._vacuous = (terms == 0) & (np.arange(len(terms)) < cones.linear)  # such as 0 = 0
         terms += self._vacuous
         terms[self._curved] = state.balance(terms[self._curved])
-        forces = self._absolute_P.dot(sizes + abs(u - self._y)) + abs(self._cost)
-        self._first_mu = self._mu = float(np.sqrt(tol.FIRST_PUSH * peak(sizes * forces)))
+        dual_terms = self._absolute_P.dot(sizes + abs(u - self._y)) + abs(self._cost)
+        self._first_mu = self._mu = float(np.sqrt(tol.START_DUAL_MARGIN * peak(sizes * dual_terms)))
         s, z = state.centred(slack / terms, 0 * slack, tol.DEPTH)
         z[: cones.equalities] = 0
         self._first = _Iterate(u, s * terms, z / terms * (self._mu / tol.DEPTH) ** 2)
         self._point = self._centre = self._first
-        self._share, self._odds = 1.0, 1.0  # of the residuals that is left; of the last step
+        self._share, self._odds = 1.0, 1.0  # the share of the residuals left; the last step's odds
         self._marks = (self._mu, u), (self._mu, u)  # from two earlier steps, far apart in mu
 
     @property
@@ -84,8 +84,8 @@ class Path:
         ------
         EmptySetError, UnboundedSetError
         """
-        settled, streak = 0.0, 0  # the fade from which on the steps have been short, and how many
-        fades = []
+        settled, streak = 0.0, 0  # mu_ratio when the steps became short, and their count since
+        mu_ratios = []
         for count in range(tol.PATH_STEPS):
             before = self._point.u
             with np.errstate(all="ignore"):
@@ -94,17 +94,24 @@ class Path:
                 if count % tol.RESMOOTHING == 0:
                     self._check_certificates()
                 self._advance()
-                fade, answer = self._mu / self._first_mu, self._answer(before)
+                mu_ratio, answer = self._mu / self._first_mu, self._answer(before)
             if verbose:
-                figures = (self._share, fade, answer.step, self._odds)
+                figures = (self._share, mu_ratio, answer.step, self._odds)
                 print(f"{count + 1:<16}" + "".join(f"{figure:10.1e}" for figure in figures))
-            settled, streak = (settled or fade, streak + 1) if answer.step < tol.SETTLED else (0, 0)
-            if fade < tol.NEAR and (fade < tol.SHORT_STEP * settled or streak > tol.PATIENCE):
+            settled, streak = (
+                (settled or mu_ratio, streak + 1) if answer.step < tol.SETTLED else (0, 0)
+            )
+            if mu_ratio < tol.NEAR and (
+                mu_ratio < tol.SHORT_STEP * settled or streak > tol.STALLED_STEPS
+            ):
                 yield from self._unmoved(answer)
                 yield answer
-            fades.append(fade)
-            crawling = count > tol.PATH_STEPS / 3 and fade > fades[-3 * tol.PATIENCE] / tol.DRIFT
-            if not fade > 1 / tol.DISPARITY or crawling:
+            mu_ratios.append(mu_ratio)
+            too_slow = (
+                count > tol.PATH_STEPS / 3
+                and mu_ratio > mu_ratios[-3 * tol.STALLED_STEPS] / tol.DRIFT
+            )
+            if not mu_ratio > 1 / tol.DISPARITY or too_slow:
                 return
 
     def _answer(self, before: Array) -> Answer:
@@ -119,7 +126,7 @@ class Path:
         return Answer(u, z, ROUTE, peak(((u - before) * (u != 0) / sizes)[: len(y)]))
 
     def _unmoved(self, answer: Answer) -> Iterator[Answer]:
-        """y itself, if x is near it. With an endless step, it passes only as an exact member."""
+        """Yield y if x is near it. Its step is infinite, so it passes only as an exact member."""
         y, x = self._objective.y, answer.u[: self._form.visible]
         if (
             not self._cost.any()
@@ -132,34 +139,36 @@ class Path:
         state, A, cones, curved = self._state, self._form.A, self._form.cones, self._curved
         (u, s, z), mu, equalities = self._point, self._mu, slice(cones.equalities)
         floor = self._first_sizes * (mu / self._first_mu)
-        gap_terms = abs(self._form.b) + self._absolute_A.dot(abs(u))
+        primal_terms = abs(self._form.b) + self._absolute_A.dot(abs(u))
         own_terms = self._absolute_P.dot(abs(u) + abs(self._y)) + abs(self._cost)
         self._own_terms = own_terms
-        slacks = gap_terms + self._absolute_A.dot(floor) + abs(s) + self._vacuous + tol.TINY
+        slacks = primal_terms + self._absolute_A.dot(floor) + abs(s) + self._vacuous + tol.TINY
         multipliers, scales = np.maximum(abs(z), mu * mu / slacks), np.ones(len(s))
         scales[self._bounds] = np.sqrt(s / z)[self._bounds]
         if cones.curved:
             scales[curved] = self._balanced(slacks)
-            pushes = cones.block_peaks(self._centre.z * scales)[curved]
-            multipliers[curved] = pushes / scales[curved]
+            z_peaks = cones.block_peaks(self._centre.z * scales)[curved]
+            multipliers[curved] = z_peaks / scales[curved]
             slacks[curved] += scales[curved]
-            scales[curved] /= np.sqrt(pushes)
-        forces = (
+            scales[curved] /= np.sqrt(z_peaks)
+        dual_terms = (
             own_terms + self._absolute_P.dot(floor) + self._absolute_A.transpose_dot(multipliers)
         )
-        forces += tol.TINY
-        # Each side also has the least size at which it would matter to the other.
-        telling = 1 / (A._replace(value=A.value / forces[A.column]).row_peaks() + tol.TINY)
-        multipliers[equalities] = np.maximum(multipliers, telling)[equalities]
-        telling = 1 / (A._replace(value=A.value / slacks[A.row]).column_peaks() + tol.TINY)
-        variables = np.maximum(abs(u), np.minimum(telling, self._first_sizes))
+        dual_terms += tol.TINY
+        # Multipliers and variables count as at least the size at which they affect a residual.
+        threshold = 1 / (A._replace(value=A.value / dual_terms[A.column]).row_peaks() + tol.TINY)
+        multipliers[equalities] = np.maximum(multipliers, threshold)[equalities]
+        threshold = 1 / (A._replace(value=A.value / slacks[A.row]).column_peaks() + tol.TINY)
+        variables = np.maximum(abs(u), np.minimum(threshold, self._first_sizes))
         self._scales = scales
-        self._sizes = Magnitudes(variables, forces, slacks / scales, multipliers * scales)
+        self._sizes = Magnitudes(variables, dual_terms, slacks / scales, multipliers * scales)
 
         # Residuals within their rounding are left alone, as dependent rows would amplify them.
-        force = self._P.dot(u - self._y) + self._cost + A.transpose_dot(z)
-        self._force = _shrunk(force, own_terms + self._absolute_A.transpose_dot(abs(z)))
-        self._gap = _shrunk(A.dot(u) + s - self._form.b, gap_terms)
+        dual_residual = self._P.dot(u - self._y) + self._cost + A.transpose_dot(z)
+        self._dual_residual = _shrunk(
+            dual_residual, own_terms + self._absolute_A.transpose_dot(abs(z))
+        )
+        self._primal_residual = _shrunk(A.dot(u) + s - self._form.b, primal_terms)
         self._centre = self._centred(self._point, mu)
         state.linearize()
         state.system.weights[self._bounds] = 1.0
@@ -174,23 +183,25 @@ class Path:
         )
 
     def _balanced(self, terms: Array) -> Array:
-        """Magnitudes for the curved rows, under which neither s nor z loses digits that it has."""
+        """Scales for the curved rows that keep the cones, and lose no accuracy in s or z."""
         _, s, z = self._centre
         cones, curved, magnitudes = self._form.cones, self._curved, abs(s) + tol.GAP * terms
         magnitudes[curved] = self._state.balance(magnitudes[curved])
         wanted = cones.block_peaks(z * magnitudes) / (abs(z) + tol.TINY)
-        even = np.minimum(np.sqrt(wanted * magnitudes), self._first.s / self._room)  # for s = z = 0
+        even = np.minimum(
+            np.sqrt(wanted * magnitudes), self._first.s / self._margin
+        )  # for s = z = 0
         wanted = tol.FLOOR * np.minimum(wanted, np.maximum(terms, even)) * cones.nonnegative()
         return self._state.balance(np.maximum(magnitudes, wanted)[curved])
 
     def _advance(self) -> None:
-        """The longest step whose end, after some corrections, is near the path."""
+        """Take the longest step that ends, after correction, in the neighbourhood of the path."""
         point, mu, first, none = self._point, self._mu, self._first, 0 * self._point.s
         centring = self._correction(point, self._centre, mu)
-        feasible = self._solve(self._force, self._gap, none, none)
-        pull = self._centre.z.copy()
-        pull[self._bounds] = mu * mu / point.s[self._bounds]
-        falling = self._solve(0 * self._force, none, none, -pull)
+        feasible = self._solve(self._dual_residual, self._primal_residual, none, none)
+        centred_z = self._centre.z.copy()
+        centred_z[self._bounds] = mu * mu / point.s[self._bounds]
+        lowering = self._solve(0 * self._dual_residual, none, none, -centred_z)
         # If the start was too small, mu has to lag behind the residuals, as it would in the
         # homogeneous embedding.
         growth = (first.s @ point.z + first.z @ point.s) / (2 * first.s @ first.z + tol.TINY)
@@ -199,18 +210,18 @@ class Path:
         odds = min(tol.ODDS_FACTOR * self._odds, tol.LONGEST_ODDS)
         for _ in range(tol.PATH_BACKTRACKS):
             kept = 1 / (1 + odds)
-            trial = point.plus(centring).plus(feasible, 1 - kept).plus(falling, 1 - kept * lag)
+            trial = point.plus(centring).plus(feasible, 1 - kept).plus(lowering, 1 - kept * lag)
             if self._settle(trial, mu * np.sqrt(kept * lag)):
                 self._share, self._odds = self._share * kept, odds
                 return
             odds, lag = odds / 3, np.sqrt(lag)
-        # The centred pair is on some path, with residuals that are a little different.
+        # Only recentre. Failing that, take the centred pair, which changes the residuals a little.
         self._odds = max(odds, self._odds / tol.ODDS_FACTOR)
         if not self._settle(point.plus(centring, 0.5), mu):
             self._point = self._centre
 
     def _settle(self, trial: _Iterate, mu: float) -> bool:
-        """Take the trial, if corrections with the same factors bring it near the path."""
+        """Accept the trial and return True if it is near the path after at most one correction."""
         for corrections in (1, 0):
             centre = self._centred(trial, mu)
             if self._is_near(trial, centre, mu):
@@ -228,22 +239,26 @@ class Path:
     def _correction(
         self, point: _Iterate, centre: _Iterate, mu: float, wide: bool = False
     ) -> _Iterate:
-        """Newton's step to the centre. If `wide`, inequalities go only part way (Gondzio)."""
+        """The centring step. If `wide`, products s z only move towards a range (Gondzio)."""
         bounds, excess, shortfall = self._bounds, point.s - centre.s, centre.z - point.z
         products = point.s[bounds] * point.z[bounds] / (mu * mu)
         change = np.clip(np.clip(products, 0.5, 4) - products, -4, None) if wide else 1 - products
         excess[bounds], shortfall[bounds] = 0, change * mu * mu / self._point.s[bounds]
-        return self._solve(0 * self._force, 0 * excess, excess, shortfall)
+        return self._solve(0 * self._dual_residual, 0 * excess, excess, shortfall)
 
-    def _solve(self, force: Array, gap: Array, excess: Array, push: Array) -> _Iterate:
-        """The step that removes force and gap, with dz = push - M (ds + excess)."""
+    def _solve(
+        self, dual_residual: Array, primal_residual: Array, excess: Array, dz_offset: Array
+    ) -> _Iterate:
+        """The step that removes both residuals, with dz = dz_offset - M (ds + excess)."""
         A, scales, bounds = self._form.A, self._scales, self._bounds
-        push[: self._form.cones.equalities] = 0
-        du, dz, give = self._direct.solve(force + A.transpose_dot(push), (gap - excess) / scales)
-        du, dz = du[: len(force)], dz[: len(gap)]
-        ds = give[: len(gap)] * scales - gap - A.dot(du)
+        dz_offset[: self._form.cones.equalities] = 0
+        du, dz, slack_change = self._direct.solve(
+            dual_residual + A.transpose_dot(dz_offset), (primal_residual - excess) / scales
+        )
+        du, dz = du[: len(dual_residual)], dz[: len(primal_residual)]
+        ds = slack_change[: len(primal_residual)] * scales - primal_residual - A.dot(du)
         ds[: bounds.start], ds[bounds] = 0, -(dz * scales)[bounds]  # which keeps a tiny s's digits
-        return _Iterate(du, ds, push + dz / scales)
+        return _Iterate(du, ds, dz_offset + dz / scales)
 
     def _is_near(self, point: _Iterate, centre: _Iterate, mu: float) -> bool:
         """Whether s and z are within a factor of the centred pair, in the order of their cones."""
@@ -265,9 +280,9 @@ class Path:
         )
 
     def _check_certificates(self) -> None:
-        """Without a solution, the multipliers or the variables run off along one."""
+        """If there is no solution, z or u diverges along a certificate. Raise if that is so."""
         form, point = self._form, self._point
-        near = abs(self._first.u) + self._first_sizes / self._room
+        near = abs(self._first.u) + self._first_sizes / self._margin
         check_empty(form, near, point.z, self._sizes.multipliers / self._scales)
         if self._objective.metric is None:
             check_unbounded(
@@ -276,4 +291,5 @@ class Path:
 
 
 def _shrunk(residual: Array, terms: Array) -> Array:
+    """The residual, soft-thresholded by the rounding of its terms."""
     return residual - np.clip(residual, -2 * EPS * terms, 2 * EPS * terms)

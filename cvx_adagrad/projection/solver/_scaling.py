@@ -1,4 +1,4 @@
-"""Between a problem as it was compiled and the one of size 1 that Newton's method sees."""
+"""Scale a compiled problem to size 1 for Newton's method, and unscale its iterate."""
 
 import math
 
@@ -16,38 +16,39 @@ class Scaling(Struct):
     length: float
     sizes: Array  # of the variables over `length`, and the entry of x that each one's size follows
     root: Index
-    magnitudes: (
-        Array  # of the curved rows over `length`, such that dividing by them keeps each cone
-    )
+    # Of the curved rows, over `length`. Dividing the rows by them keeps each cone.
+    magnitudes: Array
     blocks: Index
     bounds: Index  # the rows that bound one variable
     follows_metric: int  # whether the columns are also scaled to give P a unit diagonal
-    hidden_reach: float  # the last answer's largest auxiliary variable, over its size
+    auxiliary_size: float  # the last answer's largest auxiliary variable, over its size
     columns: Array
     rows: Array
-    energy: float  # the objective is divided by energy * length^2
+    objective_unit: float  # the objective is divided by objective_unit * length^2
 
 
 @entry
 def scale(
     state: Newton, scaling: Scaling, values: Input, b: Input, y: Input, weights: Input,
-    hessian: InputTable, cost: Input, largest_weight: float, softness: float, evenness: float,
+    hessian: InputTable, cost: Input, largest_weight: float, rcond: float, scaled_rcond: float,
     singular: int, u: Input, z: Input,
 ) -> None:  # fmt: skip
     """Load the problem, with the start (u, z). H is `weights` or `hessian`."""
     system, sizes, length = state.system, scaling.sizes, scaling.length
     starts, indices, scaled = system.starts, system.columns, system.values
     columns, rows, diagonal, visible = scaling.columns, scaling.rows, system.diagonal, len(y)
-    system.regularized, softness = 0 if singular else visible, softness or 1.0
+    system.regularized, rcond = 0 if singular else visible, rcond or 1.0
     total, count, offset = 0.0, 0, state.offset
     for j in range(visible):
         diagonal[j] = (hessian[j, j] if len(hessian) else weights[j]) / largest_weight
         total += diagonal[j] * sizes[j] * sizes[j]
         count += diagonal[j] > 0
-    energy = total / max(count, 1)
+    objective_unit = total / max(count, 1)
     for j in range(visible):
         follows = scaling.follows_metric and diagonal[j] > 0
-        columns[j] = min(math.sqrt(energy / diagonal[j]), 1 / tol.NOISE) if follows else sizes[j]
+        columns[j] = (
+            min(math.sqrt(objective_unit / diagonal[j]), 1 / tol.NOISE) if follows else sizes[j]
+        )
     for j in range(visible, len(u)):
         columns[j] = sizes[j] * columns[scaling.root[j]] / sizes[scaling.root[j]]
     fill(state.cost, 0.0)
@@ -61,24 +62,29 @@ def scale(
         offset[j] = diagonal[j] * (state.u[j] - state.y[j])
     # If y is far away, scale the objective down, so that the multipliers have size 1 too.
     steepness = math.hypot(norm(offset), norm(state.cost)) / math.sqrt(visible)
-    state.strongest = energy / max(energy, steepness) if count else 1.0
-    state.weakest = state.strongest * (evenness if scaling.follows_metric else softness)
-    if state.strongest < tol.NOISE:  # y is so far away that the objective is linear
-        system.regularized, state.weakest, state.strongest = 0, 1.0, 1.0
-    state.most_zoom = 1.0 if singular else min(tol.ZOOM / softness, tol.ZOOM**2)
-    state.zoom = (
-        min(max(tol.FLOOR * state.strongest / state.weakest, 1.0), state.most_zoom)
-        if state.bold
+    state.max_curvature = objective_unit / max(objective_unit, steepness) if count else 1.0
+    state.min_curvature = state.max_curvature * (scaled_rcond if scaling.follows_metric else rcond)
+    if state.max_curvature < tol.NOISE:  # y is so far away that the objective is linear
+        system.regularized, state.min_curvature, state.max_curvature = 0, 1.0, 1.0
+    state.max_objective_scale = (
+        1.0 if singular else min(tol.MAX_OBJECTIVE_SCALE / rcond, tol.MAX_OBJECTIVE_SCALE**2)
+    )
+    state.objective_scale = (
+        min(
+            max(tol.FLOOR * state.max_curvature / state.min_curvature, 1.0),
+            state.max_objective_scale,
+        )
+        if state.aggressive
         else 1.0
     )
-    scaling.energy = max(energy, steepness, tol.TINY)
-    energy = scaling.energy / state.zoom
+    scaling.objective_unit = max(objective_unit, steepness, tol.TINY)
+    objective_unit = scaling.objective_unit / state.objective_scale
     for j in range(len(u)):
-        state.cost[j] /= energy
+        state.cost[j] /= objective_unit
     for j in range(visible):
-        diagonal[j] /= energy
+        diagonal[j] /= objective_unit
     for i in range(len(hessian)):
-        factor, inverse = columns[i] / energy, 1 / max(largest_weight, tol.TINY)
+        factor, inverse = columns[i] / objective_unit, 1 / max(largest_weight, tol.TINY)
         for j in range(visible):
             system.hessian[i, j] = hessian[i, j] * inverse * columns[j] * factor
 
@@ -112,7 +118,7 @@ def scale(
             scaled[p] *= factor
         state.b[i] = b[i] / length * rows[i]
         state.s[i] = state.v[i] * rows[i] if i >= state.equalities else 0.0
-        state.z[i] = z[i] / (length * energy * rows[i])
+        state.z[i] = z[i] / (length * objective_unit * rows[i])
         state.v[i] = state.s[i] - state.z[i]
     state.steps = state.waiting = 0
     state.least_mu = tol.LEAST_SMOOTHING * (tol.NEEDLESS_SMOOTHING if state.thorough else 1.0)
@@ -122,10 +128,9 @@ def scale(
 def unscale(
     state: Newton, scaling: Scaling, values: Input, b: Input, y: Input, u: Array, z: Array
 ) -> tuple[bool, float, float, float]:
-    """The iterate in the original units, with whether x has moved from y, and how large it is.
+    """Write the iterate to u and z in the original units. Near a solution, clean up rounding.
 
-    Near a solution, what is only rounding is made exact. The state's last step and error are
-    returned too.
+    Returns whether x differs from y, the size of x, and the state's last step and error.
     """
     system, visible, length = state.system, len(y), scaling.length
     size = max(largest(state.u[:visible]), 1.0)
@@ -147,7 +152,11 @@ def unscale(
         z[i] = (
             0.0
             if negligible
-            else state.z[i] * scaling.rows[i] * scaling.energy * length / state.zoom
+            else state.z[i]
+            * scaling.rows[i]
+            * scaling.objective_unit
+            * length
+            / state.objective_scale
         )
     for j in range(visible if unmoved else 0):
         u[j] = y[j]
@@ -157,10 +166,12 @@ def unscale(
         held = i < state.equalities or (i < system.linear and z[i] > 0)
         if a and (held or a * u[j] > b[i]):
             u[j] = b[i] / a + 0.0
-    reach = 0.0
+    x_norm = 0.0
     for j in range(visible):
-        reach = max(reach, abs(u[j] - scaling.origin[j]) / scaling.sizes[j])
-    scaling.hidden_reach = 0.0
+        x_norm = max(x_norm, abs(u[j] - scaling.origin[j]) / scaling.sizes[j])
+    scaling.auxiliary_size = 0.0
     for j in range(visible, len(u)):
-        scaling.hidden_reach = max(scaling.hidden_reach, abs(u[j]) / (scaling.sizes[j] * length))
-    return not unmoved, reach, state.step, state.error
+        scaling.auxiliary_size = max(
+            scaling.auxiliary_size, abs(u[j]) / (scaling.sizes[j] * length)
+        )
+    return not unmoved, x_norm, state.step, state.error

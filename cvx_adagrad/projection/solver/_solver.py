@@ -1,4 +1,4 @@
-"""The starts and scalings that Newton's method is offered, until the verifier is content."""
+"""The sequence of starts and scalings that are tried until the verifier passes an answer."""
 
 from collections.abc import Iterator
 from enum import Enum
@@ -14,7 +14,7 @@ from .._implied import implied_bounds
 from .._objective import NONE, Answer, Objective, cold_start
 from .._verifier import Verifier
 from ..cones import MatrixNorm, Semidefinite
-from ._control import FAINT, STALLED
+from ._control import NEAR_BOUNDARY, STALLED
 from ._direct import direct_work
 from ._workspace import Style, Workspace
 
@@ -36,42 +36,42 @@ class _Attempt(NamedTuple):
 _USUAL, _PLAIN = Style(), Style(follows_metric=False, thorough=True)
 _GRADED = Style(follows_metric=False, graded=True)
 _FIRST = (
-    _Attempt(Style(stops_if_faint=True), "last"),
+    _Attempt(Style(stops_near_boundary=True), "last"),
     _Attempt(_PLAIN, "iterate"),
     _Attempt(_GRADED, "iterate"),
 )
 _AFRESH = (
-    _Attempt(Style(stops_if_faint=True), "box"),
+    _Attempt(Style(stops_near_boundary=True), "box"),
     _Attempt(_GRADED, "box"),
-    _Attempt(_PLAIN._replace(bold=True), "box"),
+    _Attempt(_PLAIN._replace(aggressive=True), "box"),
     _Attempt(Style(follows_path=True, thorough=True), "box"),
 )
 _FROM_CLARABEL = (
     _Attempt(_PLAIN, "clarabel"),
     _Attempt(Style(thorough=True), "iterate"),
 )
-_BOLDLY = (
-    _Attempt(Style(thorough=True, bold=True), "clarabel"),
-    _Attempt(_PLAIN._replace(bold=True), "iterate"),
+_AGGRESSIVE = (
+    _Attempt(Style(thorough=True, aggressive=True), "clarabel"),
+    _Attempt(_PLAIN._replace(aggressive=True), "iterate"),
 )
 
 
 class Solver:
-    """One caller's solves on one pattern, which it analyses once."""
+    """One caller's general solver for one sparsity pattern, which it analyses once."""
 
     def __init__(
         self, form: ConicForm, dense_metric: bool, verifier: Verifier, verbose: bool
     ) -> None:
         self.work = Workspace(form, dense_metric, verifier, verbose)
-        self.tried: list[str] = []  # for the last objective
-        self.latest = Answer(NONE, NONE, "")  # of the iterates, however poor
+        self.tried: list[str] = []  # the fallbacks tried on the last objective
+        self.latest = Answer(NONE, NONE, "")  # the last iterate, however poor
 
     def answers(
         self, form: ConicForm, objective: Objective, last: Answer | None, effort: Effort
     ) -> Iterator[Answer | None]:
         """Candidates, each from more effort than the last. `last` may be for another objective.
 
-        None says that the quick attempts are spent.
+        A None marks the end of the quick attempts.
 
         Raises
         ------
@@ -86,16 +86,16 @@ class Solver:
             yield from self._by_newton(form, objective, _FROM_CLARABEL[:1])
         yield from self._by_newton(form, objective, _FIRST)
         if effort is not Effort.FULL:
-            more = () if effort is Effort.QUICK else _FROM_CLARABEL + _BOLDLY
+            more = () if effort is Effort.QUICK else _FROM_CLARABEL + _AGGRESSIVE
             yield from self._by_newton(form, objective, _AFRESH + more)
         else:
             # With large blocks, the surest method is also the quickest.
-            last_resort = has_last_resort(form)
-            if not (last_resort and work.is_slow):
+            interior_point = can_use_interior_point(form)
+            if not (interior_point and work.is_slow):
                 yield from self._by_newton(form, objective, _FROM_CLARABEL)
                 yield None
                 yield from self._by_newton(form, objective, _AFRESH)
-            if last_resort:
+            if interior_point:
                 self.tried.append("an interior-point method")
                 yield from self._by_path(form, objective)
         work.forget_sizes()
@@ -114,7 +114,7 @@ class Solver:
                 if afresh := start == "box" or not work.error < tol.FLOOR:
                     self.latest = cold_start(form, clip(objective.y, *implied_bounds(form)))
                 work.forget_sizes(go_on=not afresh)
-            # The size of x may turn out to have been misjudged, and so may those of z.
+            # The scaling may have misjudged the size of x or z. If so, rescale and go on.
             stalls = 0
             for _ in range(tol.RESCALINGS):
                 work.load(form, objective, self.latest, style)
@@ -124,11 +124,11 @@ class Solver:
                     if not work.error < np.inf:
                         break
                 self.latest = work.run(form, objective, route)
-                if work.status == FAINT:
+                if work.status == NEAR_BOUNDARY:
                     self.latest = self._from_outside(form, objective, self.latest)
                 settled = work.is_well_scaled(form, self.latest)
                 if settled and work.error <= tol.NEARLY_CONVERGED:
-                    if work.may_have_run_off and work.has_run_off(self.latest):
+                    if work.may_have_diverged and work.has_diverged(self.latest):
                         self.latest = cold_start(form, self.latest.u[: form.visible])
                         work.forget_sizes(go_on=True)
                         continue
@@ -139,7 +139,7 @@ class Solver:
                 work.forget_sizes(go_on=True)
 
     def _by_path(self, form: ConicForm, objective: Objective) -> Iterator[Answer]:
-        """Its first answer is polished, if Newton's method agrees with it."""
+        """Interior-point answers. Newton's method polishes the first, if the two agree."""
         work, visible = self.work, form.visible
         for count, answer in enumerate(work.follow_path(form, objective, objective.y)):
             self.latest = answer
@@ -154,25 +154,25 @@ class Solver:
             yield answer
 
     def _from_outside(self, form: ConicForm, objective: Objective, answer: Answer) -> Answer:
-        """For a y on the boundary, or nearly, whose multipliers are too faint to steer u.
+        """Solve for a y on or near the boundary, whose multipliers are too small to determine u.
 
-        Moving y out along the normal leaves x alone, and makes the multipliers clear. Each solve
+        Moving y out along the normal leaves x unchanged, and enlarges the multipliers. Each solve
         improves the normal; at the end, the multipliers are scaled back.
         """
         work, visible, y = self.work, form.visible, objective.y
-        strength = tol.NUDGE * objective.softness * work.length
-        for _ in range(tol.NUDGES):
+        shift = tol.NORMAL_SHIFT * objective.rcond * work.length
+        for _ in range(tol.NORMAL_PASSES):
             normal, cost = form.A.transpose_dot(answer.z)[:visible], np.zeros(len(form.cost))
             if not (length := norm(normal)):
                 break
-            cost[:visible], before = -strength / length * normal, answer.u[:visible]
-            pushed = objective.with_cost(cost)
-            work.load(form, pushed, answer._replace(z=answer.z * (strength / length)), _USUAL)
-            answer = work.run(form, pushed, answer.route)
+            cost[:visible], before = -shift / length * normal, answer.u[:visible]
+            shifted = objective.with_cost(cost)
+            work.load(form, shifted, answer._replace(z=answer.z * (shift / length)), _USUAL)
+            answer = work.run(form, shifted, answer.route)
             if norm(answer.u[:visible] - before) <= tol.ROUNDING * work.length:
                 break
         assert objective.metric is not None
-        share = norm(objective.metric.apply(answer.u[:visible] - y)) / objective.scale / strength
+        share = norm(objective.metric.apply(answer.u[:visible] - y)) / objective.scale / shift
         outside = (y - answer.u[:visible]) @ normal > 0
         work.load(
             form, objective, answer._replace(z=answer.z * outside * share / (1 + share)), _USUAL
@@ -180,7 +180,7 @@ class Solver:
         return work.answer(form, objective, answer.route)
 
 
-def has_last_resort(form: ConicForm) -> bool:
+def can_use_interior_point(form: ConicForm) -> bool:
     """Whether the interior-point method can afford the set's matrix-free blocks."""
     return direct_work(form) <= _limits.DIRECT_WORK
 

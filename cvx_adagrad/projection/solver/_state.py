@@ -21,11 +21,11 @@ class Newton(Struct):
     b: Array
     y: Array
     cost: Array
-    weakest: float  # estimates of P's extreme eigenvalues, but for zeros
-    strongest: float
-    least_reach: float  # the sizes of x between which the scaling suits
-    most_reach: float
-    zoom: float  # by how much the objective has been magnified since it was scaled
+    min_curvature: float  # estimates of P's extreme non-zero eigenvalues
+    max_curvature: float
+    least_size: float  # the range of sizes of x for which the scaling is valid
+    most_size: float
+    objective_scale: float  # the factor applied to the objective since it was first scaled
     u: Array
     v: Array
     s: Array
@@ -35,36 +35,36 @@ class Newton(Struct):
     dv: Array
     offset: Array  # u - y
     mu: float
-    residual: float  # its root mean square
-    error: float  # and its largest entry, relative to the iterate
+    residual: float  # the root mean square of both residuals
+    error: float  # their largest entry, relative to the iterate
     step: float  # the last change in x
-    push: float  # the largest multiplier
+    z_norm: float  # the largest multiplier
     length: float  # the share of Newton's step that was taken
     bound: float  # on the next merit, residual + mu
     best: float  # the least merit so far, and the steps since it
     stalls: int
-    brake: float  # the factor by which slow convergence has cut the least regularisation
-    most_zoom: float
+    regularization_cut: float  # the factor on the least regularisation, after slow convergence
+    max_objective_scale: float
     reuse: int  # whether the next step keeps the factors of the last
-    bold: int
+    aggressive: int
     follows_path: int
-    stops_if_faint: int
+    stops_near_boundary: int
     thorough: int
-    graded: int  # whether the system is scaled by these roots of energies
+    graded: int  # whether the system is scaled by the next two; see `_grading.py`
     column_roots: Array
     row_roots: Array
     direct: int  # whether Python solves the linear systems, and whether one is waiting for it
     waiting: int
-    aim: float  # the mu of that step, and its regularisations
+    target_mu: float  # the next step's mu and regularisations
     dual_regularization: float
     primal_regularization: float
     least_mu: float
     steps: int
 
-    # What follows puts the cones' workspaces at Python's disposal. The iterate is lost.
+    # These methods lend the cones' workspaces to Python. They overwrite the iterate.
 
     def balance(self, magnitudes: Array) -> Array:
-        """Those of the curved rows, raised until dividing by them keeps the cones."""
+        """The curved rows' magnitudes, raised until dividing the rows by them keeps the cones."""
         curved = self.s[self.system.linear :]
         curved[:] = magnitudes
         for batch in self.batches:
@@ -72,7 +72,7 @@ class Newton(Struct):
         return curved.copy()
 
     def centred(self, s: Array, z: Array, mu: float) -> tuple[Array, Array]:
-        """The pair with the same difference whose product is mu^2. For 0, they need size 1."""
+        """The pair with difference s - z and product mu^2. For mu = 0, s and z must have size 1."""
         scale = tol.UNIT_MU / mu if mu else 1.0
         self.s[:], self.z[:] = s * scale, z * scale
         _split(self, tol.UNIT_MU if mu else tol.SMOOTHING_FLOOR)
@@ -98,9 +98,9 @@ def evaluate(state: Newton, mu: float) -> None:
         s[i], z[i] = 0.0, -v[i]
     signed = v[state.equalities : system.linear]
     slack = s[state.equalities :]
-    push = z[state.equalities :]
+    multiplier = z[state.equalities :]
     for i in range(len(signed)):
-        slack[i], push[i] = smooth_parts(signed[i], mu * mu)
+        slack[i], multiplier[i] = smooth_parts(signed[i], mu * mu)
     for k in range(len(state.batches)):
         invoke(state.batches[k].split, state.batches[k], mu)
     find_residuals(state)
@@ -109,48 +109,56 @@ def evaluate(state: Newton, mu: float) -> None:
 @jit
 def find_residuals(state: Newton) -> None:
     system, u, v, s, z = state.system, state.u, state.v, state.s, state.z
-    force, gap, offset = system.force, system.gap, state.offset
+    dual_residual = system.dual_residual
+    primal_residual = system.primal_residual
+    offset = state.offset
     starts, columns, values = system.starts, system.columns, system.values
-    weigh(state, True)
-    copy(state.cost, force)
+    apply_grading(state, True)
+    copy(state.cost, dual_residual)
     for j in range(len(offset)):
         offset[j] = u[j] - state.y[j]
     if len(system.hessian):
         for j in range(len(offset)):
-            force[j] += dot(system.hessian[j], offset)
+            dual_residual[j] += dot(system.hessian[j], offset)
     else:
         for j in range(len(offset)):
-            force[j] += system.diagonal[j] * offset[j]
+            dual_residual[j] += system.diagonal[j] * offset[j]
     for i in range(len(v)):
         total, multiplier, start, end = s[i] - state.b[i], z[i], starts[i], system.run_ends[i]
         if start < end:
             total += dot(values[start:end], u[columns[start] :])
-            axpy(multiplier, values[start:end], force[columns[start] :])
+            axpy(multiplier, values[start:end], dual_residual[columns[start] :])
         for p in range(end, starts[i + 1]):
             total += values[p] * u[columns[p]]
-            force[columns[p]] += values[p] * multiplier
-        gap[i] = total
-    fill(gap[len(v) :], 0.0)
-    weigh(state, False)
-    shown, hidden = force[: len(offset)], force[len(offset) :]
-    squares = dot(shown, shown) / max(state.zoom, 1.0) ** 2 + dot(hidden, hidden) + dot(gap, gap)
+            dual_residual[columns[p]] += values[p] * multiplier
+        primal_residual[i] = total
+    fill(primal_residual[len(v) :], 0.0)
+    apply_grading(state, False)
+    visible, auxiliary = dual_residual[: len(offset)], dual_residual[len(offset) :]
+    squares = (
+        dot(visible, visible) / max(state.objective_scale, 1.0) ** 2
+        + dot(auxiliary, auxiliary)
+        + dot(primal_residual, primal_residual)
+    )
     state.residual = math.sqrt(squares / (len(u) + len(v)))
 
 
 @jit
-def weigh(state: Newton, up: bool) -> None:
-    """From numbers of size 1 to those of a graded system, or back."""
+def apply_grading(state: Newton, up: bool) -> None:
+    """Scale the vectors from size 1 to the graded system if `up`, and back otherwise."""
     system = state.system
     for j in range(len(state.column_roots) if state.graded else 0):
         factor = state.column_roots[j] if up else 1 / state.column_roots[j]
-        system.force[j], system.du[j] = factor * system.force[j], factor * system.du[j]
+        system.dual_residual[j] = factor * system.dual_residual[j]
+        system.du[j] = factor * system.du[j]
         if j < len(state.u):
             state.u[j] *= factor
         if j < len(state.offset):
             state.offset[j] *= factor
     for i in range(len(state.row_roots) if state.graded else 0):
         factor = state.row_roots[i] if up else 1 / state.row_roots[i]
-        system.gap[i], system.dz[i] = factor * system.gap[i], factor * system.dz[i]
+        system.primal_residual[i] = factor * system.primal_residual[i]
+        system.dz[i] = factor * system.dz[i]
         if i < len(state.s):
             state.s[i], state.z[i] = factor * state.s[i], factor * state.z[i]
             system.moved[i] *= factor

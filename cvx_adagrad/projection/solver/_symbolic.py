@@ -18,7 +18,7 @@ _WIDE = 0.25  # the share of the tail from which a column's update of it is a de
 
 
 class Symbolic:
-    """For a graph with these edges, in which the nodes `last` come last and are all adjacent.
+    """Symbolic factorisation of a graph in which the nodes `last` form a clique, ordered last.
 
     The first nodes are `variables`, and the rest are rows.
     `storage` holds the factors, and `spare` more numbers after them.

@@ -1,8 +1,9 @@
 """The linear system of a Newton step.
 
-The step minimises du' P du / 2 + force @ du + sum of w (q @ (A du + gap))^2 / 2, over the
-directions q and weights w that the cones give. Then dz = sum of w q q' (A du + gap). Short rows
-q' A are added to P at once. Long ones would fill it, so they get a row and column of their own.
+The step minimises du' P du / 2 + r_d @ du + sum of w (q @ (A du + r_p))^2 / 2, over the directions
+q and weights w that the cones give; r_d and r_p are the dual and primal residuals. Then dz = sum of
+w q q' (A du + r_p). Short rows q' A are added to P at once. Long ones would fill it, so they get a
+row and column of their own.
 """
 
 import numpy as np
@@ -27,7 +28,7 @@ class System(Struct):
     linear: int  # rows, each of which is its own direction
     diagonal: Array  # the scaled P: its diagonal, or else all of its visible part
     hessian: Table
-    regularized: int  # the first column from which all have a proximal term
+    regularized: int  # columns from this one on have a proximal term
     direction_starts: Index  # the cones' directions, as sparse rows
     direction_rows: Index
     directions: Array  # and then the 1 that is a linear row's direction
@@ -36,9 +37,8 @@ class System(Struct):
     factors: _ldl.Factors
     storage: Array  # of the factors, and then of the short rows
     hessian_start: int
-    products: (
-        Index  # that make up the rows q' A: the places of a q, of an entry of A, and of the sum
-    )
+    # Triples that make up the rows q' A: the places of a q, of an entry of A, and of the sum.
+    products: Index
     product_runs: Index  # the same, and a count of consecutive entries of A
     diagonal_places: Index  # of each column, and then of each long row
     nodes: Index  # and their positions in the factors
@@ -47,9 +47,9 @@ class System(Struct):
     short_starts: Index
     short_nodes: Index
     pair_places: Index
-    force: Array  # the right-hand side
-    gap: Array
-    du: Array  # the solution; `moved` is A du + gap
+    dual_residual: Array  # the right-hand side
+    primal_residual: Array
+    du: Array  # the solution; `moved` is A du + primal_residual
     dz: Array
     moved: Array
     x: Array
@@ -124,8 +124,8 @@ def analyse(
         short_starts=index(short_starts),
         short_nodes=index(symbolic.position[short_columns]),
         pair_places=index(symbolic.place(first, second)),
-        force=np.zeros(size),
-        gap=np.zeros(m + extra),
+        dual_residual=np.zeros(size),
+        primal_residual=np.zeros(m + extra),
         du=np.zeros(size),
         dz=np.zeros(m + extra),
         moved=np.zeros(m),
@@ -153,7 +153,7 @@ def analyse(
 
 
 def _directions(cones: Product) -> tuple[Indices, Indices, int]:
-    """For each entry of all directions: which it is in, and its row. Then the extra variables."""
+    """Each entry's direction and row, over all cones; and the number of extra variables."""
     directions, rows, count, extra = [np.empty(0, np.intp)], [np.empty(0, np.intp)], 0, 0
     for cone, block in cones.curved_rows():
         (direction, coordinate), each = cone.pattern(), np.arange(cone.count)[:, None]
@@ -165,7 +165,7 @@ def _directions(cones: Product) -> tuple[Indices, Indices, int]:
 
 
 def _in_runs(factors: Indices, sources: Indices, targets: Indices) -> tuple[Index, Index]:
-    """These triples, with those that come in long runs listed apart, so that they vectorise."""
+    """Split the triples into single ones and long consecutive runs, which vectorise."""
     breaks = (np.diff(factors) != 0) | (np.diff(sources) != 1) | (np.diff(targets) != 1)
     firsts = np.append(0, breaks.nonzero()[0] + 1)[: len(factors)]
     counts = np.diff(np.append(firsts, len(factors)))
@@ -213,26 +213,30 @@ def factor(system: System, dual_regularization: float, primal_regularization: fl
 
 @jit
 def solve(system: System) -> None:
-    """From `force` and `gap` to `du`, `dz` and `moved`."""
-    x, along, gap, weights, nodes = system.x, system.along, system.gap, system.weights, system.nodes
+    """Solve for `du`, `dz` and `moved`, given the two residuals."""
+    x = system.x
+    along = system.along
+    primal_residual = system.primal_residual
+    weights = system.weights
+    nodes = system.nodes
     ends, rows, q = system.direction_starts, system.direction_rows, system.directions
     linear, du, dz, size = system.linear, system.du, system.dz, len(system.du)
     short, short_starts, short_nodes = system.short, system.short_starts, system.short_nodes
     entries = system.storage[len(system.storage) - len(short_nodes) :]
-    copy(gap[:linear], along)
+    copy(primal_residual[:linear], along)
     for k in range(len(ends) - 1):
         total = 0.0
         for e in range(ends[k], ends[k + 1]):
-            total += q[e] * gap[rows[e]]
+            total += q[e] * primal_residual[rows[e]]
         along[linear + k] = total
     for j in range(size):
-        x[nodes[j]] = -system.force[j]
+        x[nodes[j]] = -system.dual_residual[j]
     for k in range(len(system.long)):
         x[nodes[size + k]] = -along[system.long[k]]
     for k in range(len(short)):
-        push = weights[short[k]] * along[short[k]]
+        weighted = weights[short[k]] * along[short[k]]
         for p in range(short_starts[k], short_starts[k + 1]):
-            x[short_nodes[p]] -= push * entries[p]
+            x[short_nodes[p]] -= weighted * entries[p]
 
     _ldl.solve(system.factors, x)
 
@@ -252,7 +256,7 @@ def solve(system: System) -> None:
         for e in range(ends[k], ends[k + 1]):
             dz[rows[e]] += q[e] * along[linear + k]
     for i in range(linear, len(system.moved)):
-        total, start, end = gap[i], system.starts[i], system.run_ends[i]
+        total, start, end = primal_residual[i], system.starts[i], system.run_ends[i]
         if start < end:
             total += dot(system.values[start:end], du[system.columns[start] :])
         for p in range(end, system.starts[i + 1]):

@@ -1,4 +1,4 @@
-"""Newton's method as Python sees it: load a problem, and run."""
+"""The Python driver of Newton's method: load a problem, and run."""
 
 import itertools
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from ._direct import Direct, direct_work
 from ._grading import grade
 from ._krylov import krylov_for
 from ._newton import iterate
-from ._path import Path
+from ._path import InteriorPoint
 from ._scaling import Scaling, scale, unscale
 from ._state import Newton
 from ._system import analyse
@@ -35,15 +35,15 @@ class Style(NamedTuple):
     """The choices in which attempts at one problem differ."""
 
     follows_metric: bool = True  # scale the variables to give P a unit diagonal
-    bold: bool = False  # scale the objective for its weakest direction, and trust long steps
+    aggressive: bool = False  # scale the objective for P's least curvature, and trust long steps
     follows_path: bool = False  # lower mu only as fast as an interior-point method would
-    stops_if_faint: bool = False
-    thorough: bool = False  # go on down to rounding, and tidy less away
+    stops_near_boundary: bool = False  # whether a run may end with NEAR_BOUNDARY
+    thorough: bool = False  # iterate down to rounding, and round less of the answer to 0
     graded: bool = False  # give each multiplier a scale of its own
 
 
 class Workspace:
-    """For forms of one pattern. It keeps its idea of the variables' sizes from one to the next."""
+    """Newton's state for forms of one pattern. It keeps the variables' sizes between solves."""
 
     def __init__(
         self, form: ConicForm, dense_metric: bool, verifier: Verifier, verbose: bool
@@ -59,8 +59,8 @@ class Workspace:
             **{name: np.zeros(form.visible) for name in ("y", "offset")},
             **{name: np.zeros(n) for name in ("cost", "u", "last_u")},
             **{name: np.zeros(m) for name in ("b", "last_v", "dv")},
-            column_roots=np.ones(len(system.force)),
-            row_roots=np.ones(len(system.gap)),
+            column_roots=np.ones(len(system.dual_residual)),
+            row_roots=np.ones(len(system.primal_residual)),
             v=v,
             s=s,
             z=z,
@@ -83,12 +83,12 @@ class Workspace:
         self._state.direct = self.is_slow and direct_work(form) < tol.KRYLOV_STEPS * product
         self._dense_metric, self._verifier, self._verbose = dense_metric, verifier, verbose
         self._shifted = False  # whether the origin has been moved to a set that is far away
-        self._is_new = False  # whether the sizes have yet to be held against an answer
-        self.tolerated = tol.UNEVEN  # in auxiliary variables, over their natural sizes
+        self._is_new = False  # whether the sizes have yet to be checked against an answer
+        self.tolerated = tol.UNEVEN  # the largest accepted auxiliary variable, over its size
         self._direct: Direct | None = None
         self._style: Style | None = None
-        # The largest entry of x that the sizes are for, the least that it counts as, and the last.
-        self._expected = self._least = self._reach = self._noise = 0.0
+        # The size of x that the scaling assumes, its floor, its last value, and its error.
+        self._expected = self._least = self._x_norm = self._noise = 0.0
         self.status, self.error = RUNNING, np.inf  # of the last run
 
     @property
@@ -102,7 +102,7 @@ class Workspace:
         return self._scaling.sizes[: len(self._state.y)]
 
     def forget_sizes(self, go_on: bool = False) -> None:
-        """To `go_on` is to find the next ones at the last run's answer, whose error is known."""
+        """Have the next load find new sizes. If `go_on`, they allow for the last run's error."""
         self._expected = 0.0
         self._noise = tol.UNEVEN * max(self.error, tol.CONVERGED) * self.length if go_on else 0.0
         if self._shifted:  # a poor answer is no reason to forget that the set is small and far
@@ -113,10 +113,10 @@ class Workspace:
         if self._state.graded:
             if self.status == DRIFTED:
                 return False
-        elif not self._expected / drift <= self._reach <= self._expected * drift:
+        elif not self._expected / drift <= self._x_norm <= self._expected * drift:
             return False
         if self._is_new and self.error < tol.NEAR:
-            # Only now may it show that the set is small beside its distance from the origin.
+            # Only an accurate answer shows that the set is small beside its distance from 0.
             shape, self._is_new = self.shape, False
             local = local_length(
                 form.in_units(shape),
@@ -130,7 +130,7 @@ class Workspace:
         if self._state.graded:  # each pass finds the multipliers of the next smaller size
             converged = self.error <= tol.NEARLY_CONVERGED
             return self.status == DRIFTED or (converged and self._state.steps > 2)
-        may_move = self._reach < self._expected or self._state.most_reach < np.inf
+        may_move = self._x_norm < self._expected or self._state.most_size < np.inf
         near = self.status == DRIFTED or self.error < (1 if may_move else tol.NEAR)
         return near and not well_scaled
 
@@ -141,9 +141,9 @@ class Workspace:
         if style is not self._style:
             (
                 scaling.follows_metric,
-                state.bold,
+                state.aggressive,
                 state.follows_path,
-                state.stops_if_faint,
+                state.stops_near_boundary,
                 state.thorough,
                 state.graded,
             ) = style
@@ -155,7 +155,7 @@ class Workspace:
         hessian = metric.array() if metric is not None and self._dense_metric else _NO_HESSIAN
         scale(
             state, scaling, form.A.value, b, y, objective.weights, hessian,
-            objective.cost, objective.scale, objective.softness, objective.evenness,
+            objective.cost, objective.scale, objective.rcond, objective.scaled_rcond,
             objective.singular, u, start.z,
         )  # fmt: skip
         if style.graded:
@@ -177,54 +177,54 @@ class Workspace:
         return self.answer(form, objective, route)
 
     def answer(self, form: ConicForm, objective: Objective, route: str) -> Answer:
-        """The iterate."""
+        """The current iterate, in the original units."""
         u, z = np.empty(len(form.cost)), np.empty(len(form.b))
-        moved, reach, step, self.error = unscale(
+        moved, x_norm, step, self.error = unscale(
             self._state, self._scaling, form.A.value, form.b, objective.y, u, z
         )
-        self._reach = max(reach, self._least) if reach else self._expected
+        self._x_norm = max(x_norm, self._least) if x_norm else self._expected
         return Answer(u, z, route, 0.0 if objective.singular else step, moved)
 
     def follow_path(self, form: ConicForm, objective: Objective, x: Array) -> Iterator[Answer]:
         """Candidates from the interior-point method, started at x.
 
-        If it is slow or ends with needlessly large numbers, it starts again from where it has got.
+        If it is slow or ends with needlessly large numbers, it restarts from its last x.
         """
-        room, finished = tol.FIRST_ROOM, []
+        margin, finished = tol.START_PRIMAL_MARGIN, []
         for _ in range(1 + tol.PATH_RESTARTS):
-            u = self._size_up(form, objective, x)
+            u = self._start_at(form, objective, x)
             with np.errstate(all="ignore"):
-                path = Path(
-                    self._state, form, objective, u, self.length * self._scaling.sizes, room
+                path = InteriorPoint(
+                    self._state, form, objective, u, self.length * self._scaling.sizes, margin
                 )
             answers = path.answers(self._verbose)
             if first := next(answers, None):
-                x, room = first.u[: form.visible], tol.DEPTH
+                x, margin = first.u[: form.visible], tol.DEPTH
                 finished.append((x, itertools.chain([first], answers)))
-                self._size_up(form, objective, x)
-                if not self.has_run_off(first):
+                self._start_at(form, objective, x)
+                if not self.has_diverged(first):
                     break
             elif finished or not peak(x := path.x) < np.inf:
                 break
         for x, answers in reversed(finished):
-            self._size_up(form, objective, x)
+            self._start_at(form, objective, x)
             yield from answers
 
-    def _size_up(self, form: ConicForm, objective: Objective, x: Array) -> Array:
-        """Find the sizes at x, for the verifier too, and leave the cones free for other use."""
+    def _start_at(self, form: ConicForm, objective: Objective, x: Array) -> Array:
+        """Find the sizes at x, for the verifier too, and turn grading off. Returns a cold start."""
         u, self._state.graded, self._style = cold_start(form, x).u, False, None
         self.forget_sizes()
         self._find_sizes(form, objective, u)
         return u
 
     @property
-    def may_have_run_off(self) -> bool:
-        return self._scaling.hidden_reach > tol.UNEVEN
+    def may_have_diverged(self) -> bool:
+        return self._scaling.auxiliary_size > tol.UNEVEN
 
-    def has_run_off(self, answer: Answer) -> bool:
+    def has_diverged(self, answer: Answer) -> bool:
         """Whether auxiliary variables are so needlessly large that their rounding would show in x.
 
-        They may be so large for good reason, so each size is objected to once.
+        They may be large for good reason, so each magnitude is rejected only once.
         """
         scaling, visible = self._scaling, len(self._state.y)
         sizes = abs(answer.u) / scaling.sizes
@@ -252,7 +252,7 @@ class Workspace:
     ) -> tuple[ConicForm, Array, Matrix]:
         """The set with rows and variables of size 1 near the centre, in the standard cones.
 
-        Also the variables' units, which all of x may share, and the matrix that scales the rows.
+        Also returns the variables' units (one for all of x, if `one_unit`) and the rows' scaling.
         """
         objective = Objective(centre.u[: form.visible], Diagonal(np.ones(form.visible)))
         self._find_sizes(form, objective, centre.u, may_shift=False)
@@ -277,7 +277,7 @@ class Workspace:
             form, objective, centre, units, state.batches, magnitudes, self._noise
         )
         scaling.length, scaling.sizes[:], scaling.root[:], scaling.magnitudes[:] = sizes[:4]
-        self._least = sizes.least_reach
+        self._least = sizes.least_size
         self._verifier.relate_sizes(sizes)
         self._is_new = True
         shape = sizes.variables[: form.visible]
@@ -289,8 +289,8 @@ class Workspace:
             x, self._least = x[:0], sizes.length
         self._expected = max(peak(x), self._least, sizes.length)
         may_shrink = self._least < self._expected / tol.DRIFT
-        # Along a direction without curvature, growth more likely means running off without end.
-        state.most_reach = (
+        # Along a direction without curvature, growth more likely means divergence than a bad scale.
+        state.most_size = (
             self._expected / sizes.length * tol.DRIFT**2 if not objective.singular else np.inf
         )
-        state.least_reach = may_shrink * self._expected / sizes.length / tol.DRIFT**2
+        state.least_size = may_shrink * self._expected / sizes.length / tol.DRIFT**2

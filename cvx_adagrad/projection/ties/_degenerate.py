@@ -1,8 +1,8 @@
-"""Ties where the minimisers only graze a curved boundary, with no multiplier to show it.
+"""Ties without strict complementarity: the minimisers touch a curved boundary with z = 0.
 
 On the unit ball with H = diag(1, 0) and y = (1, 1), the objective is 0 at (1, 0) alone. Residuals
-of 1e-15 leave x 1e-5 from there. On a slightly smaller set the boundary does push, and the solution
-is smooth in the shrinkage, so it can be extrapolated back.
+of 1e-15 leave x 1e-5 from there. On a slightly smaller set the multiplier is positive, and the
+solution is smooth in the shrinkage, so it can be extrapolated back.
 """
 
 import numpy as np
@@ -15,14 +15,18 @@ from .._form import ConicForm
 from ._points import PrimalDual, minimiser
 
 
-def may_graze(form: ConicForm, metric: Metric, point: PrimalDual) -> bool:
-    """Whether some curved block has a multiplier that is neither zero nor clear."""
-    pushes, (zero, clear) = form.cones.block_peaks(point.z)[form.cones.linear :], tol.GRAZING
-    return bool(((pushes > zero) & (pushes < clear * metric.smallest)).any())
+def may_be_degenerate(form: ConicForm, metric: Metric, point: PrimalDual) -> bool:
+    """Whether some curved block's multiplier is neither clearly zero nor clearly positive."""
+    z_peaks = form.cones.block_peaks(point.z)[form.cones.linear :]
+    zero, clear = tol.AMBIGUOUS_MULTIPLIER
+    return bool(((z_peaks > zero) & (z_peaks < clear * metric.smallest)).any())
 
 
 def from_inside(form: ConicForm, y: Array, metric: Metric, rough: PrimalDual) -> PrimalDual | None:
-    """A sharper minimiser, with multipliers that expose the face it grazes, if it grazes one."""
+    """A more accurate minimiser, extrapolated from shrunken sets, or None if that fails.
+
+    Its multipliers expose the face that it touches.
+    """
     attempts = (_extrapolated(form, y, metric, rough, share) for share in tol.SHRINKAGES)
     return next(filter(None, attempts), None)
 
@@ -41,15 +45,17 @@ def _extrapolated(
             points.append(minimiser(smaller, y, metric, points[-1] if points else None))
         except ProjectionError:
             return None
-        if not points[-1].is_balanced(smaller, y, metric):
+        if not points[-1].is_stationary(smaller, y, metric):
             return None
+    # The quadratic through the solutions at 3, 2 and 1 times the shrinkage, evaluated at 0.
     u, s, z = (far - 3 * middle + 3 * near for far, middle, near in zip(*points, strict=True))
-    sharp = PrimalDual(u, cones.project(s), z + cones.project(-z))
-    agrees = peak(metric.range_part((u - rough.u)[form.at])) <= tol.CLEAR
+    refined = PrimalDual(u, cones.project(s), z + cones.project(-z))
+    agrees = peak(metric.range_part((u - rough.u)[form.at])) <= tol.SIGNIFICANT
     # Minimisers that cut the set, however slightly, show as a multiplier of the wrong sign.
-    feasible = peak(form.b - form.A.dot(u) - sharp.s) <= tol.RESIDUAL
-    optimal = feasible and sharp.imbalance(form, y, metric) <= tol.UNMOVED
-    # The multipliers' first-order term points along the exposing direction more truly than they do.
+    feasible = peak(form.b - form.A.dot(u) - refined.s) <= tol.RESIDUAL
+    optimal = feasible and refined.dual_residual(form, y, metric) <= tol.UNMOVED
+    # The multipliers' first-order term gives the exposing direction more accurately than their
+    # limit.
     far, middle, near = (each.z for each in points)
-    exposing = sharp.z - 1.5 * far + 4 * middle - 2.5 * near
-    return sharp._replace(z=exposing + cones.project(-exposing)) if agrees and optimal else None
+    exposing = refined.z - 1.5 * far + 4 * middle - 2.5 * near
+    return refined._replace(z=exposing + cones.project(-exposing)) if agrees and optimal else None

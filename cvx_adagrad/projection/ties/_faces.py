@@ -17,7 +17,7 @@ from .. import _tolerances as tol
 from .._faces import exposed
 from .._form import ConicForm, Entries
 from ..cones import Product
-from ._grazing import from_inside, may_graze
+from ._degenerate import from_inside, may_be_degenerate
 from ._points import PrimalDual, minimiser
 from ._slice import Slice
 
@@ -28,33 +28,38 @@ def nearest_on_face(form: ConicForm, y: Array, metric: Metric) -> Iterator[Array
     """Candidates for the u whose x is the minimiser nearest y."""
     point = minimiser(form, y, metric)
     if form.cones.curved:
-        if not (doubtful := may_graze(form, metric, point)):
-            yield from _on_face(form, y, metric, point, wary=True)
-        if sharper := from_inside(form, y, metric, point):
-            yield from _on_face(form, y, metric, sharper, wary=False, blur=tol.BLUR)
+        if not (doubtful := may_be_degenerate(form, metric, point)):
+            yield from _on_face(form, y, metric, point, cautious=True)
+        if refined := from_inside(form, y, metric, point):
+            yield from _on_face(form, y, metric, refined, cautious=False, face_error=tol.FACE_ERROR)
             return
-        if doubtful and not point.is_balanced(form, y, metric):
+        if doubtful and not point.is_stationary(form, y, metric):
             return
-    yield from _on_face(form, y, metric, point, wary=False)
+    yield from _on_face(form, y, metric, point, cautious=False)
 
 
 def _on_face(
-    form: ConicForm, y: Array, metric: Metric, point: PrimalDual, wary: bool, blur: float = tol.FACE
+    form: ConicForm,
+    y: Array,
+    metric: Metric,
+    point: PrimalDual,
+    cautious: bool,
+    face_error: float = tol.FACE,
 ) -> Iterator[Array]:
-    """If `wary`, give up at any sign that the minimisers only touch a cone.
+    """If `cautious`, give up at any sign that the minimisers only touch a cone.
 
-    `blur` is the error to allow for in the directions of the faces.
+    `face_error` is the error to allow for in the directions of the faces.
     """
 
     def nearest(ties: ConicForm, target: Array, start: Array) -> Iterator[Array]:
         with contextlib.suppress(ProjectionError):
             member = PrimalDual(start, ties.b, np.zeros(len(ties.b)))
             found = minimiser(ties, target, Diagonal(np.ones(len(target))), member)
-            if not wary or peak(found.z) <= tol.TANGENT * max(peak(target), 1.0):
+            if not cautious or peak(found.z) <= tol.TANGENT * max(peak(target), 1.0):
                 yield found.u
 
-    # A multiplier taken for zero only makes this stage fail, whereas noise taken for a multiplier
-    # would cut off minimisers. So the stricter reading comes last.
+    # Taking a multiplier for zero only makes this stage fail, whereas taking noise for a multiplier
+    # would cut off minimisers. So the smaller threshold comes last.
     for zero in (
         max(tol.FACE * min(1.0, metric.smallest / tol.NEAR), 10 * tol.ROUNDING),
         tol.ROUNDING,
@@ -67,14 +72,14 @@ def _on_face(
             yield from nearest(ties, y, point.u)
         ties = ties._replace(b=ties.b + inside - slack)
         if len(point.u) <= _ELIMINATED:
-            reduced = Slice(ties, point.u, inside, blur)
+            reduced = Slice(ties, point.u, inside, face_error)
             if reduced.form is None:
                 yield point.u
                 return
             origin = np.ones(len(reduced.form.cost))
             yield from map(reduced.point, nearest(reduced.form, reduced.coordinates(y), origin))
         yield from nearest(ties, y, point.u)
-        if wary:
+        if cautious:
             return
 
 
@@ -87,9 +92,9 @@ def _minimisers(
     """
     (u, s, z), cones = point, form.cones
     z = z / max(peak(metric.apply(u[form.at] - y)), 1.0)
-    noise = zero * (peak(u[form.at] - y) + cones.block_peaks(s)) + tol.GRAZING[0]
+    noise = zero * (peak(u[form.at] - y) + cones.block_peaks(s)) + tol.AMBIGUOUS_MULTIPLIER[0]
     # An inequality may safely stay one, so only a clear multiplier makes it an equality.
-    tight = (z > noise / tol.FLOOR + tol.CLEAR * peak(z))[: cones.linear]
+    tight = (z > noise / tol.FLOOR + tol.SIGNIFICANT * peak(z))[: cones.linear]
     faces, choice = exposed(cones, s, z, noise, tight)
     pinned = _range_rows(form, metric)
     faces = Product(

@@ -24,7 +24,7 @@ def nearest_minimiser(
     dispatcher: Dispatcher, form: ConicForm, y: Array, metric: Metric, methods: Sequence[Method]
 ) -> Solution:
     objective = Objective.of(form, y, metric, 0.0)
-    # The slowest methods come last, as a stage that is in trouble had better make way for the next.
+    # The slowest solvers come last, so that a stage that struggles gives way to the next.
     efforts = (Effort.MODERATE, Effort.FULL)
     for effort, origin in itertools.product(efforts, _origins(form, objective.y)):
         shifted, moved = form, y
@@ -73,7 +73,7 @@ class _Tie:
         self._weight = max(tol.NULL_WEIGHT * smallest, min(self._least_weight, smallest))
 
     def by_extrapolation(self, error: float = tol.SMOOTH) -> Iterator[Answer]:
-        """Richardson's, from three weights, where the projections are smooth in the weight."""
+        """Richardson extrapolation from three null weights, if the projection is smooth in them."""
         y, at, weight = self._y, self._form.at, self._weight
         for _ in range(2):
             answers = []
@@ -85,7 +85,7 @@ class _Tie:
             size, first = peak(near.u[at] - y), peak((middle.u - near.u)[at])
             second = peak((far.u - 2 * middle.u + near.u)[at])
             rounding = tol.NOISE * peak(near.u[at])
-            # The error is the third difference, which is to the second as that is to the first.
+            # The error is the third difference, estimated as second^2 / first.
             excess = second * second / (first + tol.TINY) / (error * size + rounding + tol.TINY)
             if excess <= 1 or second <= error * size + rounding:
                 break
@@ -94,15 +94,16 @@ class _Tie:
                 return
         else:
             return
+        # The quadratic through the projections at 3, 2 and 1 times the weight, evaluated at 0.
         u, z = far.u - 3 * middle.u + 3 * near.u, far.z - 3 * middle.z + 3 * near.z
-        # A proximal step from there cleans it of rounding.
+        # A proximal step from the extrapolated point removes its rounding errors.
         self._dispatcher.last = Answer(u, z, near.route)
         answer = self._proximal_step(u[at], self._weight, Effort.QUICK)
         if peak((answer.u - u)[at]) <= max(tol.CONFIRMED, error) * size + rounding / tol.FLOOR:
             yield _after_ties(answer)
 
     def by_multipliers(self) -> Iterator[Answer]:
-        """Where the slice that holds the minimisers crosses the set, as it does on a polyhedron.
+        """The method of multipliers, if the minimisers' slice crosses the set, as on a polyhedron.
 
         With any null weight, a projection is the nearest point of its own slice {H x = constant}.
         So move y within H's range until its projection is in the minimisers' slice.
@@ -125,7 +126,7 @@ class _Tie:
                 weight, centre, before = weight / 10, target + (centre - target) / 10, np.inf
 
     def on_face(self) -> Iterator[Answer]:
-        """Where that slice only touches the set."""
+        """Facial reduction, for when the minimisers' slice only touches the set."""
         form, y, dispatcher, first = self._form, self._y, self._dispatcher, self._any_minimiser
         nearest = dispatcher.by_solver(
             form, Objective.of(form, y, Diagonal(np.ones(len(y))), 0.0)
@@ -145,7 +146,10 @@ class _Tie:
 
     @cached_property
     def _any_minimiser(self) -> Answer:
-        """Directly if the set is curved, and so bounded. Else its minimisers may run off."""
+        """Some minimiser: solved for directly if the set is curved, and so bounded.
+
+        Otherwise the minimisers may be unbounded, and the proximal point method finds one.
+        """
         form, before = self._form, np.inf
         with contextlib.suppress(ProjectionError):
             if form.cones.curved:
@@ -162,16 +166,19 @@ class _Tie:
         return answer
 
     def _with_multipliers(self, u: Array, first: Answer) -> Iterator[Answer]:
-        """Any minimiser's multipliers serve for all, unless their errors show."""
+        """Candidates for u, with `first`'s multipliers, with none, and after a proximal step.
+
+        All minimisers share their multipliers, but errors in those may fail verification.
+        """
         yield (answer := _after_ties(first._replace(u=u, step=0.0)))
         yield answer._replace(z=np.zeros(len(first.z)))
         self._dispatcher.last, x = answer, u[self._form.at]
         polished = self._proximal_step(x, self._weight, Effort.QUICK)
-        if peak(polished.u[self._form.at] - x) <= tol.CLEAR * peak(x):
+        if peak(polished.u[self._form.at] - x) <= tol.SIGNIFICANT * peak(x):
             yield _after_ties(polished)
 
     def _proximal_step(self, x: Array, weight: float, effort: Effort) -> Answer:
-        """The null space pulls towards x, and so not at all if that is a minimiser."""
+        """Project with a proximal term at x on H's null space. A minimiser is a fixed point."""
         return self._project(x + self._metric.range_part(self._y - x), weight, effort)
 
     def _project(self, y: Array, null_weight: float, effort: Effort = Effort.QUICK) -> Answer:
@@ -190,7 +197,10 @@ def _after_ties(answer: Answer) -> Answer:
 
 
 def _origins(form: ConicForm, y: Array) -> list[Array | None]:
-    """Ties are told against the size of x, so a curved set far from the origin is first moved."""
+    """The origins to try, with None for no shift.
+
+    Ties are resolved relative to the size of x, so a distant curved set is shifted first.
+    """
     cones = form.cones
     if not cones.curved:
         return [None]

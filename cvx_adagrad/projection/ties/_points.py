@@ -19,14 +19,16 @@ class PrimalDual(NamedTuple):
     s: Array
     z: Array
 
-    def imbalance(self, form: ConicForm, y: Array, metric: Metric) -> float:
+    def dual_residual(self, form: ConicForm, y: Array, metric: Metric) -> float:
         """The largest entry of the Lagrangian's gradient."""
         gradient = add_up(form.at, metric.apply(self.u[form.at] - y), len(self.u))
         return peak(gradient + form.A.transpose_dot(self.z))
 
-    def is_balanced(self, form: ConicForm, y: Array, metric: Metric) -> bool:
-        """Whether the forces cancel finely enough, beside the multipliers, to trust their face."""
-        return self.imbalance(form, y, metric) <= max(tol.CLEAR * peak(self.z), tol.ROUNDING)
+    def is_stationary(self, form: ConicForm, y: Array, metric: Metric) -> bool:
+        """Whether the dual residual is small enough, beside z, to trust the face that z exposes."""
+        return self.dual_residual(form, y, metric) <= max(
+            tol.SIGNIFICANT * peak(self.z), tol.ROUNDING
+        )
 
 
 def minimiser(

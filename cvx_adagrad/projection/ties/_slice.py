@@ -11,16 +11,16 @@ class Slice:
     """A form with its equalities eliminated: u = origin + basis @ (w - 1), for a member origin.
 
     The equalities of a tie are dependent, which costs a solver accuracy. In w there are none, and
-    its first coordinates are orthonormal ones for x. Mostly there are none of those either, as the
-    minimiser is unique. Singular values below `blur` are errors of the first stage.
+    its first coordinates are orthonormal ones for x. Usually x has no such coordinates, as the
+    minimiser is unique. Singular values below `face_error` are errors of the first stage.
     """
 
-    def __init__(self, form: ConicForm, origin: Array, slack: Array, blur: float) -> None:
+    def __init__(self, form: ConicForm, origin: Array, slack: Array, face_error: float) -> None:
         A, cones = form.A.sparse(), form.cones
         self._origin, self._at = origin, form.at
-        free = _null_space(A[: cones.equalities], blur)
+        free = _null_space(A[: cones.equalities], face_error)
         left, values, right = np.linalg.svd(free[self._at], len(free.T) > len(self._at))
-        rank = int(np.count_nonzero(values > blur))
+        rank = int(np.count_nonzero(values > face_error))
         self._axes, self._basis = left[:, :rank], free @ right.T
         self._basis[:, :rank] /= values[:rank]
         self.form: ConicForm | None = None  # if x is not unique
@@ -28,7 +28,7 @@ class Slice:
             return
         rows = A @ self._basis
         peaks = cones.block_peaks(abs(rows).max(axis=1))
-        live = (peaks > blur) & (np.arange(cones.size) >= cones.equalities)
+        live = (peaks > face_error) & (np.arange(cones.size) >= cones.equalities)
         curved = [cone.select(live[block[:, 0]]) for cone, block in cones.curved_rows()]
         cones = Product(0, int(live[: cones.linear].sum()), curved)
         rows = rows[live] / peaks[live, None]
@@ -43,14 +43,14 @@ class Slice:
         return self._origin + self._basis @ (w - 1)
 
 
-def _null_space(rows: Matrix, blur: float) -> Array:
-    """Orthonormal columns. Rows with one entry, often most, need no decomposition."""
+def _null_space(rows: Matrix, face_error: float) -> Array:
+    """Orthonormal columns for the null space. Rows with one entry, often most, skip the SVD."""
     single, size = np.diff(rows.indptr) == 1, rows.shape[1]
     pinned = rows[single]
-    free = np.setdiff1d(np.arange(size), pinned.indices[abs(pinned.data) > blur])
+    free = np.setdiff1d(np.arange(size), pinned.indices[abs(pinned.data) > face_error])
     rest = rows[~single].toarray()[:, free]
     _, values, right = np.linalg.svd(rest, len(rest) < len(free))
-    kernel = right[np.count_nonzero(values > blur) :]
+    kernel = right[np.count_nonzero(values > face_error) :]
     basis = np.zeros((size, len(kernel)))
     basis[free] = kernel.T
     return basis
