@@ -6,7 +6,7 @@ from typing import Any, Self
 _EMPTY = (
     "The set is empty: no point meets all constraints (and is in the domain of any regulariser)."
 )
-_ROUNDING = 1e-5
+_FLOAT32_MISS = 1e-5  # a relative infeasibility below this may come from rounded data
 
 
 class CvxAdaGradError(Exception):
@@ -14,34 +14,41 @@ class CvxAdaGradError(Exception):
 
 
 class InputError(CvxAdaGradError, ValueError):
-    """An argument has a value that cannot be used."""
+    """An argument has a value that cannot be used, or a requested figure is undefined.
+
+    It is also a `ValueError`.
+    """
 
 
 class InputTypeError(CvxAdaGradError, TypeError):
-    """An argument is the wrong kind of object."""
+    """An argument is the wrong kind of object. It is also a `TypeError`."""
 
 
 class EmptySetError(InputError):
-    """No point satisfies the constraints."""
+    """No point satisfies the constraints.
+
+    `conflict` lists some constraints that cannot hold together, and `minimal` says whether each was
+    shown to be needed.
+    """
 
     miss = math.nan
-    """If it is known, the share of their constants by which the constraints conflict."""
+    """A lower bound on the infeasibility, relative to the constraints' constants; or NaN."""
     conflict: list[Any] | None = None
     """The names, or positions, of constraints that cannot hold together.
 
     The variables' attributes and the regulariser's domain are taken as given.
     """
     minimal = False
-    """Whether it was shown that without any one of them, the rest of `conflict` can hold."""
+    """Whether `conflict` was shown to become feasible when any one member is removed."""
 
     def __init__(self, message: str = _EMPTY) -> None:
         super().__init__(message)
 
     @classmethod
     def by(cls, miss: float) -> "EmptySetError":
-        """For constraints that conflict by this share of their constants."""
+        """Create the error for constraints whose relative infeasibility is at least `miss`."""
         message = f"{_EMPTY} They miss by a relative {miss:.1e} or more."
-        if miss < _ROUNDING:
+        if miss < _FLOAT32_MISS:
             message += (
                 " Rounded data, such as float32, would explain that. Make totals agree in float64, "
                 "or loosen a limit by a little more."
@@ -50,15 +57,15 @@ class EmptySetError(InputError):
         error.miss = miss
         return error
 
-    def _among(self, conflict: list[Any], minimal: bool, account: str = "") -> Self:
-        """The error itself, which now tells of its conflict."""
+    def _with_conflict(self, conflict: list[Any], minimal: bool, explanation: str = "") -> Self:
+        """Record the conflict, append its explanation to the message, and return this error."""
         self.conflict, self.minimal = conflict, minimal
-        self.args = (f"{self} {account}".rstrip(),)
+        self.args = (f"{self} {explanation}".rstrip(),)
         return self
 
 
 class UnboundedSetError(InputError):
-    """The request makes sense only on a bounded set."""
+    """The request needs a bounded set, or a regulariser is unbounded below."""
 
     def __init__(self, message: str = "The set is unbounded in this direction.") -> None:
         super().__init__(message)
@@ -69,8 +76,11 @@ class SizeLimitError(InputError):
 
 
 class CheckpointError(InputError):
-    """A checkpoint is damaged, too new, or does not go with the set or the regulariser."""
+    """A checkpoint is damaged, too new, or was saved for another set or regulariser."""
 
 
 class ProjectionError(CvxAdaGradError, RuntimeError):
-    """No route produced a point whose residuals pass."""
+    """A projection, or a best point in hindsight, could not be verified.
+
+    No method found a point that meets the optimality conditions. It is also a `RuntimeError`.
+    """

@@ -9,9 +9,9 @@ from ._exact_atoms import multiplier_of
 
 
 class CompiledSet(Geometry):
-    """A geometry that also gives multipliers in terms of the user's constraints.
+    """A `Geometry` that also maps row multipliers to those of the user's constraints.
 
-    Later changes to the parameters leave it as it is.
+    It is a snapshot: later changes to the parameters do not affect it.
     """
 
     def __init__(self, pattern: Pattern, values: Array, offsets: Array, duals: Duals) -> None:
@@ -19,10 +19,11 @@ class CompiledSet(Geometry):
         self.duals = duals
 
     def multipliers(self, z: Array | None) -> Any:
-        """The constraints', laid out like them, from those of the form's rows. None is 0."""
+        """The constraints' multipliers, as a list or dict, from the row multipliers z (None: 0)."""
         return self.duals.constraints.arrange(self._each_multiplier(z))
 
     def flat_multipliers(self, z: Array) -> Array:
+        """The constraints' multipliers, concatenated into one vector."""
         return self.duals.flat(self.before_presolve(z))
 
     def binding(self, z: Array) -> Any:

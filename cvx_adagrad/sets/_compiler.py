@@ -1,4 +1,4 @@
-"""From a declaration to plain arrays, by way of CVXPY's interface to Clarabel."""
+"""Compile a declaration to a conic form, through CVXPY's interface to Clarabel."""
 
 import contextlib
 import math
@@ -25,28 +25,31 @@ from ._private_copy import NeedsValues, PrivateCopy, Reader
 
 
 class Program(NamedTuple):
+    """A CVXPY problem to canonicalise, with what is needed to interpret the result."""
+
     problem: cp.Problem
-    own: int  # how many of its first constraints have multipliers that we read
+    dual_count: int  # the multipliers of this many leading constraints are read back
     norms: list[MatrixNorm]
-    stand_ins: list[tuple[cp.Parameter, Reader]]
+    placeholders: list[tuple[cp.Parameter, Reader]]
 
 
 class Compiler:
-    """Canonicalises once if it can, and later only fills in the parameters; otherwise, each time.
+    """Canonicalises a DPP declaration once, and any other whenever its parameters change.
 
-    CVXPY does not say which columns a variable gets, and rewrites those with attributes. So a plain
-    variable is set equal to the coordinates and given the costs 1, 2, 3, ..., which mark them.
+    CVXPY does not say which columns a variable gets, and rewrites variables with attributes. So a
+    plain variable, `marked`, is set equal to the coordinates and given the costs 1, 2, 3, ...,
+    which identify its columns in the compiled cost vector.
 
-    `portable` keeps to the cones that CVXPY itself would use, for the sake of a named solver.
+    With `portable`, only the cones that CVXPY itself would use appear, as a named solver needs.
     """
 
     def __init__(
         self, declaration: Declaration, portable: bool = False, verbose: bool = False
     ) -> None:
         self.declaration, self._portable, self._verbose = declaration, portable, verbose
-        self._follow = bool(declaration.parameters)  # until the constraints turn out not to be DPP
+        self._keep_parameters = bool(declaration.parameters)  # unless they are not DPP
         self._map: _ParameterMap | None = None
-        self._lasting: tuple[Pattern, Indices] | None = None
+        self._cached_pattern: tuple[Pattern, Indices] | None = None
         self._current: tuple[CompiledSet, list[bytes]] | None = None  # with its fingerprint
         self._known_nonempty: CompiledSet | None = None
 
@@ -61,24 +64,24 @@ class Compiler:
 
     def current(self) -> CompiledSet:
         """The set at the current parameter values. It is the same object until they change."""
-        known, declaration = self._current, self.declaration
-        if known and not declaration.parameters:
-            return known[0]
+        cached, declaration = self._current, self.declaration
+        if cached and not declaration.parameters:
+            return cached[0]
         fingerprint = declaration.fingerprint()
-        if not known or fingerprint != known[1]:
+        if not cached or fingerprint != cached[1]:
             with using_cvxpy():
-                self._current = known = self._compile(), fingerprint
-        return known[0]
+                self._current = cached = self._compile(), fingerprint
+        return cached[0]
 
     def nonempty(self) -> CompiledSet:
-        """`current`, once a point of the set has been looked for."""
+        """Like `current`, but raises `EmptySetError` if the set is shown to be empty."""
         if (compiled := self.current()) is not self._known_nonempty:
             compiled.check_nonempty()
             self._known_nonempty = compiled
         return compiled
 
     def form(self) -> ConicForm:
-        """The set at the current parameter values, as CVXPY's rows give it."""
+        """The conic form at the current parameter values, before presolve."""
         form = self._unchecked_form()
         self._check_numbers(form)
         return form
@@ -86,18 +89,20 @@ class Compiler:
     def _compile(self) -> CompiledSet:
         values, b = self._canonicalise() if self._map is None else self._map.apply()
         finite = math.isfinite(norm(values) + norm(b))
-        if finite and self._lasting:
-            pattern, origins = self._lasting
+        if finite and self._cached_pattern:
+            pattern, origins = self._cached_pattern
             return CompiledSet(pattern, values[origins], b[self._layout.rows], self._duals)
         # An infinite bound removes its row, so such values get a pattern of their own.
-        lasting = self._map if finite else None
-        varying = lasting.varying if lasting else np.zeros(len(values) + len(b), dtype=bool)
+        parameter_map = self._map if finite else None
+        varying = (
+            parameter_map.varying if parameter_map else np.zeros(len(values) + len(b), dtype=bool)
+        )
         form, varies, origins = self._layout.form(values, b, varying)
         if not finite:
             self._check_numbers(form)
         pattern = Pattern(form, varies, self._verbose)
-        if lasting:
-            self._lasting = pattern, origins
+        if parameter_map:
+            self._cached_pattern = pattern, origins
         return CompiledSet(pattern, form.A.value, form.b, self._duals)
 
     def _unchecked_form(self) -> ConicForm:
@@ -108,35 +113,37 @@ class Compiler:
         return Compiler(declaration, self._portable)
 
     def _program(self) -> Program:
-        if self._follow:
+        """The problem with symbolic parameters if it is DPP, and otherwise with their values."""
+        if self._keep_parameters:
             with contextlib.suppress(NeedsValues):
                 if (program := self._build()).problem.is_dpp():
                     return program
-            self._follow = False
+            self._keep_parameters = False
         return self._build()
 
     def _build(self) -> Program:
-        """The constraints in order, then regulariser <= level, then what the rewriting adds."""
+        """The constraints in order, the regulariser's epigraph, then auxiliary constraints."""
         declaration, variables = self.declaration, self.declaration.variables
         size = variables.space.size
-        copy = PrivateCopy(self._follow)
+        copy = PrivateCopy(self._keep_parameters)
         rewrite = (ConicAtoms if self._portable else RegularAtoms)(self._inner)
         marked = cp.Variable(size + (declaration.regularizer is not None))
         point, constraints, own = copy(variables.vector()), [], declaration.constraints
         for label, declared in zip(own.labels(), own, strict=True):
-            # Exponents that were rounded or had no value may have hidden the curvature.
+            # Check DCP again: a rounded or unset exponent may have hidden the curvature.
             if not (constraint := copy(exact(declared))).is_dcp():
                 raise not_convex(label, declared)
             constraints.append(rewrite(constraint))
         if declaration.regularizer is not None:
             constraints.append(rewrite(copy(exact(declaration.regularizer))) <= marked[-1])
-        constraints += [*map(rewrite, copy.bounds), *rewrite.further]
+        constraints += [*map(rewrite, copy.bounds), *rewrite.extra_constraints]
         constraints += [block for block, _ in rewrite.norms]
         problem = marked_problem(point, marked, constraints)
-        return Program(problem, len(own), [cone for _, cone in rewrite.norms], copy.stand_ins)
+        return Program(problem, len(own), [cone for _, cone in rewrite.norms], copy.placeholders)
 
     def _canonicalise(self) -> tuple[Array, Array]:
-        problem, count, norms, stand_ins = self._program()
+        """Run CVXPY's reductions, and return the stored values of A, and b."""
+        problem, count, norms, placeholders = self._program()
         try:
             data, chain, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={})
         except (cp.SolverError, cp.DCPError, ValueError) as error:
@@ -161,23 +168,25 @@ class Compiler:
             layout,
             Duals(self.declaration.constraints, invert, len(layout.rows)),
         )
-        if stand_ins:
-            self._map = _ParameterMap(data, stand_ins)
+        if placeholders:
+            self._map = _ParameterMap(data, placeholders)
         return data["A"].data, data["b"]
 
     def _check_numbers(self, form: ConicForm) -> None:
         values, b = form.A.value, form.b
         bounds = slice(form.cones.equalities, form.cones.linear)
         if np.isinf(values).any() or np.isinf(np.delete(b, bounds)).any():
-            raise self.declaration.blame(np.isinf, "an infinite value that is not a bound")
+            raise self.declaration.bad_number_error(
+                np.isinf, "an infinite value that is not a bound"
+            )
         if np.isnan(values).any() or np.isnan(b).any():
-            raise self.declaration.blame(np.isnan, "NaN")
+            raise self.declaration.bad_number_error(np.isnan, "NaN")
         if (b == -np.inf).any():
             raise EmptySetError("The set is empty: an infinite bound excludes every point.")
 
 
 def marked_problem(point: cp.Expression, marked: cp.Variable, constraints: list[Any]) -> cp.Problem:
-    """The first entries of `marked` are set equal to the point."""
+    """The problem with costs 1, 2, 3, ... on `marked`, whose leading entries equal `point`."""
     costs = np.arange(1.0, marked.size + 1)
     return cp.Problem(cp.Minimize(costs @ marked), [*constraints, marked[: point.size] == point])
 
@@ -196,7 +205,9 @@ class _ParameterMap:
     `get_problem_data` applies the same map, but spends half a millisecond on sparse formats.
     """
 
-    def __init__(self, data: dict[str, Any], stand_ins: list[tuple[cp.Parameter, Reader]]) -> None:
+    def __init__(
+        self, data: dict[str, Any], placeholders: list[tuple[cp.Parameter, Reader]]
+    ) -> None:
         program, A = data["param_prob"], data["A"]
         (m, n), self._count = A.shape, A.nnz
         # The program's tensor has a row for each entry of [-A, b], column by column.
@@ -214,7 +225,7 @@ class _ParameterMap:
         self._map = whole.where(varying).take_rows(self._places)
         self._vector = np.empty(last)
         starts = program.param_id_to_col
-        self._slots = [(read, starts[p.id]) for p, read in stand_ins if p.id in starts]
+        self._slots = [(read, starts[p.id]) for p, read in placeholders if p.id in starts]
 
     def apply(self) -> tuple[Array, Array]:
         for read, start in self._slots:

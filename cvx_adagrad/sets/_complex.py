@@ -16,7 +16,8 @@ from cvxpy.expressions.leaf import Leaf
 from ..errors import InputError
 from ._tree import PRODUCTS, describe, kind, parts, rebuilt, updated, walk
 
-# The real form of a matrix has each of its eigenvalues and singular values twice.
+# The real form of a matrix has each eigenvalue and singular value twice, so these atoms of the
+# real form are divided by these factors.
 _SPECTRAL = {"lambda_max": 1, "sigma_max": 1, "normNuc": 2, "log_det": 2, "tr_inv": 2}
 _ENTROPIES = ("von_neumann_entr", "quantum_rel_entr")
 
@@ -27,7 +28,10 @@ class _Pair(NamedTuple):
 
 
 def in_real_numbers(root: Any) -> Any:
-    """A real expression or a constraint with nothing complex in it, save the leaves' two parts."""
+    """Rewrite a constraint or real-valued expression in real arithmetic.
+
+    Complex variables and parameters remain only as arguments of `cp.real` and `cp.imag`.
+    """
     if not any(map(_is_complex, walk(root, inner_sets=False))):
         return root
     done: dict[int, tuple[Any, Any]] = {}
@@ -42,8 +46,10 @@ def in_real_numbers(root: Any) -> Any:
     return result.real if isinstance(result, _Pair) else result
 
 
-def real_halves(variable: cp.Variable) -> tuple[dict[str, cp.Expression], list[cp.Constraint]]:
-    """The "real" and "imag" parts of a complex variable in new real ones, and what binds them."""
+def real_and_imaginary_parts(
+    variable: cp.Variable,
+) -> tuple[dict[str, cp.Expression], list[cp.Constraint]]:
+    """The "real" and "imag" parts in new real variables, and any PSD or NSD constraint on them."""
     shape, attributes = variable.shape, variable.attributes
     hermitian = variable.is_hermitian()
     shared = {name: attributes[name] for name in ("diag", "sparsity", "symmetric")}
@@ -58,7 +64,7 @@ def real_halves(variable: cp.Variable) -> tuple[dict[str, cp.Expression], list[c
 
 
 def _skew_symmetric(shape: tuple[int, ...]) -> cp.Expression:
-    """With one variable for each entry above the diagonal."""
+    """A skew-symmetric expression, with one variable for each entry above the diagonal."""
     places, (rows, columns) = (
         np.arange(np.prod(shape)).reshape(shape),
         np.triu_indices(shape[-1], 1),
@@ -94,7 +100,7 @@ def _is_complex(node: Any) -> bool:
 
 
 def _split(node: Any, old: list[Any], new: list[Any]) -> Any:
-    """The node on its rewritten parts: a pair if it is complex."""
+    """The node rebuilt on its rewritten arguments `new`, as a `_Pair` if it is complex."""
     if isinstance(node, cp.Constant) and node.is_complex():
         return _Pair(cp.Constant(node.value.real), cp.Constant(node.value.imag))
     if isinstance(node, Leaf):

@@ -13,16 +13,17 @@ from ._tree import describe, walk
 
 
 class Constraints(tuple[cp.Constraint, ...]):
-    """All the constraints, in order. Those that were declared in a dict can be had by name too.
+    """A tuple of all the constraints. Those declared in a dict can also be indexed by name.
 
-    A *limit* is one item of the declaration, and its key is its name or its position. A name may
-    stand for several constraints.
+    A *group* is one item of the declaration, and its key is its name or its position. A named group
+    may hold several constraints.
     """
 
     _places: dict[Any, int | range] | None = None
 
     @property
     def named(self) -> bool:
+        """Whether the constraints were declared in a dict."""
         return self._places is not None
 
     def keys(self) -> list[Any]:
@@ -35,6 +36,7 @@ class Constraints(tuple[cp.Constraint, ...]):
         return list(declared.values()) if self.named else declared
 
     def items(self) -> list[tuple[Any, Any]]:
+        """The pairs of `keys` and `values`."""
         return list(zip(self.keys(), self.values(), strict=True))
 
     def __contains__(self, item: Any) -> bool:
@@ -52,7 +54,7 @@ class Constraints(tuple[cp.Constraint, ...]):
         return super().__getitem__(key)
 
     def members(self) -> list[Sequence[int]]:
-        """For each limit, the positions of its constraints."""
+        """For each group, the positions of its constraints."""
         places = range(len(self)) if self._places is None else self._places.values()
         return [[place] if isinstance(place, int) else place for place in places]
 
@@ -63,18 +65,18 @@ class Constraints(tuple[cp.Constraint, ...]):
         return [label for name, place in self._places.items() for label in _labels(name, place)]
 
     def arrange(self, items: list[Any]) -> Any:
-        """One item for each constraint, laid out like the declaration."""
+        """Arrange one item per constraint in a list or dict, like the declaration."""
         if self._places is None:
             return items
         return {name: _taken(items, place) for name, place in self._places.items()}
 
     def by_key(self, items: Iterable[Any]) -> Any:
-        """One item for each limit, in a dict if they have names."""
+        """Arrange one item per group in a list or, if the groups have names, a dict."""
         return list(items) if self._places is None else dict(zip(self._places, items, strict=True))
 
 
 def as_constraints(declared: Any) -> Constraints:
-    """The constraints, known to be convex."""
+    """Validate declared constraints, including their convexity, and return them flattened."""
     if isinstance(declared, Constraints):
         return declared
     places: dict[Any, int | range] | None = None
@@ -109,12 +111,14 @@ def not_convex(label: str, constraint: cp.Constraint) -> InputError:
 
 
 def _checked(constraints: Constraints) -> Iterator[cp.Constraint]:
-    limits = zip(constraints.keys(), constraints.members(), strict=True)
-    keys = [key for key, members in limits for _ in members]
+    groups = zip(constraints.keys(), constraints.members(), strict=True)
+    keys = [key for key, members in groups for _ in members]
     for key, label, constraint in zip(keys, constraints.labels(), constraints, strict=True):
         if isinstance(constraint, bool | np.bool_):
             if not constraint:
-                raise EmptySetError(f"The set is empty: {label} is False.")._among([key], True)
+                raise EmptySetError(f"The set is empty: {label} is False.")._with_conflict(
+                    [key], True
+                )
             constraint = cp.Constant(0) <= 0
         if not isinstance(constraint, cp.Constraint):
             raise InputTypeError(
@@ -135,7 +139,7 @@ def _is_collection(value: Any) -> bool:
 
 
 def _has_varying_exponent(node: Any) -> bool:
-    """Such a power has no curvature until it is compiled."""
+    """Whether this is a power with a parameter as exponent, so that its curvature is unknown."""
     return isinstance(node, Power) and node.p_used is None
 
 

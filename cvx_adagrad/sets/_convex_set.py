@@ -1,4 +1,4 @@
-"""The feasible set, as users see it."""
+"""`ConvexSet`, the public interface to a feasible set."""
 
 import contextlib
 import copy
@@ -27,22 +27,25 @@ from ._projector import Projector
 from ._tree import describe
 from ._variables import Variables, attributes_of
 
-_SHOWN = 12  # constraints in a repr
-_KEPT = 8  # regularisers that stay compiled
+_MAX_SHOWN = 12  # constraints in a repr
+_CACHED_REGULARIZERS = 8  # regularisers that stay compiled
 
 
 class ConvexSet(Described):
-    """The values of `variable` for which the constraints can be met.
+    """The convex set of values of `variable` for which the constraints are feasible.
 
     The set is compiled once. If the constraints hold a ``cp.Parameter``, every call uses the value
     that it has then. The values of your variables are never changed.
+
+    Points have the variable's shape, or are dicts or lists like the declaration. Returned arrays
+    are copies. pandas input is aligned by label.
 
     Parameters
     ----------
     variable : cvxpy.Variable, or a dict or list of them
         Continuous, real or complex, of any shape. Attributes, such as ``nonneg`` or ``hermitian``,
         are part of the set. With a dict or list, points, gradients and weights are dicts or lists
-        like it. Complex variables form a real vector space under Re <a, b>.
+        like it. Complex variables form a real vector space under ``Re <a, b>``.
     constraints : iterable or dict of cvxpy.Constraint
         Any DCP constraints. Other variables in them are auxiliary. In a dict, each name stands for
         a constraint or a list of them, and multipliers, plots and errors use the names.
@@ -54,6 +57,12 @@ class ConvexSet(Described):
     verbose : bool
         Whether to print the iterations of each projection, and the verdict on each answer.
 
+    Raises
+    ------
+    EmptySetError
+        If the constraints are infeasible. With parameters, this is raised when the set is used.
+    InputError
+        If a constraint is not DCP or has an unsupported atom, or a variable is not continuous.
     Examples
     --------
     >>> x = cp.Variable(3)
@@ -79,7 +88,7 @@ class ConvexSet(Described):
         self._compiler = Compiler(self._declaration, solver is not None, bool(verbose))
         self._named = self._named_solver()
         self._idle: list[Projector] = []
-        self._regularized: deque[Projector] = deque(maxlen=_KEPT)
+        self._regularized: deque[Projector] = deque(maxlen=_CACHED_REGULARIZERS)
         self._space = self._declaration.variables.space
         self._shape = self._space.shape if self._space.plain else None
         # Parameters may be set later. Without any, an empty set is reported here and now.
@@ -87,20 +96,21 @@ class ConvexSet(Described):
             _ = self._geometry
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_regularized": deque(maxlen=_KEPT)}
+        return vars(self) | {"_regularized": deque(maxlen=_CACHED_REGULARIZERS)}
 
     @property
     def variable(self) -> Any:
-        """The variable, or the dict or list of them."""
+        """The CVXPY variable, or the dict or list of variables, as declared."""
         return self._declaration.variables.declared
 
     @property
     def constraints(self) -> Constraints:
-        """A tuple of them all. If they have names, it takes those as keys too."""
+        """A tuple of all the constraints. If they have names, it can also be indexed by name."""
         return self._declaration.constraints
 
     @property
     def parameters(self) -> tuple[cp.Parameter, ...]:
+        """The CVXPY parameters on which the set depends."""
         return tuple(self._declaration.parameters)
 
     @property
@@ -110,15 +120,22 @@ class ConvexSet(Described):
 
     @property
     def solver(self) -> str | None:
+        """The name of the CVXPY solver that solves the projections, or None for the default."""
         return self._solver
 
     def project(self, y: Point, H: Any = None, regularizer: cp.Expression | None = None) -> Point:
-        """The minimiser of (x - y)' H (x - y) / 2 + r(x) over the set; among ties, that nearest y.
+        """Project y onto the set in the metric H, or apply a proximal map.
+
+        The result is the point x of the set that minimises::
+
+            (x - y)' H (x - y) / 2 + r(x)
+
+        If a singular H leaves several minimisers, it is the one nearest y.
 
         Parameters
         ----------
         y : array_like, dict or list
-            Shaped like the declaration.
+            The point to project, shaped like the declaration.
         H : array_like, dict or list, optional
             Real weights >= 0 shaped like y, or a positive semidefinite matrix over the entries: the
             variables in order, each by rows. The default is the Euclidean metric. With complex
@@ -127,13 +144,17 @@ class ConvexSet(Described):
             by label. The result is always in the order of y.
         regularizer : cvxpy.Expression, optional
             A convex scalar r(x), which makes this a proximal map. H must then be definite, and its
-            scale matters. The last few expressions stay compiled, so pass the same object again,
+            scale matters. The last eight expressions stay compiled, so pass the same object again,
             with a parameter for any weight that changes.
 
+        Returns
+        -------
+        ndarray, dict or list
+            The minimiser, shaped like the declaration.
         Raises
         ------
         ProjectionError
-            If no route gives a point that can be verified.
+            If no method finds a point that passes the check of the optimality conditions.
         """
         if regularizer is not None:
             return self.explain(y, H, regularizer).x
@@ -147,7 +168,18 @@ class ConvexSet(Described):
     def explain(
         self, y: Point, H: Any = None, regularizer: cp.Expression | None = None
     ) -> Projection:
-        """`project`, with the route, the residuals and the constraints' multipliers."""
+        """Project as `project` does, and also report the method, residuals and multipliers.
+
+        Parameters
+        ----------
+        y, H, regularizer
+            As for `project`.
+
+        Returns
+        -------
+        Projection
+            The point, with the evidence on which it was accepted.
+        """
         point, metric = self._arguments(y, H)
         if regularizer is not None and (metric.singular or not metric.largest):
             raise InputError(
@@ -163,7 +195,18 @@ class ConvexSet(Described):
             (self._idle if plain else self._regularized).append(projector)
 
     def contains(self, p: Point, tol: float = 1e-9) -> bool:
-        """Whether p is within `tol` of the set, relative to the smaller of their sizes."""
+        """Whether the point p is in the set, to a relative tolerance.
+
+        ``p in K`` is the same test with the default tolerance.
+
+        Parameters
+        ----------
+        p : array_like, dict or list
+            The point, shaped like the declaration.
+        tol : float
+            The distance from the set that is allowed, relative to the size of p or of the set,
+            whichever is smaller.
+        """
         point, tol = self._flat(p, "p"), as_number(tol, "tol", zero_ok=True)
         with naming_conflicts(self._declaration):
             return self._compiler.current().contains(point, tol)
@@ -172,36 +215,60 @@ class ConvexSet(Described):
         return self.contains(p)
 
     def support(self, direction: Point) -> float:
-        """The supremum of Re <direction, x> over the set, which may be ``inf``."""
+        """The support function: the supremum of ``Re <direction, x>`` over the set.
+
+        It is ``inf`` if the set is unbounded in that direction.
+        """
         with naming_conflicts(self._declaration):
             return self._geometry.support(self._flat(direction, "direction"))
 
     def argmax(self, direction: Point) -> Point:
-        """A point of the set with the greatest Re <direction, x>.
+        """A point x of the set that maximises ``Re <direction, x>``, and so attains `support`.
 
         Raises
         ------
         UnboundedSetError
-            If there is none: the supremum is infinite, or is only approached.
+            If there is no maximiser: the supremum is infinite, or is not attained.
         """
         with naming_conflicts(self._declaration):
             return self._space.unflatten(self._geometry.argmax(self._flat(direction, "direction")))
 
     def bounding_box(self) -> tuple[Point, Point]:
-        """The least and the greatest value of each entry over the set, which may be infinite.
+        """The least and the greatest value of each entry over the set.
 
-        The real and the imaginary part of a complex entry are bounded apart.
+        Returns
+        -------
+        lower, upper : ndarray, dict or list
+            Shaped like a point. Entries may be infinite. The real and the imaginary part of a
+            complex entry are bounded separately.
         """
         with naming_conflicts(self._declaration):
             lower, upper = self._geometry.bounding_box
         return self._space.unflatten(lower), self._space.unflatten(upper)
 
     def is_bounded(self) -> bool:
+        """Whether the set is bounded, that is, whether all of `bounding_box` is finite."""
         with naming_conflicts(self._declaration):
             return self._geometry.bounded
 
     def problem(self, metric: str = "diagonal") -> cp.Problem:
-        """The DPP problem that the named solver re-solves, for a "diagonal" or a "full" metric."""
+        """The DPP problem that the named `solver` re-solves for each projection.
+
+        Parameters
+        ----------
+        metric : {"diagonal", "full"}
+            The kind of metric that the problem is for.
+
+        Returns
+        -------
+        cvxpy.Problem
+            A problem in the compiled variables, not in the declared ones.
+
+        Raises
+        ------
+        InputError
+            If the set has no named solver.
+        """
         if self._named is None:
             raise InputError("Only a set with a named solver has a DPP problem. Pass `solver`.")
         return self._named.problem(
@@ -236,11 +303,11 @@ class ConvexSet(Described):
             name = self._space.named("variable", part)
             fields[name] = ", ".join([f"{leaf.name()}, shape {part.shape}", *attributes_of(leaf)])
         for label, constraint in zip(
-            self.constraints.labels()[:_SHOWN], self.constraints, strict=False
+            self.constraints.labels()[:_MAX_SHOWN], self.constraints, strict=False
         ):
             fields[label] = describe(constraint)
-        if len(self.constraints) > _SHOWN:
-            fields["..."] = f"{len(self.constraints) - _SHOWN:,} more"
+        if len(self.constraints) > _MAX_SHOWN:
+            fields["..."] = f"{len(self.constraints) - _MAX_SHOWN:,} more"
         if self.parameters:
             fields["parameters"] = ", ".join(parameter.name() for parameter in self.parameters)
         elif self._solver is None:
@@ -258,7 +325,7 @@ class ConvexSet(Described):
         return Coordinates(self._space).point(value, name)
 
     def _borrow(self) -> Projector:
-        """A projector serves one thread at a time, and comes back warm."""
+        """Take a projector from the pool. Each serves one thread at a time, and stays warm."""
         try:
             return self._idle.pop()
         except IndexError:

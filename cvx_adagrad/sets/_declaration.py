@@ -1,4 +1,4 @@
-"""What the user declared: variables, constraints and perhaps a regulariser, checked."""
+"""The user's variables, constraints and optional regulariser, validated."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -30,7 +30,7 @@ class Declaration:
         self._check_variables([leaf for leaf in found.values() if isinstance(leaf, cp.Variable)])
 
     def parts(self) -> Iterator[tuple[str, Any]]:
-        """Each piece, with the words that name it in an error."""
+        """Each variable, constraint and regulariser, with its label for error messages."""
         space = self.variables.space
         for part, leaf in zip(space.parts, self.variables.leaves, strict=True):
             yield f"`{space.named('variable', part)}`", leaf
@@ -39,11 +39,11 @@ class Declaration:
             yield "`regularizer`", self.regularizer
 
     def fingerprint(self) -> list[bytes]:
-        """Changes when the value of a parameter does, even in place."""
+        """The bytes of each parameter's value, for detecting changes, even those made in place."""
         return [value_of(parameter).tobytes() for parameter in self.parameters]
 
-    def blame(self, is_faulty: Any, fault: str) -> InputError:
-        """An error that names the first parameter or piece that holds a faulty number."""
+    def bad_number_error(self, is_faulty: Any, fault: str) -> InputError:
+        """An error that names the first parameter or part with a number that `is_faulty`."""
         for parameter in self.parameters:
             if is_faulty(value_of(parameter)).any():
                 return InputError(f"The parameter {parameter.name()} holds {fault}.")
@@ -72,7 +72,11 @@ class Declaration:
 
 
 def _check_copies(ours: set[int], variables: list[cp.Variable], groups: list[set[int]]) -> None:
-    """Two objects are two variables. A namesake that nothing links to the set is a stray copy."""
+    """Reject a stray copy of a variable, such as one that was pickled separately.
+
+    Variables are compared by identity. A stray copy has the CVXPY id, name and shape of another
+    variable, and no chain of constraints links it to the set.
+    """
     linked = set(ours)
     while reached := [group for group in groups if group & linked and not group <= linked]:
         linked.update(*reached)
@@ -107,7 +111,7 @@ def check_convex_scalar(expression: Any, name: str) -> None:
 
 
 def _checked_leaves(label: str, part: Any) -> list[Any]:
-    """The variables and parameters."""
+    """The variables and parameters in `part`. Raises if a variable is of an unsupported kind."""
     leaves = [node for node in walk(part) if isinstance(node, cp.Variable | cp.Parameter)]
     for variable in (leaf for leaf in leaves if isinstance(leaf, cp.Variable)):
         if kinds := [name for name in ("integer", "boolean") if variable.attributes[name]]:

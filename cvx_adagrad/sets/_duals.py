@@ -13,9 +13,10 @@ from ._exact_atoms import multiplier_of
 
 
 class Duals:
-    """CVXPY's `invert` gives a value for each compiled constraint: an array, or a list of them.
+    """The linear map from the multipliers z of the compiled rows to those of the constraints.
 
-    A *flat* vector holds all those values end to end.
+    CVXPY's `invert` gives a value for each compiled constraint: an array, or a list of them. A
+    *flat* vector is the concatenation of all those values.
     """
 
     def __init__(
@@ -25,11 +26,15 @@ class Duals:
 
     @cached_property
     def zeros(self) -> list[Any]:
-        """Values that show the shapes."""
+        """The multipliers for z = 0, which serve as templates for their shapes."""
         return self.invert(np.zeros(self._rows))
 
     def flat(self, z: Array) -> Array:
-        """A matrix is far faster than CVXPY, but is not worth finding for one use."""
+        """The flat multipliers for z.
+
+        The first call uses CVXPY. Later ones use the map's matrix, which is far faster but is not
+        worth building for a single use.
+        """
         again, self._used = self._used, True
         return self._matrix.dot(z) if again else self._inverted(z)
 
@@ -51,10 +56,11 @@ class Duals:
         return Entries(row, column, value, (size, self._rows)).where(order)
 
     def _probe(self, first: int, stride: int) -> Iterator[tuple[Indices, Indices, Array]]:
-        """The matrix's entries in these columns.
+        """The (row, column, value) entries of the map's matrix in the columns `first::stride`.
 
-        Most of its rows have one entry, and then two products show its value and its place. A
-        third shows whether that is so. If not, the columns are tried in two halves.
+        If a row has one entry, as most do, its product with ones gives the value, and its product
+        with the column indices then gives the column. A product with a random vector checks this.
+        If the check fails, the columns are split in two and probed again.
         """
         probes, chosen = np.zeros((3, self._rows)), np.arange(first, self._rows, stride)
         noise = np.random.default_rng(0).uniform(1, 2, len(chosen))
@@ -72,7 +78,7 @@ class Duals:
 
 
 def multipliers_by_round(constraints: Constraints, zeros: list[Any], table: Array) -> Any:
-    """For a table of flat vectors: each constraint's multipliers, with a row for each vector."""
+    """Split a table of flat vectors, one a round, into each constraint's multipliers by round."""
     result, start = [], 0
     for constraint, zero in zip(constraints, zeros, strict=True):
         columns = []

@@ -61,7 +61,7 @@ def _diagonal(X: cp.Expression) -> cp.Expression:
 
 
 def _is_diagonal(X: cp.Expression) -> bool:
-    """An affine function that is 0 at a generic point is 0 everywhere."""
+    """Whether the affine X is always diagonal. It suffices to test one generic point."""
     variables = variables_of(X)
     ends = np.cumsum([x.size for x in variables], dtype=int)
     entries = np.split(generic_direction(ends.max(initial=0)), ends)

@@ -1,4 +1,4 @@
-"""An expression or constraint as its user means it: nothing rounded, and in real numbers alone.
+"""Rewrite an expression or constraint in real arithmetic, without CVXPY's approximations.
 
 Sets, regularisers and losses all start from this form. It has the same leaves as the original.
 """
@@ -18,7 +18,7 @@ from cvxpy.constraints.power import PowCone3DApprox
 from ._complex import complex_multiplier, in_real_numbers
 from ._tree import parameters_of, transformed
 
-_ROUNDING = 1e-14  # as between 1 / 3 and the fraction that it stands for
+_ROUNDING = 1e-14  # errors up to this are mere rounding, as between the float 1 / 3 and a third
 
 
 def exact(root: Any) -> Any:
@@ -34,7 +34,7 @@ def multiplier_of(constraint: cp.Constraint, multiplier: Any) -> Any:
 
 
 def without_fractions(node: Any) -> Any:
-    """The atom with its exponents as they were given, which CVXPY compiles to power cones."""
+    """The atom with exact exponents and power cones, in place of a rational approximation."""
     if isinstance(node, PowerApprox):
         return cp.power(node.args[0], float(node.p.value), approx=False)
     if isinstance(node, PnormApprox):
@@ -61,14 +61,17 @@ def _is_power_of_two(p: float) -> bool:
 
 
 def _even_power(base: cp.Expression, p: int) -> cp.Expression:
-    """With `approx=False`, CVXPY takes this to be increasing, and would drop a negative base."""
+    """The power for an even p, in a form that is valid for a negative base.
+
+    With `approx=False`, CVXPY treats the power as increasing, which fails for a negative base.
+    """
     if _is_power_of_two(p):
         return cp.power(base, p, max_denom=p)
     return cp.power(base if base.is_affine() or base.is_nonneg() else cp.abs(base), p, approx=False)
 
 
 def _with_curvature(node: QuadForm) -> QuadForm:
-    """CVXPY takes a matrix of entries below 1e-10 for both positive and negative semidefinite."""
+    """Fix the curvature by the trace: CVXPY calls a matrix of entries < 1e-10 both PSD and NSD."""
     x, P = node.args
     trace = P.value.diagonal().sum()
     return QuadForm(x, psd_wrap(P) if trace > 0 else nsd_wrap(P)) if trace else node

@@ -1,6 +1,6 @@
-"""The use of CVXPY by one thread at a time, without its warnings.
+"""A context that serialises the use of CVXPY across threads, and silences its warnings.
 
-They tell of approximations that we undo and of inaccuracy that we check.
+The warnings concern approximations that we undo, and inaccuracy that we check ourselves.
 """
 
 import contextlib

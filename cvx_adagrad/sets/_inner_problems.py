@@ -1,6 +1,6 @@
 """Perspectives and support functions, from our own conic form of the problem inside them.
 
-CVXPY compiles that problem apart from the rest, with its own roundings and frozen parameters.
+CVXPY would compile that problem separately, with approximate atoms and frozen parameter values.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from ._membership import dual_membership, membership
 from ._private_copy import like, require_values, scatter
 from ._tree import describe, kind, substitute, variables_of, walk
 
-Rewritten = tuple[cp.Expression, list[cp.Constraint]]  # a value, and what it needs beside it
+Rewritten = tuple[cp.Expression, list[cp.Constraint]]  # a value and its auxiliary constraints
 
 
 class _InnerCompiler(Protocol):
@@ -29,7 +29,7 @@ Compile = Callable[[Declaration], _InnerCompiler]
 
 
 def perspective(s: cp.Variable, f: cp.Expression, compile: Compile) -> Rewritten:
-    """s f(x / s). If f(x) = min {c'u: b - A u in cones}, this is the same with s b for b."""
+    """s f(x / s). If f(x) = min {c'u: b - A u in cones}, the perspective replaces b with s b."""
     require_values(f)
     inside = set(map(kind, walk(f, inner_sets=False)))
     if "PartialProblem" in inside or ("PerspectiveAtom" in inside and f.is_affine()):

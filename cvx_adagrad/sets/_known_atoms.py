@@ -1,4 +1,4 @@
-"""The atoms and constraints whose meaning we know, and the reasons to refuse the others."""
+"""The supported atoms and constraints, and the reasons for refusing the others."""
 
 import math
 from typing import Any
@@ -37,12 +37,12 @@ _REASONS = {
 }
 _UNKNOWN = "We know no exact convex form for it. Write it with CVXPY's own DCP atoms."
 
-# These two functions leave no atom of their own, so they are known by a coefficient of their fits.
+# CVXPY expands these two functions into approximations, which we detect by a coefficient of each.
 _LOGGAMMA_FIRST, _LOG_NORMCDF_FIRST = 2.18382, math.sqrt(0.02301291)
 
 
 def check_atoms(label: str, root: Any) -> None:
-    """Refuse, by name, whatever would be approximated or is not known."""
+    """Raise an error that names the first atom that is unknown or would be approximated."""
     for node in walk(root):
         if name := _refused(node):
             raise InputError(
@@ -52,7 +52,7 @@ def check_atoms(label: str, root: Any) -> None:
 
 
 def is_known(node: Any) -> bool:
-    """A subclass is another function, whatever its name."""
+    """Whether the node is a supported class of CVXPY's own. A user's subclass is not."""
     return kind(node) in _KNOWN and type(node).__module__.startswith("cvxpy.")
 
 

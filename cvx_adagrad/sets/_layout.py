@@ -23,9 +23,9 @@ from ..projection.cones import (
 
 
 class Layout:
-    """Where each entry of CVXPY's data goes. It depends on the pattern alone.
+    """Maps CVXPY's rows and columns to ours. It depends only on the sparsity pattern.
 
-    The last second-order cones stand for the `norms`.
+    The last second-order cones are placeholders for the `norms`. See `Compiler` for marked columns.
     """
 
     def __init__(self, data: dict[str, Any], size: int, norms: list[MatrixNorm]) -> None:
@@ -33,9 +33,9 @@ class Layout:
         row, column = A.indices.astype(np.intp), np.arange(n).repeat(np.diff(A.indptr))
         marked = data["c"].nonzero()[0]
         marked = marked[data["c"][marked].argsort()]
-        # A marked column has one entry, in its link. The link's other entry, if any, is the column
-        # of the variable itself. Entries that by declaration are zero, or the negative of another,
-        # have no column of their own and keep the link.
+        # A marked column has one nonzero, in its link: the row `marked == point`. That row's other
+        # nonzero, if any, is in the variable's own column. Entries that are declared zero, or the
+        # negative of another, have no column of their own, so their link row is kept.
         link, own = row[A.indptr[marked[:size]]], np.full(m, -1)
         signs = np.zeros(m)
         signs[link] = A.data[A.indptr[marked[:size]]]
@@ -52,7 +52,7 @@ class Layout:
         renumbered = np.full(n, -1)
         renumbered[columns] = np.arange(len(columns))
         order = np.lexsort((renumbered[column], row))
-        origins = order.astype(np.float64)  # carried along in the place of the values
+        origins = order.astype(np.float64)  # indices, stored as values to follow the reordering
         sources = Entries(row[order], renumbered[column[order]], origins, (m, len(columns)))
         self._sources = sources.take_rows(self.rows)
         self._origins = self._sources.value.astype(np.intp)
@@ -61,9 +61,10 @@ class Layout:
         self._cost[renumbered[marked[size:]]] = 1
 
     def form(self, values: Array, b: Array, varying: Mask) -> tuple[ConicForm, Varying, Indices]:
-        """The form for CVXPY's stored values of A and its b, some of which vary.
+        """The conic form for CVXPY's stored values of A, and its b.
 
-        Also which of the form's numbers vary, and which stored value each of its own is.
+        `varying` marks the entries of both that depend on parameters. Also returns that mask for
+        the form's entries, and the index in `values` of each of the form's nonzeros.
         """
         kept = ((values != 0) | varying[: len(values)])[self._origins]
         origins = self._origins[kept]
@@ -73,7 +74,7 @@ class Layout:
 
 
 def _cones(dims: Any, dropped: Indices, norms: list[MatrixNorm]) -> tuple[Product, Indices]:
-    """The cones with equal blocks batched, and CVXPY's rows in that order, less some equalities."""
+    """The cones, with equal blocks batched, and CVXPY's rows in that order without `dropped`."""
     side = max([0, *dims.psd, *(math.isqrt(norm.dim) for norm in norms)])
     if side > _limits.SPECTRAL_SIDE:
         raise SizeLimitError(

@@ -9,7 +9,7 @@ from ..projection.cones import Cone, Exponential, MatrixNorm, Power, Rotated, Se
 
 
 def membership(cone: Cone, s: cp.Expression) -> list[cp.Constraint]:
-    """Each row of s is in the cone."""
+    """Constraints that put each row of s in the cone."""
     if isinstance(cone, Exponential):
         return [cp.ExpCone(s[:, 0], s[:, 1], s[:, 2])]
     if isinstance(cone, Power):
@@ -30,7 +30,7 @@ def membership(cone: Cone, s: cp.Expression) -> list[cp.Constraint]:
 
 
 def dual_membership(cone: Cone, z: cp.Expression) -> list[cp.Constraint]:
-    """Each row of z is in the dual cone. Those not named here are their own duals."""
+    """Constraints that put each row of z in the dual cone. Cones not named here are self-dual."""
     if isinstance(cone, Exponential):
         return [cp.ExpCone(-z[:, 1], -z[:, 0], math.e * z[:, 2])]
     if isinstance(cone, Power):

@@ -16,7 +16,7 @@ from ._exclusive import using_cvxpy
 from ._restated import Restated
 
 # CVXPY's own defaults leave errors of 1e-4 in x. Short steps keep Clarabel near the central path,
-# which on curved sets is worth three digits. The user's options override these.
+# which gains three digits on curved sets. The user's options override these.
 _OPTIONS: dict[str, dict[str, Any]] = {
     "CLARABEL": {
         "tol_gap_abs": 1e-12,
@@ -46,7 +46,7 @@ def as_solver(solver: Any, options: Any) -> tuple[str | None, dict[str, Any]]:
 
 
 class NamedSolver:
-    """Minimises ``sum_squares(root @ x - target)``, where root' root is H at unit scale.
+    """Minimises ``sum_squares(root @ x - target)``, where root' root is the normalised H.
 
     The constraints are the compiled ones, so that the verifier gets a multiplier for every row.
     """
@@ -68,7 +68,7 @@ class NamedSolver:
     def solve(
         self, geometry: Geometry, y: Array, metric: Metric, penalty: float
     ) -> tuple[Array, Array]:
-        """The solver's u, and its multipliers for H over its largest eigenvalue, unchecked."""
+        """The solver's unverified u and multipliers, the latter for H / its largest eigenvalue."""
         unit, kind = metric.normalised(), "diagonal" if isinstance(metric, Diagonal) else "full"
         size = max(peak(y), peak(geometry.start)) or 1.0
         scale = 1 / min(size, 1.0)  # solvers' tolerances are absolute below 1

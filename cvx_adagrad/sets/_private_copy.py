@@ -1,7 +1,7 @@
 """A copy of a declaration that shares no variable, parameter or constraint with the user's.
 
-CVXPY tells these apart by numbers that start again in each process, so an unpickled one can pass
-for another. All those in the copy are new, and none carries a value or a cache from elsewhere.
+CVXPY identifies these by ids that restart in each process, so an unpickled object can collide with
+another. Every object in the copy has a new id, and carries no outside value or cache.
 """
 
 from collections.abc import Callable
@@ -17,43 +17,47 @@ from cvxpy.atoms.elementwise.power import Power
 
 from .._arrays import Array, Indices, densified
 from ..errors import InputError
-from ._complex import real_halves
+from ._complex import real_and_imaginary_parts
 from ._known_atoms import is_known
 from ._tree import PRODUCTS, describe, kind, parameters_of, parts, rebuilt, walk
 
-_SOLVED = ("PartialProblem", "SuppFuncAtom", "indicator")  # CVXPY's values for these are inexact
+# CVXPY evaluates these with a solver, so its values for them are inexact.
+_EVALUATED_BY_SOLVER = ("PartialProblem", "SuppFuncAtom", "indicator")
 
 Reader = Callable[[], Array]
 
 
 class NeedsValues(Exception):
-    """A parameter stands where only numbers can be compiled."""
+    """A parameter appears where only a constant can be compiled."""
 
 
 def require_values(*roots: Any) -> None:
+    """Raise `NeedsValues` if any of the trees holds a parameter."""
     nodes = (node for root in roots for node in walk(root, inner_sets=False))
     if any(isinstance(node, cp.Parameter) for node in nodes):
         raise NeedsValues
 
 
 class PrivateCopy:
-    """Copies trees. With `follow`, parameters become stand-ins; otherwise, their present values.
+    """Copies expression trees.
 
-    A nonlinear function of parameters gets one stand-in for its value, so it needs no cone.
+    With `keep_parameters`, each parameter becomes a placeholder: a new parameter, paired with a
+    function that reads its value. Otherwise it becomes a constant with its present value. A
+    nonlinear function of parameters gets one placeholder for its value, so it needs no cone.
     """
 
-    def __init__(self, follow: bool) -> None:
-        self.stand_ins: list[tuple[cp.Parameter, Reader]] = []
-        self.bounds: list[cp.Constraint] = []  # the attributes that the twins cannot carry
-        self._follow = follow
+    def __init__(self, keep_parameters: bool) -> None:
+        self.placeholders: list[tuple[cp.Parameter, Reader]] = []
+        self.bounds: list[cp.Constraint] = []  # for attributes that the copies cannot carry
+        self._keep_parameters = keep_parameters
         self._done: dict[int, tuple[Any, Any]] = {}
-        self._halves: dict[int, dict[str, cp.Expression]] = {}  # of each complex variable
+        self._complex_parts: dict[int, dict[str, cp.Expression]] = {}  # by variable
 
     def __call__(self, node: Any) -> Any:
         if isinstance(node, cp.Constant):
             return node
         if isinstance(node, cp.Constraint):  # one that is listed twice gets two multipliers
-            return self._branch(node)
+            return self._rebuild(node)
         if id(node) not in self._done:
             self._done[id(node)] = node, self._expression(node)
         return self._done[id(node)][1]
@@ -62,25 +66,28 @@ class PrivateCopy:
         if isinstance(node, cp.Variable):
             return self._variable(node)
         if isinstance(node, cp.real | cp.imag) and isinstance(leaf := node.args[0], cp.Variable):
-            if id(leaf) not in self._halves:
-                self._halves[id(leaf)], implied = real_halves(leaf)
+            if id(leaf) not in self._complex_parts:
+                self._complex_parts[id(leaf)], implied = real_and_imaginary_parts(leaf)
                 self.bounds += implied
-            return self._halves[id(leaf)][kind(node)]
+            return self._complex_parts[id(leaf)][kind(node)]
         if isinstance(node, cp.Parameter):
             return like(node, self._parameter(node))
         if node.size and node.is_constant() and not _is_linear(node) and _has_formula(node):
-            return like(node, self._known(partial(_evaluated, node), bool(parameters_of(node))))
-        return self._branch(node)
+            return like(
+                node,
+                self._constant_or_placeholder(partial(_evaluated, node), bool(parameters_of(node))),
+            )
+        return self._rebuild(node)
 
-    def _branch(self, node: Any) -> Any:
+    def _rebuild(self, node: Any) -> Any:
         old = parts(node)
         inner = node._parent.constraints if kind(node) == "SuppFuncAtom" else ()
-        if self._follow and any(map(parameters_of, inner)):
+        if self._keep_parameters and any(map(parameters_of, inner)):
             raise NeedsValues
         if not isinstance(node, Power | cp.PowCone3D | cp.PowConeND):
             return rebuilt(node, list(map(self, old)))
         *args, exponent = old
-        if self._follow:
+        if self._keep_parameters:
             require_values(exponent)
         if not isinstance(exponent, cp.Constant):
             exponent = cp.Constant(_evaluated(exponent))
@@ -93,31 +100,31 @@ class PrivateCopy:
         bounds = variable.bounds or ()
         if not any(isinstance(bound, cp.Expression) for bound in bounds):
             return cp.Variable(variable.shape, variable.name(), **variable.attributes)
-        twin = cp.Variable(
+        replacement = cp.Variable(
             variable.shape, variable.name(), **variable.attributes | {"bounds": None}
         )
         lower, upper = (self(b) if isinstance(b, cp.Expression) else b for b in bounds)
-        self.bounds += [twin >= lower, twin <= upper]
-        return twin
+        self.bounds += [replacement >= lower, replacement <= upper]
+        return replacement
 
     def _parameter(self, parameter: cp.Parameter) -> cp.Expression:
-        """Entries that are zero by declaration stay out of the compiled pattern."""
+        """Copy a parameter, keeping its structural zeros out of the sparsity pattern."""
         if parameter.attributes["diag"]:
-            return cp.diag(self._known(lambda: value_of(parameter).diagonal()))
+            return cp.diag(self._constant_or_placeholder(lambda: value_of(parameter).diagonal()))
         if not parameter.attributes["sparsity"]:
-            return self._known(partial(value_of, parameter))
+            return self._constant_or_placeholder(partial(value_of, parameter))
         places = np.ravel_multi_index(parameter.sparse_idx, parameter.shape, order="F")
-        stored = self._known(lambda: value_of(parameter)[parameter.sparse_idx])
+        stored = self._constant_or_placeholder(lambda: value_of(parameter)[parameter.sparse_idx])
         return cp.reshape(scatter(places, parameter.size) @ stored, parameter.shape, order="F")
 
-    def _known(self, read: Reader, varies: bool = True) -> cp.Expression:
+    def _constant_or_placeholder(self, read: Reader, varies: bool = True) -> cp.Expression:
         value = read()
-        if not (varies and self._follow):
+        if not (varies and self._keep_parameters):
             return cp.Constant(value)
-        stand_in = cp.Parameter(value.shape)
-        stand_in.save_value(value)
-        self.stand_ins.append((stand_in, read))
-        return stand_in
+        placeholder = cp.Parameter(value.shape)
+        placeholder.save_value(value)
+        self.placeholders.append((placeholder, read))
+        return placeholder
 
 
 def value_of(parameter: cp.Parameter) -> np.ndarray:
@@ -127,19 +134,19 @@ def value_of(parameter: cp.Parameter) -> np.ndarray:
     return value if type(value) is np.ndarray else densified(value)
 
 
-def like(original: cp.Expression, twin: cp.Expression) -> cp.Expression:
-    """The twin, with the sign and the symmetry that the DCP rules know of the original."""
+def like(original: cp.Expression, replacement: cp.Expression) -> cp.Expression:
+    """Wrap `replacement` so that DCP analysis gives it the sign and symmetry of `original`."""
     if original.is_complex():
-        return twin
+        return replacement
     if original.is_nonneg():
-        twin = wraps.nonneg_wrap(twin)
+        replacement = wraps.nonneg_wrap(replacement)
     elif original.is_nonpos():
-        twin = wraps.nonpos_wrap(twin)
+        replacement = wraps.nonpos_wrap(replacement)
     if original.ndim != 2 or original.shape[0] != original.shape[1]:
-        return twin
+        return replacement
     if original.is_psd() or original.is_nsd():
-        return (wraps.psd_wrap if original.is_psd() else wraps.nsd_wrap)(twin)
-    return wraps.symmetric_wrap(twin) if original.is_symmetric() else twin
+        return (wraps.psd_wrap if original.is_psd() else wraps.nsd_wrap)(replacement)
+    return wraps.symmetric_wrap(replacement) if original.is_symmetric() else replacement
 
 
 def scatter(places: Indices, size: int) -> sp.csr_array:
@@ -153,11 +160,11 @@ def _evaluated(node: cp.Expression) -> Array:
 
 
 def _has_formula(node: cp.Expression) -> bool:
-    return not any(kind(part) in _SOLVED for part in walk(node))
+    return not any(kind(part) in _EVALUATED_BY_SOLVER for part in walk(node))
 
 
 def _is_linear(node: Any) -> bool:
-    """Whether this atom of constants is linear in those that hold parameters."""
+    """Whether this constant atom is linear in those of its arguments that hold parameters."""
     if not (is_known(node) and isinstance(node, AffAtom)) or isinstance(node, cp.real | cp.imag):
         return False
     if kind(node) in PRODUCTS:

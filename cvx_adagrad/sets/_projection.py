@@ -12,14 +12,17 @@ from ._compiled import CompiledSet
 class Projection:
     """A projected point, how it was found, and the evidence on which it was accepted.
 
+    It is returned by `ConvexSet.explain`, and by a learner's `explain`.
+
     Attributes
     ----------
     x : ndarray, dict or list
         The point, shaped like the declaration.
     route : str
-        What found it.
+        The name of the method that found the point, such as ``"simplex"`` or ``"newton"``.
     residuals : Residuals
-        The primal, dual and complementarity residuals that the verifier passed, free of units.
+        The named tuple ``(primal, dual, complementarity)`` of the residuals of the optimality
+        conditions, on which the verifier accepted the point. They are free of units.
     """
 
     def __init__(self, solution: Solution, compiled: CompiledSet, space: Space) -> None:
@@ -30,18 +33,20 @@ class Projection:
 
     @property
     def multipliers(self) -> Any:
-        """One per constraint, for the objective (x - y)' H (x - y) / 2 plus any regulariser.
+        """The Lagrange multiplier of each constraint.
 
-        They are in a list or a dict, as the constraints were declared. Shapes and signs are those
-        of CVXPY's ``dual_value``. Where constraints are redundant, this is one choice of many.
+        They are in a list, or in a dict by name, as the constraints were declared. The objective is
+        ``(x - y)' H (x - y) / 2`` plus any regulariser. Shapes and signs are those of CVXPY's
+        ``dual_value``. Where constraints are redundant, this is one choice of many.
         """
         return self._compiled.multipliers(self._solution.answer.z * self._solution.objective.unit)
 
     @property
     def binding(self) -> Any:
-        """Per constraint, whether it pushes on `x`: whether its multiplier is above rounding.
+        """For each constraint, whether it binds, that is, has a multiplier above rounding error.
 
-        A name for several constraints has one flag, which says whether any of them does.
+        The flags are in a list, or in a dict by name. A name for several constraints has one flag,
+        which says whether any of them binds.
         """
         return self._compiled.binding(self._solution.clear_multipliers(self._compiled.form))
 

@@ -13,14 +13,14 @@ from ..projection import Answer, Dispatcher, Geometry, Objective, Pattern, Prepa
 from ._compiled import CompiledSet
 from ._compiler import Compiler
 from ._conflicts import name_conflict, naming_conflicts
-from ._falling import refuse_falling_regularizer
 from ._named_solver import NamedSolver
 from ._projection import Projection
 from ._ridge import split_ridge
+from ._unbounded_regularizer import refuse_unbounded_regularizer
 
 
 class _Evaluated(Projection):
-    """A projection as plain values, which can be pickled as the compiled set cannot."""
+    """A `Projection` reduced to plain values for pickling, which a compiled set does not allow."""
 
     def __init__(self, projection: Projection) -> None:
         self.x, self.route, self.residuals = projection.x, projection.route, projection.residuals
@@ -39,15 +39,15 @@ _Last: TypeAlias = tuple[Solution, CompiledSet, Compiler] | _Evaluated | None
 
 
 class Projector:
-    """Projects flat, validated arrays, each time starting from its own last answer.
+    """Projects flat, validated arrays, warm-starting from its own last solution.
 
-    Every learner has its own, so those that share a set do not disturb each other.
+    Each learner has its own projector, so learners that share a set do not disturb each other.
     """
 
     def __init__(self, compiler: Compiler, named: NamedSolver | None, last: _Last = None) -> None:
         self.compiler, self._named = compiler, named
         self._ridge = None if named else split_ridge(compiler)
-        self._pattern: Pattern | None = None  # that which the dispatcher is for
+        self._pattern: Pattern | None = None  # the pattern that the dispatcher was built for
         self._dispatcher: Dispatcher
         self.last = last  # what `explain` is made from
 
@@ -70,7 +70,7 @@ class Projector:
             raise
         except (ProjectionError, UnboundedSetError):
             if penalty:
-                refuse_falling_regularizer(compiler)
+                refuse_unbounded_regularizer(compiler)
             raise
         self.last = (solution, geometry, compiler)
         return geometry.point(solution)

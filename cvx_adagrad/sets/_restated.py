@@ -1,4 +1,4 @@
-"""A conic form as CVXPY constraints again, and their multipliers as those of its rows."""
+"""A conic form restated as CVXPY constraints, for a named solver."""
 
 from collections.abc import Callable
 
@@ -10,11 +10,11 @@ from ..projection import ConicForm, Geometry
 from ._membership import membership
 from ._private_copy import scatter
 
-Reader = Callable[[], Array]  # of a group of rows' multipliers, after a solve
+Reader = Callable[[], Array]  # returns the multipliers of a group of rows, after a solve
 
 
 class Restated:
-    """The numbers that depend on the user's parameters are parameters here too."""
+    """The constraints b - A u in cones. Entries that depend on parameters are parameters too."""
 
     def __init__(self, geometry: Geometry) -> None:
         form, self.pattern, cones = geometry.form, geometry.pattern, geometry.form.cones
@@ -22,9 +22,9 @@ class Restated:
         self.u = cp.Variable(A.shape[1], name="u")
         self._values = cp.Parameter(max(len(self._places), 1), name="A")
         self._b = cp.Parameter(max(len(form.b), 1), name="b")
-        steady = A._replace(value=A.value.copy())
-        steady.value[self._places] = 0
-        matrix, count = steady.sparse(), len(self._places)
+        fixed = A._replace(value=A.value.copy())
+        fixed.value[self._places] = 0
+        matrix, count = fixed.sparse(), len(self._places)
         spread = scatter(A.row[self._places], len(form.b))
 
         def slack(rows: np.ndarray) -> cp.Expression:
@@ -40,7 +40,7 @@ class Restated:
         if cones.linear > cones.equalities:
             self._add(slack(np.arange(cones.equalities, cones.linear)) >= 0)
         for cone, rows in cones.curved_rows():
-            # Cones report their multipliers in many layouts. An equality has one.
+            # Read multipliers from an equality on the slack: their layout differs between cones.
             s = cp.Variable(rows.shape)
             self._add(cp.vec(s, order="C") - slack(rows.ravel()) == 0)
             self.constraints += membership(cone, s)

@@ -23,16 +23,16 @@ class Ridge(NamedTuple):
     def fold(self, y: Array, metric: Metric, penalty: float) -> tuple[Array, Metric] | None:
         """y' and H' with |x - y'|_H'^2 = |x - y|_H^2 + 2 penalty * ridge, up to a constant.
 
-        None if H is full and the curvature uneven, as the sum would need a new decomposition.
+        None if H is full and the curvature is not uniform, as H' would need a new decomposition.
         """
-        extra, pull = penalty * self.curvature, penalty * (self.curvature * y + self.slope)
+        extra, gradient = penalty * self.curvature, penalty * (self.curvature * y + self.slope)
         if isinstance(metric, Diagonal):
             weights = metric.weights + extra
-            return y - pull / weights, Diagonal(weights)
+            return y - gradient / weights, Diagonal(weights)
         if np.count_nonzero(extra != extra[0]):
             return None
         total = metric.shifted(extra[0])
-        return y - total.solve_anywhere(pull), total
+        return y - total.solve_anywhere(gradient), total
 
 
 def split_ridge(compiler: Compiler) -> tuple[Ridge, Compiler] | None:

@@ -16,22 +16,38 @@ def soft(
     constraint: cp.Constraint | Iterable[cp.Constraint] | Mapping[Any, Any],
     price: float | cp.Expression,
 ) -> cp.Expression:
-    """`price` times the summed violation of a constraint: an expression for ``regularizer=``.
+    """Turn a constraint into a penalty: `price` times its summed violation.
 
-    The penalty is exact: where the price is above the multipliers that the constraint would have,
-    it still holds. The domains of its atoms, such as x >= 0 for ``log(x)``, stay hard.
+    The penalty is exact: if the price exceeds the multipliers that the hard constraint would have,
+    the constraint still holds. The domains of its atoms, such as x >= 0 for ``log(x)``, stay hard.
 
     Parameters
     ----------
     constraint : cvxpy.Constraint, or a list or dict of them
-        The violation of ``a <= b`` is ``pos(a - b)``, and that of ``a == b`` is ``abs(a - b)``. For
-        ``X >> 0`` it is how far the least eigenvalue is below 0. For a cone it is by how much these
-        fail: ``norm(X) <= t`` (SOC), ``quad_over_lin(X, 2 * u) <= t`` (RSOC),
-        ``x + rel_entr(y, z) <= 0`` (ExpCone), and ``abs(z) <=`` the weighted geometric mean
-        (PowCone3D, PowConeND).
+        DCP constraints of the kinds listed under Notes.
     price : float or cvxpy.Parameter
-        In loss per unit of violation. A parameter needs ``nonneg=True``.
+        The loss per unit of violation, at least 0. A parameter needs ``nonneg=True``. A parameter
+        as the price of a constraint that itself has parameters is not DPP, so each change then
+        compiles the set again.
 
+    Returns
+    -------
+    cvxpy.Expression
+        A convex scalar, to pass as ``regularizer=``.
+
+    Notes
+    -----
+    ============================  ========================================================
+    Constraint                    Violation
+    ============================  ========================================================
+    ``a <= b``                    ``pos(a - b)``
+    ``a == b``                    ``abs(a - b)``
+    ``X >> 0``                    How far the least eigenvalue is below 0
+    ``SOC(t, X)``                 ``pos(norm(X) - t)``
+    ``RSOC(t, u, X)``             ``pos(quad_over_lin(X, 2 * u) - t)``
+    ``ExpCone(x, y, z)``          ``pos(x + rel_entr(y, z))``
+    ``PowCone3D``, ``PowConeND``  How far ``abs(z)`` is above the weighted geometric mean
+    ============================  ========================================================
     Examples
     --------
     >>> import cvx_adagrad as ca

@@ -1,4 +1,4 @@
-"""Whether some of a set's limits can hold together, decided on rows that are compiled once."""
+"""Feasibility tests for subsets of a set's constraint groups, on rows compiled only once."""
 
 from collections.abc import Sequence
 
@@ -19,23 +19,23 @@ from ._private_copy import PrivateCopy
 
 
 class Subsets(Compiler):
-    """Each limit is brought to conic form apart, so that the domains of its atoms go with it.
+    """Canonicalises each group separately, so that the domains of its atoms are dropped with it.
 
-    The regulariser counts as one more limit, after the others. The rows of the variables'
-    attributes belong to none, and are always kept.
+    The regulariser counts as one more group, after the others. The rows of the variables'
+    attributes belong to no group (index -1), and are always kept.
     """
 
     def __init__(self, declaration: Declaration) -> None:
         super().__init__(declaration)
-        self._limits: list[int] = []  # that of each conic constraint
+        self._groups: list[int] = []  # the group of each conic constraint
         with using_cvxpy():
             self._form = self._unchecked_form()
-            owners = np.array([*self._limits, -1])[self._duals.owners()]
+            owners = np.array([*self._groups, -1])[self._duals.owners()]
         self._owners = self._form.cones.block_peaks(owners + 1) - 1
 
-    def is_empty(self, limits: Sequence[int]) -> bool | None:
-        """Whether no point meets these limits, or None if neither answer can be verified."""
-        form = _restricted(self._form, np.isin(self._owners, [-1, *limits]))
+    def is_empty(self, groups: Sequence[int]) -> bool | None:
+        """Whether these groups are infeasible together; None if neither answer can be verified."""
+        form = _restricted(self._form, np.isin(self._owners, [-1, *groups]))
         if (form.b == -np.inf).any():
             return True
         fixed = Varying(np.zeros(len(form.A.value), bool), np.zeros(len(form.b), bool))
@@ -48,15 +48,17 @@ class Subsets(Compiler):
         return False
 
     def _program(self) -> Program:
-        declaration, copy = self.declaration, PrivateCopy(follow=False)
+        declaration, copy = self.declaration, PrivateCopy(keep_parameters=False)
         own = [copy(exact(constraint)) for constraint in declaration.constraints]
-        limits = [[own[k] for k in members] for members in declaration.constraints.members()]
+        groups = [[own[k] for k in members] for members in declaration.constraints.members()]
         if declaration.regularizer is not None:
-            limits.append([copy(exact(declaration.regularizer)) <= cp.Variable()])
+            groups.append([copy(exact(declaration.regularizer)) <= cp.Variable()])
         point, conic, norms = copy(declaration.variables.vector()), [], []
-        for index, constraints in [*enumerate(limits), (-1, copy.bounds)]:
+        for index, constraints in [*enumerate(groups), (-1, copy.bounds)]:
             rewrite = RegularAtoms(self._inner)
-            problem = cp.Problem(cp.Minimize(0), [*map(rewrite, constraints), *rewrite.further])
+            problem = cp.Problem(
+                cp.Minimize(0), [*map(rewrite, constraints), *rewrite.extra_constraints]
+            )
             conic += [(index, c) for c in Dcp2Cone().apply(problem)[0].constraints]
             for block, cone in rewrite.norms:
                 problem = cp.Problem(cp.Minimize(0), [block])
@@ -64,13 +66,13 @@ class Subsets(Compiler):
                 conic += [(index, c) for c in needs]
                 norms.append((index, whole, cone))
         conic += [(index, block) for index, block, _ in norms]
-        self._limits, constraints = [index for index, _ in conic], [c for _, c in conic]
+        self._groups, constraints = [index for index, _ in conic], [c for _, c in conic]
         problem = marked_problem(point, cp.Variable(point.size), constraints)
         return Program(problem, len(constraints), [cone for *_, cone in norms], [])
 
 
 def _restricted(form: ConicForm, kept: Mask) -> ConicForm:
-    """The form of these rows, without the columns that they leave out."""
+    """The form restricted to the `kept` rows and the columns that they use."""
     cones, A = form.cones, form.A.take_rows(kept.nonzero()[0])
     used = np.zeros(A.shape[1], bool)
     used[A.column] = used[0] = True

@@ -1,7 +1,7 @@
-"""CVXPY expressions and constraints as trees, with the parts that CVXPY does not list.
+"""CVXPY expressions and constraints as trees, including the children that `args` leaves out.
 
-Leaves are told apart by identity. CVXPY's own lists go by `id` numbers, which start again in each
-process, so they can take an unpickled leaf for another.
+Leaves are compared by identity. CVXPY compares its own ids, which restart in each process, so it
+can confuse an unpickled leaf with another.
 """
 
 import operator
@@ -15,7 +15,8 @@ from cvxpy.expressions.leaf import Leaf
 from cvxpy.transforms.partial_optimize import PartialProblem
 
 PRODUCTS = ("MulExpression", "multiply", "kron", "conv", "convolve")  # linear in each argument
-_HELD = {
+# For each class, the attribute that holds a child which is not in `args`.
+_EXTRA_PART = {
     "HuberAtom": "M",
     "HuberPerspectiveAtom": "M",
     "Power": "p",
@@ -40,8 +41,8 @@ def describe(node: Any) -> str:
 def parts(node: Any) -> list[Any]:
     """The arguments, then any exponent or threshold. A perspective's are its scale and function."""
     name = kind(node)
-    if name in _HELD:
-        return [*node.args, getattr(node, _HELD[name])]
+    if name in _EXTRA_PART:
+        return [*node.args, getattr(node, _EXTRA_PART[name])]
     if name == "PerspectiveAtom":
         inputs = zip(map(id, node.f.variables()), node.args[1:], strict=True)
         return [node.args[0], substitute(node.f, dict(inputs))]
@@ -51,7 +52,7 @@ def parts(node: Any) -> list[Any]:
 
 
 def rebuilt(node: Any, new: list[Any]) -> Any:
-    """A node like this one on other `parts`. A constraint gets a number of its own."""
+    """A node like this one with `new` as its `parts`. A constraint gets a new CVXPY id."""
     if isinstance(node, cp.Constraint):
         return type(node)(*new, *node.get_data()[len(new) - len(node.args) : -1])
     if isinstance(node, Power) and new[1] is not node.p:
@@ -112,7 +113,7 @@ def parameters_of(root: Any) -> list[cp.Parameter]:
 
 
 def _power(node: Power, base: cp.Expression, exponent: cp.Expression) -> cp.Expression:
-    """A whole exponent means what it would if the user had written the number."""
+    """Rebuild a power. An integer exponent gives the atom that the literal number would."""
     if parameters_of(exponent):
         return type(node)(base, exponent)
     p = float(exponent.value)

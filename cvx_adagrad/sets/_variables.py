@@ -36,7 +36,7 @@ class Variables:
         return ", ".join(part.name for part in self.space.parts)
 
     def holds(self, variables: Iterable[cp.Variable]) -> bool:
-        """Whether all of these are ours."""
+        """Whether all the given variables are among the set's own, so none is auxiliary."""
         return set(map(id, variables)) <= set(map(id, self.leaves))
 
     def vector(self) -> cp.Expression:
@@ -56,7 +56,7 @@ class Variables:
 
 
 def attributes_of(variable: cp.Variable) -> list[str]:
-    """The names of those that are set."""
+    """The names of the attributes, such as "nonneg", with which the variable was declared."""
     return [name for name, a in variable.attributes.items() if a is not False and a is not None]
 
 

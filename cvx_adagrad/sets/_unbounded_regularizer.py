@@ -1,4 +1,4 @@
-"""Regularisers that are unbounded below at a fixed point, by way of an auxiliary variable."""
+"""Detect a regulariser that an auxiliary variable makes unbounded below, even for bounded x."""
 
 import contextlib
 import math
@@ -13,7 +13,7 @@ from ._declaration import Declaration
 from ._tree import variables_of
 
 
-def refuse_falling_regularizer(compiler: Compiler) -> None:
+def refuse_unbounded_regularizer(compiler: Compiler) -> None:
     """Raise if the regulariser is shown to have no lower bound on a bounded part of the set."""
     declaration = compiler.declaration
     variables, r = declaration.variables, declaration.regularizer
