@@ -19,15 +19,15 @@ from ..metrics import Metric
 from ..sets import ConvexSet
 from ._adagrad_report import AdaGradReport
 from ._arguments import as_list, check_function
-from ._boundary import users_point
 from ._calls import Outcome, call, coarser, in_order, working_precision
+from ._conversions import users_point
 from ._proximal_reference import ProximalReference
 from ._reference import Reference
 from ._regularized import Regularized
 from ._streams import plain_stream, regularized_stream
-from ._variants import Cause, Causes, penalty, suspects, updates
+from ._variants import Cause, Causes, candidate_causes, penalty, updates
 
-_EVIDENCE = (100, 5)  # rounds, from the first that differs, which a cause has to reproduce
+_EVIDENCE_ROUNDS = (100, 5)  # rounds, from the first that differs, that a cause must reproduce
 
 
 def check_adagrad(
@@ -43,23 +43,28 @@ def check_adagrad(
     tol: float = 1e-6,
     seed: int = 0,
 ) -> AdaGradReport:
-    """Find the first round in which `step` differs from that of `AdaGrad` with these arguments.
+    """Test an AdaGrad implementation against `AdaGrad`, and find the first round that differs.
 
-    Each of our steps starts from the implementation's own last point, so errors do not add up.
+    Each reference step starts from the implementation's own last point, so errors do not add up.
 
     Parameters
     ----------
     step : callable
-        ``step(g)`` of a fresh optimiser that stands at `x0`. It returns the next point.
+        ``step(g)`` of a fresh optimiser whose current point is `x0`. It returns the next point.
         Gradients and points are dicts or lists if K's variables are.
     K, eta, metric, eps, x0, regularizer
-        As for `AdaGrad`, with a fixed eta and a "diagonal" or "full" metric.
+        As for `AdaGrad`, with a fixed eta and a "diagonal" or "full" metric. Without `x0`, the run
+        starts at the point of K nearest the origin.
     gradients : iterable of points, optional
-        The default is 100 seeded rounds on the scale of `eps`, where conventions differ most.
-        With a regulariser they also pass through its slope.
+        The default is 100 seeded gradients that start on the scale of `eps`, where conventions
+        differ most. With a regulariser, their sizes also range across that of its subgradients.
     tol, seed
         As for `check_projection`.
 
+    Returns
+    -------
+    AdaGradReport
+        The verdict, with the first round that differs and its likely causes.
     Examples
     --------
     >>> x = cp.Variable(2)
@@ -99,7 +104,7 @@ def check_adagrad(
 
 
 class _Round(NamedTuple):
-    """Flat points, and whether the implementation agrees: None if that cannot be told."""
+    """One round's flat points, and whether the implementation agrees (None if undecided)."""
 
     x: Array
     expected: Array | None
@@ -109,9 +114,10 @@ class _Round(NamedTuple):
 
 
 class _Replay:
-    """Steps taken from the points that an implementation played.
+    """Recomputes each step from the point that the implementation played.
 
-    In the first `idle` rounds an automatic eps awaits a gradient, and the point stays put.
+    In the first `idle` rounds, an automatic eps still awaits a nonzero gradient, and the point does
+    not move.
     """
 
     def __init__(
@@ -131,7 +137,7 @@ class _Replay:
         self._precision = coarser(working_precision(outcomes), *(o.precision for o in outcomes))
 
     def rounds(self, causes: Causes = (), start: int = 0) -> Iterator[_Round]:
-        """Those of the variant with these causes, leaving out the first `start`."""
+        """Replay the variant of AdaGrad with these causes, skipping the first `start` rounds."""
         ours = self._ours
         stream = self._with_subgradients if Cause.SUBGRADIENT in causes else self._stream
         steps = updates(causes, stream, ours.K._space, ours.metric, float(ours.eps))
@@ -141,26 +147,26 @@ class _Replay:
     def diagnose(self, first: int) -> Causes:
         """The fewest causes that explain round `first`, counted from 0, and those around it.
 
-        A second mistake may show only much later, so a long stretch is tried before a short one.
+        A second mistake may show only much later, so a long window is tried before a short one.
         """
         fitting = (
             causes
-            for stretch in _EVIDENCE
-            for causes in suspects(self.problem is not None, self._ours.K._space.complex)
-            if self._explains(causes, first, stretch)
+            for window in _EVIDENCE_ROUNDS
+            for causes in candidate_causes(self.problem is not None, self._ours.K._space.complex)
+            if self._explains(causes, first, window)
         )
         return next(fitting, ())
 
     @cached_property
     def _with_subgradients(self) -> list[Array]:
-        """Each gradient plus one of r at the point played. Empty if those are not to be had."""
+        """Each gradient plus a subgradient of r at the point played. Empty if unavailable."""
         slopes = self.problem and self.problem.subgradients(self._played[: len(self._stream)])
         return [g + slope for g, slope in zip(self._stream, slopes, strict=True)] if slopes else []
 
-    def _explains(self, causes: Causes, first: int, stretch: int) -> bool:
+    def _explains(self, causes: Causes, first: int, window: int) -> bool:
         if Cause.SUBGRADIENT in causes and not self._with_subgradients:
             return False
-        later = itertools.islice(self.rounds(causes, first), stretch)
+        later = itertools.islice(self.rounds(causes, first), window)
         earlier = itertools.islice(self.rounds(causes), first)
         try:
             return bool(next(later).agrees) and all(
@@ -175,7 +181,7 @@ class _Replay:
         expected = self._next_point(t, y, H, causes)
         if got is None or expected is None:
             return _Round(x, expected, False if got is None else None)
-        # Where the step cancels x, y is small but has the rounding of both.
+        # If the step cancels x, y is small but its rounding error is on the scale of x.
         data = max(y, x, key=peak)
         if t < self._idle or (Cause.NO_PROJECTION in causes and not self.problem):
             H = reference.euclidean
@@ -186,7 +192,7 @@ class _Replay:
             and (member := reference.project(got, reference.euclidean)) is not None
         ):
             error = max(peak(H.range_part(got - expected)), peak(got - member))
-        if error <= allowed and reference.excuses_anything(allowed, data, H, expected):
+        if error <= allowed and reference.is_vacuous(allowed, data, H, expected):
             return _Round(x, expected, None)
         if causes:
             return _Round(x, expected, error <= allowed)

@@ -12,28 +12,35 @@ from ._variants import Cause
 
 @dataclass(frozen=True, repr=False, eq=False)
 class AdaGradReport(Described):
-    """The verdict on an AdaGrad implementation. It is true if `ok`.
+    """The result of `check_adagrad`. Its truth value is `ok`.
 
     Attributes
     ----------
     gradients : ndarray or list
-        The stream, one item per round. It is a list if points are dicts or lists.
-    checked, skipped : int
-        The rounds that were judged, up to the first that differs, and those that could not be.
+        The gradient stream, one item per round. It is a list if points are dicts or lists.
+    checked : int
+        The number of rounds that were compared, up to the first that differs.
+    skipped : int
+        The number of rounds that could not be compared.
     projected : int
-        The checked rounds in which the step left the set. With none, the projection went untested.
+        The number of checked rounds in which the step left the set. If it is 0, the projection went
+        untested, so raise `eta`.
     regularized : int or None
-        Those in which the regulariser changed the step. None without a regulariser.
+        The number of checked rounds in which the regulariser changed the step. None without one.
     round : int or None
-        The first round that differs, counted from 1.
+        The first round that differs, counted from 1. None if no round does.
     causes : tuple of Cause
-        The fewest usual mistakes that reproduce the run. Empty if none do.
+        The fewest common mistakes that reproduce the run. Empty if none do.
     detail : str
         The difference in a sentence.
-    x, got, expected : ndarray, dict, list or None
-        The point played in that round, the implementation's next point, and ours.
+    x : ndarray, dict, list or None
+        The point played in the round that differs.
+    got : ndarray, dict, list or None
+        The implementation's next point in that round.
+    expected : ndarray, dict, list or None
+        The reference's next point in that round.
     error : float
-        The largest entry of ``got - expected``, or ``inf`` if they cannot be compared.
+        The largest magnitude in ``got - expected``, or ``inf`` if they cannot be compared.
     """
 
     _space: Space

@@ -13,7 +13,7 @@ from ..metrics import Diagonal, as_metric, metric_array, metric_on
 
 
 def check_function(fn: Any, name: str, arguments: tuple[str, ...], advice: str = "") -> None:
-    """Refuse what cannot be called so, rather than report it as a fault on every input."""
+    """Reject a function with the wrong signature, rather than report a fault on every input."""
     if not callable(fn):
         raise InputTypeError(f"`{name}` must be callable, not {type(fn).__name__}.")
     try:
@@ -42,7 +42,7 @@ def as_list(values: Any, name: str, read: Callable[[Any, str], Any]) -> list[Any
 
 
 def read_metric(H: Any, name: str, entries: Coordinates) -> Array:
-    """Flat weights, or else a matrix, over the entries. Its labels are remembered."""
+    """A user's H as flat weights or a matrix over the entries. `entries` records its labels."""
     space = entries.space
     if space.plain:
         array = metric_array(H, space.shape, entries.labels, name)

@@ -1,4 +1,4 @@
-"""Call the function under test, and survive whatever it does."""
+"""Call the function under test, turning exceptions and malformed results into faults."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -14,13 +14,13 @@ from ._faults import Fault
 
 # The spacing of numbers near 1, by the name that NumPy, JAX and PyTorch give the type.
 ROUNDOFF = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
-_HALVES = {"complex64": "float32", "complex32": "float16"}
+_REAL_TYPES = {"complex64": "float32", "complex32": "float16"}
 
 
 class Outcome(NamedTuple):
-    """A result's coordinates, the type that they came in, and any fault that shows by itself.
+    """A result's coordinates, its floating-point type, and any fault evident without a solve.
 
-    If the shape is wrong, `value` holds the arrays as they came, or is None.
+    If the shape is wrong, `value` holds the arrays as they were returned, or is None.
     """
 
     value: Any
@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
 def call(fn: Callable[..., Any], space: Space, **arguments: Point) -> Outcome:
     """Pass copies of the arguments that are not None, by position. Their names are for messages."""
     given = {name: _copied(value) for name, value in arguments.items() if value is not None}
-    # Right code often divides by zero in a branch that it then discards.
+    # Correct code often divides by zero in a branch that it then discards.
     with quietly():
         try:
             result = fn(*given.values())
@@ -53,7 +53,7 @@ def call(fn: Callable[..., Any], space: Space, **arguments: Point) -> Outcome:
 
 
 def in_order(fn: Callable[..., Any], coordinates: Coordinates) -> Callable[..., Any]:
-    """`fn`, with a labelled result put in the order of the labels that its inputs came with."""
+    """Wrap `fn` so that a pandas result is reordered to match the labels of the inputs."""
     space = coordinates.space
 
     def aligned_part(item: Any, part: Part, labels: Labels | None) -> Any:
@@ -72,10 +72,11 @@ def in_order(fn: Callable[..., Any], coordinates: Coordinates) -> Callable[..., 
 
 
 def working_precision(outcomes: Iterable[Outcome]) -> str:
-    """The type that some results were computed in: float32 leaves its mark after a cast."""
+    """Infer from the mantissas whether results were computed in float32, even if cast later."""
     points = [outcome.point for outcome in outcomes if outcome.point is not None]
     mantissas = np.unique(abs(np.frexp(np.concatenate([np.empty(0), *points]))[0]))
-    # Short numbers, such as those of a vertex, fit any type, and a bound or two may by chance.
+    # float32 has 24 bits. Mantissas of up to 16 bits, as at a vertex, are no evidence, and a few
+    # longer ones, such as bounds, may fit in 24 by chance.
     long, too_long = (np.count_nonzero(mantissas * 2.0**bits % 1) for bits in (16, 24))
     return "float32" if long > 3 and not too_long else "float64"
 
@@ -85,14 +86,14 @@ def coarser(*precisions: str) -> str:
 
 
 def _copied(value: Point) -> Point:
-    """The arrays are new. The keys are not, as they may compare by identity."""
+    """Copy the arrays of a point. Keys are not copied, as they may compare by identity."""
     if isinstance(value, dict):
         return {key: part.copy() for key, part in value.items()}
     return [part.copy() for part in value] if isinstance(value, list) else value.copy()
 
 
 def _unchanged(now: Any, before: Point) -> bool:
-    """A dict or list has also changed if one of its arrays was replaced by another value."""
+    """Whether an argument still equals its original, including the items of a dict or list."""
     if isinstance(before, dict):
         return now.keys() == before.keys() and all(_unchanged(now[k], before[k]) for k in before)
     if isinstance(before, list):
@@ -115,7 +116,7 @@ def _read(result: Any, space: Space) -> Outcome:
             detail = f"{name}, of type {kind}, is not an array of {'real ' * (not part.complex)}"
             return Outcome(None, fault=Fault.WRONG_SHAPE, detail=f"{detail}numbers.")
         values.append(value)
-    precision = coarser("float64", *({_HALVES.get(t, t) for t in types} & ROUNDOFF.keys()))
+    precision = coarser("float64", *({_REAL_TYPES.get(t, t) for t in types} & ROUNDOFF.keys()))
     for name, part, value in zip(names, space.parts, values, strict=True):
         if value.shape != part.shape:
             detail = f"{name} has shape {value.shape}, but the variable has shape {part.shape}."

@@ -1,6 +1,6 @@
-"""Find the map that a wrong proximal operator computes instead.
+"""Identify the map that an incorrect proximal operator computes instead.
 
-One input fits many stories, so a story has to fit failures and passes alike.
+Many candidate maps fit a single input, so a candidate must reproduce both failures and passes.
 """
 
 import math
@@ -12,29 +12,29 @@ import numpy as np
 from .._arrays import Array, peak
 from .._space import Space
 from ..metrics import Diagonal, Metric, Spectral
-from ._boundary import metric_of
+from ._conversions import metric_of
 from ._faults import Counterexample, Fault
 from ._judge import Case
 from ._proximal_reference import ProximalReference
 
-_EVIDENCE = 30  # failures, and as many passes
-_LEAST_EVIDENCE = 4  # failures
-_FITS = 10  # failures from which to estimate a multiple of r
-_DECADES, _HALVINGS = 8, 30  # of the search for that multiple, either side of 1
-_CLOSE = 1e-3  # the share of an error that a story may leave unexplained
+_MAX_SAMPLES = 30  # failures that a candidate must reproduce, and as many passes
+_MIN_FAILURES = 4  # for any diagnosis
+_SCALE_SAMPLES = 10  # failures from which to estimate a multiple of r
+_DECADES, _HALVINGS = 8, 30  # range either side of 1, and steps, of the bisection for it
+_UNEXPLAINED_FRACTION = 1e-3  # of an error, that a candidate may leave unexplained
 
 Map = Callable[[Array, Metric], Array | None]
 T = TypeVar("T")
 
 
 class Diagnosis(NamedTuple):
-    """What the function computes, and the fault that this makes of a wrong minimiser."""
+    """A description of what the function computes, and the fault to report for it."""
 
     text: str = ""
     fault: Fault = Fault.NOT_MINIMAL
 
 
-class _Seen(NamedTuple):
+class _Observation(NamedTuple):
     y: Array
     metric: Metric
     got: Array
@@ -49,33 +49,42 @@ def diagnose(
 ) -> Diagnosis:
     space = reference.problem.K._space
     wrong = [
-        _Seen(each.y, metric_of(space, each.H), each.got, each.error)
-        for each in _spread([each for each in failures if math.isfinite(each.error)], _EVIDENCE)
+        _Observation(each.y, metric_of(space, each.H), each.got, each.error)
+        for each in _subsample(
+            [each for each in failures if math.isfinite(each.error)], _MAX_SAMPLES
+        )
         if each.got is not None
     ]
-    right = [_Seen(c.y, metric_of(space, c.H), x, 0.0) for c, x in _spread(passes, _EVIDENCE)]
+    right = [
+        _Observation(c.y, metric_of(space, c.H), x, 0.0)
+        for c, x in _subsample(passes, _MAX_SAMPLES)
+    ]
 
-    def fits(story: Map, evidence: list[_Seen]) -> bool:
+    def fits(candidate: Map, evidence: list[_Observation]) -> bool:
         unverified = 0
         for y, metric, got, error in evidence:
             allowed = 2 * reference.allowance(y, metric, got, precision)
-            if (x := story(y, metric)) is None:
+            if (x := candidate(y, metric)) is None:
                 unverified += 1
-            elif peak(got - x) > (min(error / 2, max(allowed, _CLOSE * error)) or allowed):
+            elif peak(got - x) > (
+                min(error / 2, max(allowed, _UNEXPLAINED_FRACTION * error)) or allowed
+            ):
                 return False
         return 2 * unverified <= len(evidence)
 
-    if len(wrong) >= _LEAST_EVIDENCE:
+    if len(wrong) >= _MIN_FAILURES:
         with np.errstate(over="ignore", invalid="ignore"):  # a wrong result may be enormous
-            for diagnosis, story in _stories(reference, wrong):
-                if fits(story, wrong) and fits(story, right):
+            for diagnosis, candidate in _candidates(reference, wrong):
+                if fits(candidate, wrong) and fits(candidate, right):
                     return diagnosis
     return Diagnosis()
 
 
-def _stories(reference: ProximalReference, wrong: list[_Seen]) -> Iterator[tuple[Diagnosis, Map]]:
+def _candidates(
+    reference: ProximalReference, wrong: list[_Observation]
+) -> Iterator[tuple[Diagnosis, Map]]:
     problem, project, euclidean = reference.problem, reference.project, reference.euclidean
-    prox, alone = problem.prox, problem.unconstrained
+    prox, unconstrained_prox = problem.prox, problem.unconstrained
 
     def chain(first: Map, second: Map) -> Map:
         return lambda y, H: None if (x := first(y, H)) is None else second(x, H)
@@ -92,12 +101,12 @@ def _stories(reference: ProximalReference, wrong: list[_Seen]) -> Iterator[tuple
         ),
     )
     others: dict[str, Map] = {
-        "It ignores K: this is the map of r alone.": alone,
+        "It ignores K: this is the map of r alone.": unconstrained_prox,
         "It applies the map of r and then projects, which is not the joint map.": chain(
-            alone, project
+            unconstrained_prox, project
         ),
         "It projects and then applies the map of r, which is not the joint map.": chain(
-            project, alone
+            project, unconstrained_prox
         ),
         "This is y minus the right answer, as for the conjugate of r.": (
             lambda y, H: None if (x := prox(y, H)) is None else y - x
@@ -110,8 +119,10 @@ def _stories(reference: ProximalReference, wrong: list[_Seen]) -> Iterator[tuple
         ),
     }
     if (space := problem.K._space).complex:
-        others["It treats the real and the imaginary parts apart."] = _by_halves(prox, space)
-    yield from ((Diagnosis(text), story) for text, story in others.items())
+        others["It treats the real and the imaginary parts apart."] = _separately_by_parts(
+            prox, space
+        )
+    yield from ((Diagnosis(text), candidate) for text, candidate in others.items())
 
     def scaled(multiple: float) -> Map:
         return lambda y, H: prox(y, H, multiple)
@@ -119,38 +130,41 @@ def _stories(reference: ProximalReference, wrong: list[_Seen]) -> Iterator[tuple
     clearest = sorted(
         wrong, key=lambda seen: -seen.error / reference.size(seen.y, seen.metric, seen.got)
     )
-    estimates = [_multiple(reference, seen) for seen in _spread(clearest, _FITS)]
+    estimates = [_multiple(reference, seen) for seen in _subsample(clearest, _SCALE_SAMPLES)]
     roundings = (f"{estimate:.{digits}g}" for digits in range(1, 8) for estimate in estimates)
     for text in dict.fromkeys(f"{float(rounded):.7g}" for rounded in roundings):
         yield Diagnosis(f"This is the proximal map of {text} r."), scaled(float(text))
 
 
-def _by_halves(prox: Map, space: Space) -> Map:
+def _separately_by_parts(prox: Map, space: Space) -> Map:
     """prox(Re y) + i prox(Im y)."""
     imaginary = np.flatnonzero(space.imaginary)
 
-    def story(y: Array, H: Metric) -> Array | None:
-        turned = np.zeros(len(y))
-        turned[imaginary - 1] = y[imaginary]
-        x, other = prox(np.where(space.imaginary, 0.0, y), H), prox(turned, H)
+    def candidate(y: Array, H: Metric) -> Array | None:
+        imaginary_as_real = np.zeros(len(y))
+        imaginary_as_real[imaginary - 1] = y[imaginary]
+        x, other = prox(np.where(space.imaginary, 0.0, y), H), prox(imaginary_as_real, H)
         return (
             None if x is None or other is None else np.where(space.imaginary, np.roll(other, 1), x)
         )
 
-    return story
+    return candidate
 
 
-def _multiple(reference: ProximalReference, seen: _Seen) -> float:
-    """The c for which the map of c r moves y as far as the function did. That way grows with c."""
+def _multiple(reference: ProximalReference, seen: _Observation) -> float:
+    """The c for which the prox of c r moves y as far as the function did.
 
-    def squared_way(x: Array) -> float:
+    The distance in H grows with c, so this bisects on log c.
+    """
+
+    def squared_distance(x: Array) -> float:
         return float((x - seen.y) @ seen.metric.apply(x - seen.y))
 
     exponent, step = 0.0, _DECADES / 2
     for _ in range(_HALVINGS):
         if (x := reference.problem.prox(seen.y, seen.metric, 10**exponent)) is None:
             break
-        exponent += step if squared_way(x) < squared_way(seen.got) else -step
+        exponent += step if squared_distance(x) < squared_distance(seen.got) else -step
         step /= 2
     return 10**exponent
 
@@ -162,6 +176,6 @@ def _power(H: Metric, exponent: float) -> Metric:
     return Spectral(H.basis[order], H.spectrum[order] ** exponent, H.floor and H.floor**exponent)
 
 
-def _spread(items: Sequence[T], count: int) -> Sequence[T]:
+def _subsample(items: Sequence[T], count: int) -> Sequence[T]:
     """At most `count` of them, evenly spaced."""
     return items[:: math.ceil(len(items) / count) or 1]

@@ -9,14 +9,14 @@ import numpy as np
 from .._arrays import Array, clip, peak
 from .._space import Space
 from ..metrics import Diagonal, Metric
-from ._boundary import metric_of, users_metric
 from ._calls import Outcome, call, coarser, working_precision
+from ._conversions import metric_of, users_metric
 from ._faults import Counterexample, Fault
 from ._reference import Reference
 
-# An error is mere imprecision below these shares of the size, or of the way from y to the set.
-_ABSURD = 1e200  # a distance that is cut down to size before it is multiplied
-_SLIGHT, _SLIGHT_FROM_AFAR = 1e-3, 1e-7
+_MAX_DISTANCE = 1e200  # larger errors are scaled down to this, to avoid overflow
+# An error is only imprecision below these fractions of the size, or of the distance that y moves.
+_IMPRECISION, _IMPRECISION_OF_DISTANCE = 1e-3, 1e-7
 
 
 class Case(NamedTuple):
@@ -62,7 +62,7 @@ class Judge:
     def __call__(self, case: Case) -> Verdict:
         outcome, metric = self._call(case), metric_of(self.space, case.H)
         self.precision = coarser(self.precision, outcome.precision)
-        # A known minimiser saves a solve, but only the general route can convict.
+        # A known minimiser saves a solve, but a failure is reported only against the solver.
         expected = case.known
         if expected is None or not self._agrees(case.y, metric, outcome.point, expected):
             expected = self._reference.minimiser(case.y, metric)
@@ -100,7 +100,7 @@ class Judge:
     def _agrees(self, y: Array, metric: Metric, got: Array | None, x: Array | None) -> bool:
         if got is None or x is None:
             return False
-        # All minimisers share H x, and no more than that.
+        # Under a singular H, minimisers agree only in the range of H.
         return peak(metric.range_part(got - x)) <= self._allowance(y, metric, x)
 
     def _compare(
@@ -111,15 +111,15 @@ class Judge:
         reference, allowed = self._reference, self._allowance(y, metric, expected)
         size = reference.size(y, metric, expected)
         if peak(got - expected) <= allowed:
-            if reference.excuses_anything(allowed, y, metric, expected):
+            if reference.is_vacuous(allowed, y, metric, expected):
                 raise _Unverified
             return None
-        # The set is convex, so a point on the way to a result is outside only if the result is.
-        got = expected + (got - expected) / max(peak(got - expected) / _ABSURD, 1.0)
+        # By convexity, a point between `expected` and the result is outside only if the result is.
+        got = expected + (got - expected) / max(peak(got - expected) / _MAX_DISTANCE, 1.0)
         member = reference.project(got, reference.euclidean)
         if member is None and self._agrees(y, metric, got, expected):
             raise _Unverified
-        # Without a projection, the way to the bounding box is a lower bound.
+        # Without a projection, the distance to the bounding box is a lower bound.
         nearby = clip(got, reference.lower, reference.upper) if member is None else member
         outside = peak(got - nearby)
         error = max(peak(metric.range_part(got - expected)), outside)
@@ -130,12 +130,12 @@ class Judge:
             and outside <= allowed
             and reference.excess(member, expected, y, metric) < 0
         ):
-            raise _Unverified  # the function has beaten the reference
-        if error > max(_SLIGHT * size, _SLIGHT_FROM_AFAR * peak(y - expected)):
+            raise _Unverified  # the function's objective is lower than the reference's
+        if error > max(_IMPRECISION * size, _IMPRECISION_OF_DISTANCE * peak(y - expected)):
             return _Finding(*self._explain(y, metric, got, expected, outside), error)
         # Residuals bound the reference's own error only up to the conditioning. Solve again,
-        # starting from the answer in dispute, and convict only if both solves say the same.
-        again = reference.second_opinion(y, metric, got, expected)
+        # starting from the function's answer, and report a failure only if both solves agree.
+        again = reference.solve_again(y, metric, got, expected)
         if again is not None and not self._agrees(y, metric, again, expected):
             raise _Unverified
         detail = f"The result is off by {error:.2g}, which is {error / size:.2g} of the size."
@@ -148,12 +148,12 @@ class Judge:
     ) -> tuple[Fault, str]:
         """Name an error that is too large to be imprecision."""
         allowed = self._allowance(y, metric, expected)
-        # A wrong point that is also a hair outside is named for the larger fault.
-        seen, size = (
+        # A wrong point that is only marginally infeasible is classified by its larger fault.
+        range_error, size = (
             peak(metric.range_part(got - expected)),
             self._reference.size(y, metric, expected),
         )
-        if outside > max(allowed, _SLIGHT * max(seen, size / 10)):
+        if outside > max(allowed, _IMPRECISION * max(range_error, size / 10)):
             return Fault.INFEASIBLE, f"The result is outside {self._REGION} by {outside:.3g}."
         return self._explain_member(y, metric, got, expected)
 
@@ -161,12 +161,12 @@ class Judge:
         self, y: Array, metric: Metric, got: Array, expected: Array
     ) -> tuple[Fault, str]:
         allowed, gap = self._allowance(y, metric, expected), peak(got - expected)
-        if peak(y - expected) <= min(allowed, _SLIGHT * gap):
+        if peak(y - expected) <= min(allowed, _IMPRECISION * gap):
             return Fault.MOVES_MEMBERS, f"y is in the set, but was moved by {gap:.3g}."
         for name, simpler in self._simpler_metrics(metric).items():
             x = self._reference.project(y, simpler)
             # The function may be imprecise as well.
-            if x is not None and peak(got - x) <= max(allowed, _SLIGHT * gap):
+            if x is not None and peak(got - x) <= max(allowed, _IMPRECISION * gap):
                 return Fault.IGNORES_METRIC, f"The result is the projection in {name}."
         theirs, ours = (math.sqrt(abs((x - y) @ metric.apply(x - y))) for x in (got, expected))
         return Fault.NOT_NEAREST, (
@@ -184,7 +184,10 @@ class Judge:
 
 
 class ProximalJudge(Judge):
-    """One input cannot tell a wrong weight from an ignored metric. That is left to `diagnose`."""
+    """A `Judge` of proximal maps.
+
+    One input cannot distinguish a wrong weight from an ignored metric, so `diagnose` does that.
+    """
 
     _REGION = "the set, or the domain of r,"
 

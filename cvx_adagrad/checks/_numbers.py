@@ -1,4 +1,4 @@
-"""Short decimal numbers: making them, and writing them."""
+"""Round numbers to short decimals, and format them for reports."""
 
 import math
 from typing import Any
@@ -23,12 +23,12 @@ def to_decimals(values: Array, decimals: int) -> Array:
 
 
 def on_grid(values: Array, digits: int, size: float = 0.0) -> Array:
-    """Rounded to the decimal at which the largest entry, or else `size`, keeps so many digits."""
+    """Round all entries at the decimal place where max(|values|, size) keeps `digits` digits."""
     return to_decimals(values, digits - 1 - decade(max(peak(np.ravel(values)), size)))
 
 
 def significant(values: Array, digits: int) -> Array:
-    """Each entry to so many significant digits."""
+    """Round each entry to `digits` significant digits."""
     entries = [float(f"{entry:.{digits}g}") for entry in np.ravel(values)]
     return np.reshape(entries, np.shape(values))
 
@@ -53,7 +53,7 @@ def show(values: Point, digits: int = 15) -> str:
 
 
 def show_apart(space: Space, got: Point, expected: Point, error: float) -> dict[str, str]:
-    """Fields for a result and the right one, with enough digits to see where they differ."""
+    """The "got" and "expected" fields of a report, with enough digits to show the difference."""
     fields, digits = {}, 6
     flat = None if expected is None else space.flatten(expected, "expected", math.inf)
     if flat is not None and 0 < error < peak(flat):

@@ -13,7 +13,7 @@ from .._space import Space
 from ..errors import EmptySetError, InputError, ProjectionError
 from ..metrics import Metric
 from ..sets import ConvexSet, describe, parameters_of
-from ._boundary import metric_of
+from ._conversions import metric_of
 from ._faults import Counterexample, Fault
 from ._regularized import Regularized, constraints_of
 
@@ -30,7 +30,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 
 class Scene:
-    """A set, and any regulariser, as they were when checked."""
+    """The set and any regulariser of a check, kept to describe and draw a counterexample."""
 
     def __init__(self, K: ConvexSet, problem: Regularized | None) -> None:
         self._K, self._problem = K, problem
@@ -50,24 +50,26 @@ class Scene:
             raise InputError("The parameters have changed since the check. Run it again.")
         points = _drawable(example)
         origin, axes = _plane(points)
-        spots = {name: axes @ (point - origin) for name, point in points.items()}
-        middle, reach = _window(spots, example.size)
+        positions = {name: axes @ (point - origin) for name, point in points.items()}
+        middle, half_width = _window(positions, example.size)
 
         ax = ax or plt.subplots(figsize=(6.6, 4.5), layout="compressed")[1]
-        view = origin + middle @ axes, reach * axes
-        outline = _outline(K, *view) * reach + middle
+        view = origin + middle @ axes, half_width * axes
+        outline = _outline(K, *view) * half_width + middle
         label = "K" if K is self._K else "K, in the domain of r"
         ax.fill(*outline.T, facecolor="#d6e6f4", edgecolor="tab:blue", linewidth=2, label=label)
-        if problem and (better := _no_worse(problem, example)):
-            curve = _outline(K, *view, better) * reach + middle
+        if problem and (better := _sublevel_constraints(problem, example)):
+            curve = _outline(K, *view, better) * half_width + middle
             ax.fill(*curve.T, fill=False, color="grey", linestyle="--", label="as good as got")
-        elif not problem and "expected" in spots:
+        elif not problem and "expected" in positions:
             metric = metric_of(K._space, example.H)
-            _draw_level(ax, metric, axes, spots["y"], spots["expected"], middle, reach)
-        for name, spot in spots.items():
-            ax.plot(*np.transpose([spots["y"], spot]), color=_STYLES[name]["color"], linewidth=1)
-            ax.plot(*spot, linestyle="none", label=name, **_STYLES[name])
-        low, high = middle - reach, middle + reach
+            _draw_level(ax, metric, axes, positions["y"], positions["expected"], middle, half_width)
+        for name, position in positions.items():
+            ax.plot(
+                *np.transpose([positions["y"], position]), color=_STYLES[name]["color"], linewidth=1
+            )
+            ax.plot(*position, linestyle="none", label=name, **_STYLES[name])
+        low, high = middle - half_width, middle + half_width
         ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal", title=example.fault)
         if len(origin) <= 2:
             for axis, name in zip((ax.xaxis, ax.yaxis), _axis_names(K._space), strict=False):
@@ -100,56 +102,65 @@ def _plane(points: dict[str, Array]) -> tuple[Array, Array]:
     if size <= 2:
         return np.zeros(size), np.eye(2, size)
     axes: list[Array] = []
-    for way in [*(point - origin for point in reversed(points.values())), *np.eye(3, size)]:
-        rest = way - sum(axis * (axis @ way) for axis in axes)
-        if norm(rest) > 1e-6 * norm(way):
+    for offset in [*(point - origin for point in reversed(points.values())), *np.eye(3, size)]:
+        rest = offset - sum(axis * (axis @ offset) for axis in axes)
+        if norm(rest) > 1e-6 * norm(offset):
             axes.append(rest / norm(rest))
     return origin, np.array(axes[:2])
 
 
-def _window(spots: dict[str, Array], size: float) -> tuple[Array, float]:
+def _window(positions: dict[str, Array], size: float) -> tuple[Array, float]:
     """The middle and half the side of the view. It leaves out a y that would dwarf the set."""
-    corners = np.array(list(spots.values()))
+    corners = np.array(list(positions.values()))
     if len(corners) == 3 and peak(corners[0] - corners[1]) > 30 * size:
         corners = corners[1:]
     middle = (corners.min(axis=0) + corners.max(axis=0)) / 2
     return middle, 1.1 * peak(np.ptp(corners, axis=0)) or size
 
 
-def _no_worse(problem: Regularized, example: Counterexample) -> list[cp.Constraint]:
-    """That the objective is at most the function's, if its answer is a member and has a value."""
+def _sublevel_constraints(problem: Regularized, example: Counterexample) -> list[cp.Constraint]:
+    """The constraint objective <= its value at `got`; none unless `got` is feasible and finite."""
     if example.got is None or example.fault not in (Fault.NOT_MINIMAL, Fault.IGNORES_METRIC):
         return []
     got, y, metric = example.got, example.y, metric_of(problem.K._space, example.H)
     level = (got - y) @ metric.apply(got - y) / 2 + problem.value(got)
-    way, H = problem.K._unknowns.vector() - y, metric.array()
-    scaled = cp.multiply(np.sqrt(H), way) if H.ndim == 1 else np.linalg.cholesky(H).T @ way
+    offset, H = problem.K._unknowns.vector() - y, metric.array()
+    scaled = cp.multiply(np.sqrt(H), offset) if H.ndim == 1 else np.linalg.cholesky(H).T @ offset
     return [cp.sum_squares(scaled) / 2 + problem.r <= level] if math.isfinite(level) else []
 
 
 def _outline(
-    K: ConvexSet, origin: Array, axes: Array, further: Sequence[cp.Constraint] = ()
+    K: ConvexSet, origin: Array, axes: Array, extra_constraints: Sequence[cp.Constraint] = ()
 ) -> Array:
-    """Points in order around {u: origin + u @ axes in K}, cut off a little beyond |u| <= 1."""
+    """Ordered boundary points of {u: origin + u @ axes in K}, clipped to |u_i| <= 1.1."""
     u, outline = cp.Variable(2), []
     plane = K._unknowns.vector() == origin + axes.T @ u
     # A plane that only touches the set leaves nothing to draw.
     with contextlib.suppress(EmptySetError):
-        cut = ConvexSet(u, [*constraints_of(K), *further, plane, u >= -1.1, u <= 1.1])
+        cut = ConvexSet(u, [*constraints_of(K), *extra_constraints, plane, u >= -1.1, u <= 1.1])
         for angle in np.linspace(0, 2 * np.pi, _OUTLINE_POINTS, endpoint=False):
             with contextlib.suppress(ProjectionError):
+                # Points on a circle far outside the window project onto the boundary.
                 outline.append(cut.project(30 * np.array([np.cos(angle), np.sin(angle)])))
     return np.reshape(outline, (-1, 2))
 
 
 def _draw_level(
-    ax: "Axes", metric: Metric, axes: Array, y: Array, expected: Array, middle: Array, reach: float
+    ax: "Axes",
+    metric: Metric,
+    axes: Array,
+    y: Array,
+    expected: Array,
+    middle: Array,
+    half_width: float,
 ) -> None:
-    """The points as far from y as the nearest member is. No member lies inside this curve."""
+    """Draw the level curve of |x - y|_H through `expected`. No member lies inside it."""
     H = axes @ np.transpose([metric.apply(axis) for axis in axes])
     level = (expected - y) @ H @ (expected - y)
-    if level > 1e-12 * metric.largest * reach**2:
-        grid = np.stack(np.meshgrid(*np.linspace(middle - reach, middle + reach, 300).T), axis=-1)
+    if level > 1e-12 * metric.largest * half_width**2:
+        grid = np.stack(
+            np.meshgrid(*np.linspace(middle - half_width, middle + half_width, 300).T), axis=-1
+        )
         heights = np.sum((grid - y) @ H * (grid - y), axis=-1)
         ax.contour(grid[..., 0], grid[..., 1], heights, [level], colors="grey", linestyles="dashed")
         ax.plot([], [], "--", color="grey", label="as near as expected")

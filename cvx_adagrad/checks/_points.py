@@ -1,4 +1,4 @@
-"""Points that follow a set's geometry, and the corners where projections go wrong."""
+"""Test points adapted to a set's geometry, and the edge cases where projections go wrong."""
 
 from collections.abc import Callable, Iterator
 
@@ -10,12 +10,16 @@ from ._numbers import on_grid
 from ._reference import Reference
 
 _FARTHEST = 6  # decades beyond the set's size
-_CLOSEST = 1e-6
-_AXES = 12  # that are visited one by one
+_CLOSEST = 1e-6  # relative distance from the boundary that is reached whatever `tol` is
+_MAX_AXES = 12  # coordinate axes that are tested one by one
 
 
 class Points:
-    """Families of flat points. Those in `fresh` need a solve; the others come with an answer."""
+    """Generates flat test points.
+
+    Those drawn from `families` need a reference solve. The projections of those from `inside` and
+    `outside` are known by construction.
+    """
 
     def __init__(self, reference: Reference, rng: np.random.Generator) -> None:
         self._reference, self._rng = reference, rng
@@ -24,7 +28,7 @@ class Points:
         self._members: list[Array] = []
         self._mean = self._centre
         self._closest = np.log10(min(_CLOSEST, max(reference.tol, 1e-12)))
-        self.fresh: dict[str, Callable[[], Array]] = {
+        self.families: dict[str, Callable[[], Array]] = {
             "around the set": self.around,
             "far away": self._far,
             "ties": self._ties,
@@ -41,13 +45,13 @@ class Points:
             "far away, with close entries": self._shifted,
         }
 
-    def landmarks(self) -> list[tuple[str, Array]]:
-        """Single points that chance would miss."""
+    def special_points(self) -> list[tuple[str, Array]]:
+        """Particular points that random sampling would miss, each with the name of its family."""
         ones, length = np.ones(self._size), self._lengths[0]
         farthest = 10.0**_FARTHEST * length
         return [
             ("the origin", np.zeros(self._size)),
-            ("the centre", self._tidy(self._centre)),
+            ("the centre", self._denoised(self._centre)),
             *(("ties", value * ones) for value in (1, -1, length, -length)),
             *(("far away", self._centre + side * farthest * ones) for side in (1, -1)),
             ("far away", self._centre + farthest * self._direction()),
@@ -55,13 +59,13 @@ class Points:
         ]
 
     def on_axes(self) -> Iterator[tuple[str, Array]]:
-        """Each end of each axis, for the fault that touches one entry: at its bound, and beyond."""
-        for entry in self._rng.permutation(self._size)[:_AXES]:
+        """Points at and beyond the bounds along each axis, to catch faults in a single entry."""
+        for entry in self._rng.permutation(self._size)[:_MAX_AXES]:
             axis = np.arange(self._size) == entry
             for side, bounds in ((-1, self._reference.lower), (1, self._reference.upper)):
                 yield "along an axis", self._centre + side * 2 * self._length() * axis
                 if np.isfinite(bounds[entry]) and bounds[entry]:
-                    yield "on the bounding box", self._tidy(np.where(axis, bounds, 0.0))
+                    yield "on the bounding box", self._denoised(np.where(axis, bounds, 0.0))
 
     def remember(self, member: Array) -> None:
         """Keep a verified member, unless it is far out in an unbounded set."""
@@ -70,19 +74,19 @@ class Points:
             self._mean = self._mean + (member - self._mean) / len(self._members)
 
     def inside(self, p: Array) -> tuple[str, Array]:
-        """A member, made of the member p and earlier ones by convexity."""
+        """A convex combination of the member p and earlier members, with its family's name."""
         if not self._members:
             return "members", p
         match self._rng.integers(5):
             case 0:
-                return "vertices and faces", self._tidy(p)
+                return "vertices and faces", self._denoised(p)
             case 1:
                 share = self._rng.choice([0.5, self._rng.random()])
-                return "between two members", self._tidy(p + share * (self._member() - p))
+                return "between two members", self._denoised(p + share * (self._member() - p))
             case 2:
-                return "just inside", p + self._decades(self._closest, -1) * (self._mean - p)
+                return "just inside", p + self._log_uniform(self._closest, -1) * (self._mean - p)
             case 3:
-                return "deep inside", self._mean + self._decades(-3, 0) * (p - self._mean)
+                return "deep inside", self._mean + self._log_uniform(-3, 0) * (p - self._mean)
         return "interior", p + self._rng.random() * (self._mean - p)
 
     def outside(self, p: Array, normal: Array, metric: Metric) -> tuple[str, Array]:
@@ -90,36 +94,36 @@ class Points:
         ray = normal if metric.singular else metric.solve(normal)
         ray = ray * (self._length() / peak(ray))
         if self._rng.random() < 0.6:
-            return "just outside", p + self._decades(self._closest - 0.3, -1) * ray
-        return "along a normal", p + self._decades(-1, _FARTHEST) * ray
+            return "just outside", p + self._log_uniform(self._closest - 0.3, -1) * ray
+        return "along a normal", p + self._log_uniform(-1, _FARTHEST) * ray
 
-    def at_threshold(self, p: Array, way: Array) -> Array:
-        """A point at or near a threshold, given that a proximal map takes p + `way` to p.
+    def at_threshold(self, p: Array, offset: Array) -> Array:
+        """A point at or near a threshold, given that a proximal map takes p + `offset` to p.
 
         A norm has the same subgradient all along the ray from its centre through p. So the centre
-        plus `way` is where the entries or groups that are active at p come to life.
+        plus `offset` is where the entries or groups that are nonzero at p first become nonzero.
         """
-        share = self._rng.choice([-1, 0, 1, 1]) * self._decades(self._closest, 0)
+        share = self._rng.choice([-1, 0, 1, 1]) * self._log_uniform(self._closest, 0)
         anchor = self._anchor()
-        return self._tidy(anchor + share * (p - anchor) + way)
+        return self._denoised(anchor + share * (p - anchor) + offset)
 
     def chord(self, metric: Metric) -> tuple[Array, Array]:
-        """The start of a segment that is likely to cross a kink, and the way to its end."""
+        """A segment that is likely to cross a kink, as its start and the offset to its end."""
         through = self._anchor() if self._rng.random() < 0.5 else on_grid(self.around(), 2)
         axis = np.arange(self._size) == self._rng.integers(self._size)
-        way = self._sign() * axis if self._rng.random() < 0.6 else self._direction()
-        way = way * self._decades(0.3, 1.3) * self._length()
+        offset = self._sign() * axis if self._rng.random() < 0.6 else self._direction()
+        offset = offset * self._log_uniform(0.3, 1.3) * self._length()
         if self._rng.random() < 0.5:  # thresholds shrink as H grows
-            way = metric.solve_anywhere(way)
-        return through - self._rng.random() * way / 2, way
+            offset = metric.solve_anywhere(offset)
+        return through - self._rng.random() * offset / 2, offset
 
     def around(self) -> Array:
         sides = self._reference.upper - self._reference.lower
         spread = sides if self._reference.width and self._rng.random() < 0.5 else self._length()
-        return self._centre + self._decades(-1, 1) * spread * self._direction()
+        return self._centre + self._log_uniform(-1, 1) * spread * self._direction()
 
     def _far(self) -> Array:
-        return self._centre + self._decades(1, _FARTHEST) * self._length() * self._direction()
+        return self._centre + self._log_uniform(1, _FARTHEST) * self._length() * self._direction()
 
     def _ties(self) -> Array:
         y = self.around()
@@ -128,19 +132,19 @@ class Points:
                 y[y.argsort()[-2:]] = y.max()
                 return y
             case 1:  # magnitudes
-                return self._few_of(y) * self._rng.choice([-1, 1], self._size)
+                return self._with_ties(y) * self._rng.choice([-1, 1], self._size)
             case 2:  # offsets from the centre
-                return self._centre + self._few_of(y - self._centre)
+                return self._centre + self._with_ties(y - self._centre)
             case 3:  # one pair of neighbours, often at an end
                 entry = self._rng.choice([0, -2, int(self._rng.integers(self._size)) - 1])
                 y[entry % self._size] = y[(entry + 1) % self._size]
                 return y
-        return self._few_of(y)
+        return self._with_ties(y)
 
     def _shifted(self) -> Array:
-        """The answer hangs on small differences between large entries."""
+        """A point whose projection depends on small differences between large entries."""
         y = self._ties() if self._rng.random() < 0.5 else self.around()
-        return y + self._sign() * self._decades(2, _FARTHEST) * self._length()
+        return y + self._sign() * self._log_uniform(2, _FARTHEST) * self._length()
 
     def _zeros(self) -> Array:
         y, kept = self.around(), self._rng.random(self._size) < self._rng.random() ** 0.5
@@ -151,41 +155,41 @@ class Points:
         step = 10 ** np.round(np.log10(self._length())) * self._rng.choice([0.1, 0.25, 0.5, 1])
         reach = self._rng.integers(1, 5)
         steps = np.round(self._centre / step) + self._rng.integers(-reach, reach + 1, self._size)
-        return self._tidy(step * steps)
+        return self._denoised(step * steps)
 
     def _one_sign(self) -> Array:
         return self._anchor() + self._sign() * abs(self.around() - self._centre)
 
     def _one_entry(self) -> Array:
-        y, change = self._member().copy(), self._decades(self._closest, 1) * self._length()
+        y, change = self._member().copy(), self._log_uniform(self._closest, 1) * self._length()
         y[self._rng.integers(self._size)] += self._sign() * change
         return y
 
     def _in_line(self) -> Array:
-        """It meets every equality, so a test for membership that stops there lets it by."""
+        """A point on the line through two members, which defeats a test of the equalities alone."""
         p = self._member()
-        return p + self._decades(-3, 1) * (p - self._member())
+        return p + self._log_uniform(-3, 1) * (p - self._member())
 
     def _on_box(self) -> Array:
         if not self._reference.width:
-            return self._centre + self._decades(-4, 4) * self._length() * self._direction()
+            return self._centre + self._log_uniform(-4, 4) * self._length() * self._direction()
         choices = [self._reference.lower, self._reference.upper, self._centre, self.around()]
         picks = self._rng.choice(4, self._size, p=self._rng.dirichlet(np.ones(4)))
-        return self._tidy(np.choose(picks, choices))
+        return self._denoised(np.choose(picks, choices))
 
     def _mixed(self) -> Array:
         scales = 10 ** self._rng.uniform(-6, self._rng.uniform(0, _FARTHEST), self._size)
         return self._anchor() + self._length() * scales * self._direction()
 
     def _tiny(self) -> Array:
-        return self._anchor() + self._decades(-9, -1) * self._length() * self._direction()
+        return self._anchor() + self._log_uniform(-9, -1) * self._length() * self._direction()
 
     def _sorted(self) -> Array:
         return np.sort(self.around())[:: self._sign()].copy()
 
     def _axis(self) -> Array:
         axis = np.arange(self._size) == self._rng.integers(self._size)
-        return self._anchor() + self._sign() * self._decades(-1, 2) * self._length() * axis
+        return self._anchor() + self._sign() * self._log_uniform(-1, 2) * self._length() * axis
 
     def _length(self) -> float:
         return self._lengths[int(self._rng.integers(len(self._lengths)))]
@@ -194,7 +198,7 @@ class Points:
         direction = self._rng.standard_normal(self._size)
         return direction / peak(direction)
 
-    def _decades(self, low: float, high: float) -> float:
+    def _log_uniform(self, low: float, high: float) -> float:
         return 10 ** self._rng.uniform(low, high)
 
     def _sign(self) -> int:
@@ -207,9 +211,10 @@ class Points:
         members = self._members or [self._centre]
         return members[self._rng.integers(len(members))]
 
-    def _few_of(self, values: Array) -> Array:
+    def _with_ties(self, values: Array) -> Array:
+        """A vector whose entries are drawn from at most three of `values`."""
         return self._rng.choice(self._rng.choice(values, self._rng.integers(1, 4)), self._size)
 
-    def _tidy(self, y: Array) -> Array:
+    def _denoised(self, y: Array) -> Array:
         """Drop the noise in the last digits, so that a vertex such as (1, 0) is met exactly."""
         return on_grid(y, 14, min(self._lengths))

@@ -1,4 +1,4 @@
-"""Cross-check a projection or a proximal map against the general route."""
+"""Cross-check a projection or a proximal map against the general solver."""
 
 import dataclasses
 from collections.abc import Callable, Iterable
@@ -15,8 +15,8 @@ from ..errors import InputError, InputTypeError
 from ..metrics import check_dense_size
 from ..sets import ConvexSet, as_set
 from ._arguments import as_list, check_function, read_metric
-from ._boundary import metric_of, users_example
 from ._calls import in_order
+from ._conversions import metric_of, users_example
 from ._diagnosis import Diagnosis, diagnose
 from ._faults import Counterexample, Fault
 from ._judge import Judge, ProximalJudge
@@ -54,9 +54,14 @@ def check_projection(
     metrics: Iterable[Any] = (),
     trials: int = 1000,
 ) -> ProjectionReport:
-    """Look for a y and an H at which `fn` does not minimise (x - y)' H (x - y) over K.
+    """Test your own projection onto K, or proximal map, against a verified solver.
 
-    With a regulariser r, `fn` is a proximal map, and must minimise (x - y)' H (x - y) / 2 + r(x).
+    This searches for a point y and a metric H at which `fn` does not return a minimiser over K of::
+
+        (x - y)' H (x - y) / 2 + r(x)
+
+    where r is the regulariser, or 0. It classifies any fault, and simplifies the failing input to
+    short numbers. A pass is evidence, not proof.
 
     Parameters
     ----------
@@ -64,24 +69,29 @@ def check_projection(
         ``fn(y)``, or ``fn(y, H)`` with a `metric`. It gets NumPy arrays in double precision, and
         may return NumPy, JAX or PyTorch ones. Points are dicts or lists if K's variables are.
     K : ConvexSet
-        At its current parameter values.
+        The set, at its current parameter values.
     metric : {None, "diagonal", "full"}
         Whether H is absent, real weights shaped like y, or a matrix over the entries: the variables
         in order, each by rows. With complex variables the matrix is Hermitian.
     singular : bool
-        Also try singular metrics, under which any minimiser passes.
+        Also try singular metrics, under which any minimiser passes. K must be bounded or
+        polyhedral.
     tol : float
         The error allowed in an entry, beyond rounding. It is relative to the largest side of K's
         bounding box; or to the data, if K is unbounded or a point. With a regulariser it is
         relative to the data, but never to more than that side.
     seed : int
-    regularizer : cvxpy.Expression, optional
+        The same seed gives the same inputs.    regularizer : cvxpy.Expression, optional
         A convex scalar r(x) in K's variables, with any step size multiplied in. H must be definite.
     points, metrics : iterable
         Further values of y and of H. Each point is tried with each of these metrics.
     trials : int
-        How many inputs to generate, at most.
+        The most inputs to generate. The search stops sooner once a fault is beyond doubt.
 
+    Returns
+    -------
+    ProjectionReport
+        The verdict, with a counterexample for each kind of fault that was found.
     Examples
     --------
     >>> x = cp.Variable(2)
@@ -142,7 +152,15 @@ def check_projection(
 
 
 def assert_projection(fn: Callable[..., Any], K: ConvexSet, *args: Any, **options: Any) -> None:
-    """`check_projection` as a test: raise AssertionError with the report, unless it is ok."""
+    """Run `check_projection` as an assertion, for use in a test suite.
+
+    It takes the same arguments as `check_projection`.
+
+    Raises
+    ------
+    AssertionError
+        If the report is not `ok`. The message is the report.
+    """
     __tracebackhide__ = True  # pytest then points at the caller's line
     report = check_projection(fn, K, *args, **options)
     if not report.ok:
@@ -151,7 +169,7 @@ def assert_projection(fn: Callable[..., Any], K: ConvexSet, *args: Any, **option
 
 def _by_fault(failures: list[Counterexample]) -> dict[Fault, list[Counterexample]]:
     groups = {fault: [found for found in failures if found.fault is fault] for fault in Fault}
-    # A wrong formula is also slightly wrong near where it is right. That is no second fault.
+    # A wrong formula has small errors near the inputs where it is right: not a separate fault.
     if any(groups[fault] for fault in _WRONG_POINT):
         del groups[Fault.IMPRECISE]
     return {fault: group for fault, group in groups.items() if group}
@@ -182,7 +200,7 @@ def _check_singular(K: ConvexSet, regularized: bool, cause: str) -> None:
 def _as_given_metric(
     H: Any, name: str, K: ConvexSet, kind: str | None, entries: Coordinates, regularized: bool
 ) -> Array:
-    """A metric of the user's, over the entries."""
+    """Validate one of the user's `metrics`, and return it as weights or a matrix, by `kind`."""
     if kind is None:
         raise InputError("`metrics` needs metric='diagonal' or metric='full'.")
     array = read_metric(H, name, entries)

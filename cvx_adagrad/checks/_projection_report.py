@@ -21,23 +21,25 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ProjectionReport(Described):
-    """The verdict on a projection or a proximal map. It is true if `ok`.
+    """The result of `check_projection`. Its truth value is `ok`.
 
     Attributes
     ----------
     checked : int
-        The inputs that passed or failed. The search stops early once a fault is beyond doubt.
+        The number of inputs that passed or failed. The search stops once a fault is beyond doubt.
     skipped : int
-        The inputs that could not be judged: no answer was verified, or rounding would excuse any.
+        The number of inputs that could not be judged, because no reference answer was verified or
+        the allowance for rounding was so large that any answer would pass.
     faults : dict
-        The number of failures of each `Fault`, gravest first.
+        The number of failures for each `Fault` found, most severe first.
     counterexamples : dict
-        A shrunk `Counterexample` for each of those.
+        A simplified `Counterexample` for each `Fault` found.
     diagnosis : str
-        With a regulariser, the map that the function computes instead, if a usual one fits its
-        failures and its passes. Otherwise empty.
+        With a regulariser, the map that the function computes instead, if a common mistake
+        reproduces both its failures and its passes. Otherwise empty.
     imprecision : float
-        The largest error among the imprecise answers, relative to the size; 0 if there was none.
+        The largest error among the imprecise answers, relative to `Counterexample.size`; 0 if there
+        was none.
     precision : str
         The floating-point type whose rounding was allowed for.
     """
@@ -53,7 +55,7 @@ class ProjectionReport(Described):
     _settings: str
     _scene: Scene
     _space: Space
-    _flat: Counterexample | None  # `counterexample`, as the checker holds it
+    _flat: Counterexample | None  # `counterexample` in flat coordinates
 
     @property
     def ok(self) -> bool:
@@ -65,24 +67,44 @@ class ProjectionReport(Described):
 
     @property
     def fault(self) -> Fault | None:
-        """The gravest kind of fault found."""
+        """The most severe `Fault` found, or None."""
         return next(iter(self.faults), None)
 
     @property
     def counterexample(self) -> Counterexample | None:
-        """The one for `fault`."""
+        """The `Counterexample` for the most severe fault, or None if nothing failed."""
         return next(iter(self.counterexamples.values()), None)
 
     @property
     def code(self) -> str:
-        """Lines that fail on `counterexample` until the function is fixed. Empty without one."""
+        """Python code that fails on `counterexample` until the function is fixed.
+
+        It calls the function by its name, or ``fn`` if it has none, and may refer to the set as
+        ``K``. It is empty if there is no counterexample.
+        """
         return reproduction(self._flat, self._space, self._name) if self._flat else ""
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw `counterexample`: the set, y, both answers, and a level curve of the metric.
 
-        With a regulariser the curve is the objective's, through the function's answer.
+        With a regulariser, the level curve is that of the objective, through the function's answer.
         A set in more than two real dimensions is cut by the plane through y and the two answers.
+        This needs matplotlib.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+
+        Raises
+        ------
+        InputError
+            If no input failed, or the parameters have changed since the check.
         """
         if self._flat is None:
             raise InputError("There is no counterexample to plot: no input failed.")

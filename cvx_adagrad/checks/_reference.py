@@ -1,4 +1,4 @@
-"""The answers that a check trusts, and how far from them is too far."""
+"""Reference solutions for the checks, and the errors that are allowed against them."""
 
 import math
 
@@ -10,15 +10,15 @@ from ..metrics import Diagonal, Metric
 from ..projection import Dispatcher, Geometry
 from ._calls import ROUNDOFF
 
-_ROUNDINGS = 16  # units of roundoff that a stable method may lose
-_OWN_ERROR = 1e-13  # of the general route, relative to the data
-_TANGENT_ERROR = 1e-5  # the same where constraints only touch: the root of its residuals
-_LOOSE = 1e6  # a bound this many times farther out than the data stands for infinity
-_POINT = 1e-12  # a set this narrow, relative to its place, is a point
+_ROUNDOFF_UNITS = 16  # units of roundoff that a stable method may lose
+_SOLVER_ERROR = 1e-13  # of the general solver, relative to the data
+_TANGENT_ERROR = 1e-5  # its error where constraints are tangent: the root of its residuals
+_LOOSE_BOUND = 1e6  # a bound this many times larger than the data counts as infinite
+_POINT_WIDTH = 1e-12  # a set this narrow, relative to its distance from 0, is a point
 
 
 class Reference:
-    """Projections by the general route, which shares no code with the kernels.
+    """Projections by the general solver, which shares no code with the kernels.
 
     Attributes
     ----------
@@ -29,7 +29,7 @@ class Reference:
     centre : ndarray
         The box's midpoint, or else the member nearest the origin.
     lengths : list of float
-        Those on which the set has features: its width, if it has one. The first is the main one.
+        The set's length scales, the main one first. If it has a width, that is the only one.
     """
 
     def __init__(self, geometry: Geometry, tol: float) -> None:
@@ -44,14 +44,14 @@ class Reference:
             touching = True
         width = peak(self.upper - self.lower)
         # Without offsets the set is a cone, and any finite width is rounding.
-        if geometry.form.b.any() and _POINT * peak(self.upper) < width < math.inf:
+        if geometry.form.b.any() and _POINT_WIDTH * peak(self.upper) < width < math.inf:
             self.width, self.lengths = width, [width]
             self.centre = self.lower / 2 + self.upper / 2
         else:
             self.width, self.lengths = 0.0, [*_offsets(geometry), 1.0]
             self.centre = np.zeros(geometry.size)
             nearest = self.project(self.centre, self.euclidean)
-            if nearest is not None and peak(nearest) > _OWN_ERROR * min(self.lengths):
+            if nearest is not None and peak(nearest) > _SOLVER_ERROR * min(self.lengths):
                 self.centre, self.lengths = nearest, [peak(nearest), *self.lengths]
         self._noise = _TANGENT_ERROR * self.lengths[0] if touching else 0.0
 
@@ -68,26 +68,26 @@ class Reference:
         """What the function under test should return. None if it is not verified."""
         return self.project(y, metric)
 
-    def second_opinion(self, y: Array, metric: Metric, got: Array, x: Array) -> Array | None:
-        """`minimiser` once more, starting from the answer `got` that disputes its answer x."""
+    def solve_again(self, y: Array, metric: Metric, got: Array, x: Array) -> Array | None:
+        """Recompute the minimiser x, warm-started from the function's differing answer `got`."""
         warm = self.geometry.dispatcher()
         self.project(got, self.euclidean, warm)
         return self.project(y, metric, warm)
 
     def excess(self, a: Array, b: Array, y: Array, metric: Metric) -> float:
-        """The objective at a less that at b, by a difference of squares that does not cancel."""
+        """The objective at a minus that at b, factored to avoid cancellation."""
         return float(metric.apply(a - b) @ ((a - y) + (b - y))) / 2
 
     def size(self, y: Array, metric: Metric, x: Array) -> float:
         """The length to which `tol` is relative, where y projects to x."""
         data, length = max(peak(y), peak(x)), min(self.lengths)
-        return self.width or (data if data > 10 * _OWN_ERROR * length else length)
+        return self.width or (data if data > 10 * _SOLVER_ERROR * length else length)
 
     def allowance(self, y: Array, metric: Metric, x: Array, precision: str) -> float:
         """The largest error in an entry of x that `tol` and rounding explain."""
         data = max(norm(y), norm(x), min(self.lengths))
-        rounding = _ROUNDINGS * ROUNDOFF[precision] * self._sensitivity(y, metric, x, data)
-        return self.tol * self.size(y, metric, x) + rounding + _OWN_ERROR * data + self._noise
+        rounding = _ROUNDOFF_UNITS * ROUNDOFF[precision] * self._sensitivity(y, metric, x, data)
+        return self.tol * self.size(y, metric, x) + rounding + _SOLVER_ERROR * data + self._noise
 
     def _sensitivity(self, y: Array, metric: Metric, x: Array, data: float) -> float:
         """The error in x for each unit of relative error in the input.
@@ -98,13 +98,13 @@ class Reference:
         """
         condition = metric.largest / metric.smallest if metric.largest else 1.0
         # The set's own numbers enter the arithmetic too, as c does in c + (y - c).
-        sensitivity = math.sqrt(condition) * max(data, min(self.lengths[0], _LOOSE * data))
+        sensitivity = math.sqrt(condition) * max(data, min(self.lengths[0], _LOOSE_BOUND * data))
         if not isinstance(metric, Diagonal):
             sensitivity += condition * norm(y - x)
         return sensitivity
 
-    def excuses_anything(self, allowance: float, y: Array, metric: Metric, x: Array) -> bool:
-        """Whether the rounding in an allowance is as large as the set, so that a pass is empty."""
+    def is_vacuous(self, allowance: float, y: Array, metric: Metric, x: Array) -> bool:
+        """Whether the allowance for rounding is as large as the set, so any answer would pass."""
         return allowance >= (1 + self.tol) * self.size(y, metric, x)
 
 

@@ -28,7 +28,7 @@ class Regularized:
 
     def __init__(self, K: ConvexSet, r: cp.Expression) -> None:
         self.K, self.r, self.geometry = K, r, _geometry(K, r)
-        self._bare = K._geometry
+        self._set_geometry = K._geometry
         self.domain = _within_domain(K, r)
 
     def prox(self, y: Array, metric: Metric, penalty: float = 1.0) -> Array | None:
@@ -37,11 +37,15 @@ class Regularized:
 
     def unconstrained(self, y: Array, metric: Metric, penalty: float = 1.0) -> Array | None:
         """`prox` without K's constraints."""
-        return None if self._alone is None else _prox(self._alone, y, metric, penalty)
+        return (
+            None
+            if self._unconstrained_geometry is None
+            else _prox(self._unconstrained_geometry, y, metric, penalty)
+        )
 
     def without_regularizer(self, y: Array, metric: Metric) -> Array | None:
         """The projection onto all of K."""
-        return _prox(self._bare, y, metric, 0.0)
+        return _prox(self._set_geometry, y, metric, 0.0)
 
     def value(self, x: Array) -> float:
         """r at a point of its domain. NaN if that takes a solve, as with auxiliary variables."""
@@ -54,7 +58,7 @@ class Regularized:
         return math.nan
 
     def subgradients(self, points: list[Array]) -> list[Any] | None:
-        """One of r at each point. None if a point has none, or if it takes a solve to find."""
+        """A subgradient of r at each point. None if a point has none, or if one takes a solve."""
         try:
             loss = Expression(self.r, rounds=1).on(self.K)
             return [loss.observe(0, x)[1] for x in points]
@@ -62,7 +66,7 @@ class Regularized:
             return None
 
     @cached_property
-    def _alone(self) -> Geometry | None:
+    def _unconstrained_geometry(self) -> Geometry | None:
         K = self.K
         shared = {id(v) for constraint in constraints_of(K) for v in variables_of(constraint)}
         if not K._unknowns.holds(v for v in variables_of(self.r) if id(v) in shared):
@@ -71,7 +75,7 @@ class Regularized:
 
 
 def constraints_of(K: ConvexSet) -> list[cp.Constraint]:
-    """All of them in one list, with or without names."""
+    """All the constraints of K in one flat list, whether or not they have names."""
     declared: Any = K.constraints
     groups = declared.values() if isinstance(declared, Mapping) else declared
     return [c for group in groups for c in (group if isinstance(group, list | tuple) else [group])]

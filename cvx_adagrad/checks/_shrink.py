@@ -6,18 +6,18 @@ import numpy as np
 
 from .._arrays import Array, peak
 from ..errors import InputError
-from ._boundary import metric_of
+from ._conversions import metric_of
 from ._faults import Counterexample, Fault
 from ._judge import Case, Judge
 from ._numbers import on_grid, significant
 
-_ATTEMPTS = 160
-_DIGITS = (1, 2, 3, 4, 6, 8, 11)
+_MAX_CALLS = 160
+_DIGITS = (1, 2, 3, 4, 6, 8, 11)  # numbers of digits to try rounding to
 
 
 def shrink(failures: Sequence[Counterexample], judge: Judge) -> Counterexample:
     """The simplest counterexample found, starting from failures of one kind."""
-    shrinker = _Shrinker(max(failures, key=_promise), judge)
+    shrinker = _Shrinker(max(failures, key=_priority), judge)
     while shrinker.improve():
         pass
     return shrinker.best
@@ -27,13 +27,13 @@ class _Shrinker:
     """Greedy descent on `_complexity`, with a budget of calls."""
 
     def __init__(self, start: Counterexample, judge: Judge) -> None:
-        self.best, self._judge, self._left = start, judge, _ATTEMPTS
+        self.best, self._judge, self._calls_left = start, judge, _MAX_CALLS
         self._singular = metric_of(judge.space, start.H).singular
-        # An imprecision is reported for its size, so most of that has to survive.
+        # The size of an imprecision is what is reported, so at least half of it must remain.
         self._least_error = start.error / 2 if start.fault is Fault.IMPRECISE else 0.0
 
     def improve(self) -> bool:
-        """One pass, from the boldest changes to single entries."""
+        """One pass of simplifications, from whole arrays to single entries. True if any held."""
         before, size = self.best, self.best.y.size
         if self.best.H is not None:
             any(self._accept(self.best.y, H) for H in _simpler_metrics(self.best.H))
@@ -43,13 +43,13 @@ class _Shrinker:
             if (H := self.best.H) is not None:
                 edits = _edits(H, block, 1.0) if H.ndim == 1 else _decoupled(H, block)
                 any(self._accept(self.best.y, edited) for edited in edits)
-            if self._left <= 0:
+            if self._calls_left <= 0:
                 return False
         return self.best is not before
 
     def _accept(self, y: Array, H: Array | None) -> bool:
         best = self.best
-        if self._left <= 0 or _complexity(y, H) >= _complexity(best.y, best.H):
+        if self._calls_left <= 0 or _complexity(y, H) >= _complexity(best.y, best.H):
             return False
         try:
             metric = metric_of(self._judge.space, H)
@@ -57,7 +57,7 @@ class _Shrinker:
             return False
         if metric.singular and not (self._singular and metric.largest):
             return False
-        self._left -= 1
+        self._calls_left -= 1
         found = self._judge(Case(best.source, y, H)).failure
         if found is None or found.fault is not best.fault or found.error < self._least_error:
             return False
@@ -65,8 +65,8 @@ class _Shrinker:
         return True
 
 
-def _promise(failure: Counterexample) -> tuple[bool, float]:
-    """Prefer an input that is short already, then an error that is large beside the input."""
+def _priority(failure: Counterexample) -> tuple[bool, float]:
+    """Rank failures as starting points: short inputs first, then large relative errors."""
     if failure.fault is Fault.IMPRECISE:
         return True, failure.error / failure.size
     short = _complexity(failure.y, None)[0] <= 6 * failure.y.size
@@ -103,7 +103,7 @@ def _simpler_metrics(H: Array) -> Iterator[Array]:
 
 
 def _rounded(H: Array) -> Iterator[Array]:
-    """Each rounding is an odd function, so the parts of a Hermitian matrix stay those of one."""
+    """Simpler versions of H. Each rounding is an odd function, so Hermitian H stay Hermitian."""
     largest = H.max() or 1.0
     ranks = np.searchsorted(np.unique(np.append(abs(H), 0)), abs(H))
     yield np.asarray(ranks * np.sign(H), float)
@@ -124,12 +124,12 @@ def _blocks(size: int) -> Iterator[slice]:
         width = (width + 1) // 2
 
 
-def _edits(values: Array, block: slice, plainest: float) -> Iterator[Array]:
-    """The block set to the plainest value; or, if it is one entry, that entry shortened."""
+def _edits(values: Array, block: slice, neutral: float) -> Iterator[Array]:
+    """Copies with the block set to `neutral` or, if it is one entry, to shorter numbers."""
     entries = values[block]
-    options = [np.full(len(entries), plainest)]
+    options = [np.full(len(entries), neutral)]
     if len(entries) == 1:
-        # Rounding away from zero keeps a point outside that is only just so.
+        # Rounding away from zero keeps a barely infeasible point infeasible.
         sign = np.sign(entries)
         options += [
             np.ones(1),

@@ -1,4 +1,4 @@
-"""Lines to paste that reproduce a counterexample."""
+"""Python code that reproduces a counterexample."""
 
 import inspect
 import keyword
@@ -7,7 +7,7 @@ from typing import Any
 
 from .._arrays import peak
 from .._space import Point, Space
-from ._boundary import metric_of, users_metric
+from ._conversions import metric_of, users_metric
 from ._faults import Counterexample, Fault
 from ._numbers import decade, to_decimals
 
@@ -74,7 +74,7 @@ def _assertions(example: Counterexample, space: Space) -> list[str]:
         return [definition, *(close(f"H{at} * ({gap})", "0", atol) for at, gap in pairs)]
     lines = [definition, f"gap = H @ np.concatenate([{', '.join(gaps)}], axis=None)"]
     for part, rows in zip(space.parts, space.by_part(range(space.entries)), strict=True):
-        if space.complex and not part.complex:  # a real variable feels only the real part
+        if space.complex and not part.complex:  # only the real part matters to a real variable
             lines.append(f"gap.imag[{rows.start}:{rows.stop}] = 0")
     return [*lines, close("gap", "0", atol)]
 
@@ -92,7 +92,7 @@ def _shape_assertions(space: Space, places: list[str]) -> list[str]:
 
 
 def _key(key: Any, position: int) -> str:
-    """The repr of a key of another type may be any text, so the code takes that from the set."""
+    """Code for a dict key. Only str and int have a safe repr, so others are looked up in K."""
     return repr(key) if type(key) in (str, int) else f"list(K.shape)[{position}]"
 
 

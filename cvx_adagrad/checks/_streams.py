@@ -12,7 +12,7 @@ _PROBES = 3
 
 
 def plain_stream(size: int, eps: float, rng: np.random.Generator) -> list[Array]:
-    """Growing gradients keep the steps from shrinking."""
+    """Gradients that grow from eps to 1000 eps, so that the steps do not shrink."""
     return _stream(rng.standard_normal((2, size)), eps * np.geomspace(1, 1e3, _ROUNDS), rng)
 
 
@@ -20,9 +20,9 @@ def regularized_stream(
     reference: ProximalReference, start: Array, eta: float, eps: float | None,
     rng: np.random.Generator,
 ) -> list[Array]:  # fmt: skip
-    """Gradients that pass through eps and the slope of r, and stay longest near the slope.
+    """Gradients whose sizes sweep through eps and the slope of r, mostly near the slope.
 
-    Far below the slope r pins the point, and far above it r has no effect.
+    Far below the slope, r holds the point fixed, and far above it r has no effect.
     """
     slope = _slope(reference, start, min(eta, reference.width or eta), rng) or eps or 1.0
     knots = np.log([min(eps or slope, slope / 3), slope / 3, 3 * slope, 100 * max(eps or 0, slope)])
@@ -32,7 +32,10 @@ def regularized_stream(
 
 
 def _stream(drifts: Array, scales: Array, rng: np.random.Generator) -> list[Array]:
-    """Noise around a drift that reaches the boundary and then turns; uneven, sparse, once zero."""
+    """Noisy gradients around a drift that changes halfway, after reaching the boundary.
+
+    The entries have uneven scales and about a fifth are 0. One whole gradient is 0.
+    """
     size, drifts = drifts.shape[1], drifts.repeat(_ROUNDS // 2, axis=0)
     gradients = (drifts + rng.standard_normal(drifts.shape)) * 10 ** rng.uniform(-0.5, 1, size)
     gradients *= scales[:, None]
@@ -44,7 +47,10 @@ def _stream(drifts: Array, scales: Array, rng: np.random.Generator) -> list[Arra
 def _slope(
     reference: ProximalReference, start: Array, step: float, rng: np.random.Generator
 ) -> float:
-    """That of r along K, a step from the start. A light penalty c moves y by c times as much."""
+    """Estimate the slope of r within K, at about a distance `step` from the start.
+
+    For a small penalty c, the prox of c r moves a point by c times the slope.
+    """
     slopes, euclidean = [0.0], reference.euclidean
     for y in start + step * rng.standard_normal((_PROBES, len(start))):
         if (member := reference.project(y, euclidean)) is None:

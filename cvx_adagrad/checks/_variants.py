@@ -12,7 +12,34 @@ from ..metrics import Diagonal, DiagonalHistory, FullHistory, Metric, Spectral
 
 
 class Cause(StrEnum):
-    """How an implementation departs from ours. Each member equals its text."""
+    """The common mistakes that `check_adagrad` recognises. Each member equals its text.
+
+    G is the sum of the gradients' outer products, H is the metric, and r is the regulariser. The
+    implementation's run is reproduced by:
+
+    ``EUCLIDEAN``, ``NO_PROJECTION``, ``SQUARED``
+        A Euclidean projection, no projection, or a projection in H squared.
+    ``LAG``, ``PROJECTION_LAG``
+        The previous round's H, throughout or in the projection alone.
+    ``EPS_OUTSIDE``, ``EPS_UNSQUARED``, ``EPS_ABSENT``
+        ``sqrt(G) + eps``, ``sqrt(G + eps)`` or ``sqrt(G)`` in place of ``sqrt(G + eps^2)``.
+    ``ROOT_DIAGONAL``
+        The diagonal of the matrix square root.
+    ``OTHER_METRIC``
+        The full metric in place of the diagonal one, or the reverse.
+    ``TIES``
+        A minimiser under a singular H other than the one nearest the unprojected point.
+    ``NO_REGULARIZER``, ``WITHOUT_ETA``, ``DOUBLED``, ``HALVED``
+        0, r, ``2 eta r`` or ``eta r / 2`` in place of ``eta r``.
+    ``EUCLIDEAN_PROX``
+        The proximal map for H = I.
+    ``PROX_THEN_PROJECTION``
+        The proximal map of r alone, followed by a projection onto the set.
+    ``SUBGRADIENT``
+        A subgradient of r added to the gradient, as in weight decay, and a plain projection.
+    ``UNPAIRED``
+        Separate weights for the real and the imaginary part of an entry, which should share one.
+    """
 
     EUCLIDEAN = "Euclidean projection"
     NO_PROJECTION = "no projection"
@@ -68,8 +95,8 @@ _REGULARIZED_GROUPS = (
 )
 
 
-def suspects(regularized: bool, is_complex: bool) -> Iterator[Causes]:
-    """Every combination of causes, the fewest first."""
+def candidate_causes(regularized: bool, is_complex: bool) -> Iterator[Causes]:
+    """Every combination of up to four causes, the fewest first."""
     every = [
         [cause for cause in group if is_complex or cause is not Cause.UNPAIRED]
         for group in (_REGULARIZED_GROUPS if regularized else _GROUPS)
@@ -80,13 +107,14 @@ def suspects(regularized: bool, is_complex: bool) -> Iterator[Causes]:
 
 
 def penalty(causes: Causes, eta: float) -> float:
+    """The weight of the regulariser in the variant with these causes."""
     return next((_PENALTIES[cause](eta) for cause in causes if cause in _PENALTIES), eta)
 
 
 def updates(
     causes: Causes, gradients: Sequence[Array], space: Space, kind: str, eps: float
 ) -> Iterator[tuple[Array, Metric]]:
-    """Per round, pinv(H) g and the metric of the projection. Without causes, ours."""
+    """Yield pinv(H) g and the projection's metric for each round. No causes gives `AdaGrad`."""
     metrics = _metrics(causes, gradients, space, kind, eps)
     for g, (before, now) in zip(gradients, itertools.pairwise(metrics), strict=True):
         if Cause.LAG in causes:
@@ -123,5 +151,5 @@ def _for_projection(causes: Causes, H: Metric, size: int) -> Metric:
         return Diagonal(np.ones(size))
     if Cause.SQUARED not in causes:
         return H
-    # The scale matters to a regulariser, so it is given up only if its square is out of range.
+    # The scale of H matters to a regulariser, so normalise only if its square is out of range.
     return (H if 1e-100 < H.largest < 1e100 else H.normalised()).squared()

@@ -1,7 +1,7 @@
-"""From the checkers' own flat values to those that the user sees.
+"""Convert between the checkers' flat values and the structured ones that the user sees.
 
-Inside, a point is its real coordinates. H is None, a vector with a weight for each entry, or a
-matrix with a row for each entry, which is Hermitian if any variable is complex.
+Internally, a point is the vector of its real coordinates. H is None, a vector with a weight for
+each entry, or a matrix with a row for each entry, which is Hermitian if any variable is complex.
 """
 
 import dataclasses
@@ -24,7 +24,7 @@ def metric_of(space: Space, H: Array | None) -> Metric:
 
 
 def users_metric(space: Space, H: Array | None) -> Any:
-    """H as the function gets it."""
+    """H in the form that the function under test receives."""
     if H is None:
         return None
     if H.ndim == 1:
@@ -33,7 +33,7 @@ def users_metric(space: Space, H: Array | None) -> Any:
 
 
 def users_point(space: Space, flat: Array | None, fault: Fault | None = None) -> Point:
-    """A result of the wrong shape has no coordinates, and stays as it came."""
+    """A flat point in the declaration's structure. A result of the wrong shape is unchanged."""
     return flat if flat is None or fault is Fault.WRONG_SHAPE else space.unflatten(flat)
 
 
