@@ -44,5 +44,5 @@ def brief(v: Array) -> str:
 
 
 def generic_direction(size: int) -> Array:
-    """A fixed direction that no data are aligned with, not even those from a common seed."""
+    """A fixed pseudo-random direction. Its seed is unusual, so that users' data will not match."""
     return np.random.default_rng(0x9E3779B97F4A7C15).standard_normal(size)

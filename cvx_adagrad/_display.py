@@ -4,10 +4,10 @@ from html import escape
 
 
 class Described:
-    """An object that shows itself as a title and a few named values."""
+    """A mixin that builds the text and HTML reprs from `_fields`."""
 
     def _fields(self) -> dict[str, str]:
-        """Plain text, cheap to compute. It is escaped here, as it may hold users' names."""
+        """Names and values as plain text, cheap to compute. The HTML repr escapes them."""
         raise NotImplementedError
 
     def __repr__(self) -> str:

@@ -12,16 +12,16 @@ from ._arrays import Array, norm
 from .errors import InputError, InputTypeError, SizeLimitError
 
 FLOAT64 = np.dtype(np.float64)
-LARGEST = 1e300
-_EXPANDED = 400_000_000  # 3 GiB, for the dense copy of an array that is stored more compactly
+LARGEST = 1e300  # the default limit on a point's norm, some way short of overflow
+_MAX_DENSE_ENTRIES = 400_000_000  # 3 GiB, for the dense copy of a sparse or broadcast array
 
 
 class NotANumberError(InputError):
-    """A NaN, on which a caller that knows what it means can advise."""
+    """An input holds NaN. Callers that know the likely cause catch this to add advice."""
 
 
 def as_array(value: Any, name: str, complex_ok: bool = False) -> Array:
-    """`value` as a dense array of finite float64, or complex128 if it is complex and may be.
+    """`value` as a dense array of finite float64, or complex128 if complex and `complex_ok`.
 
     It may share memory with `value`.
     """
@@ -77,7 +77,7 @@ def as_point(
 def shape_of(value: Any) -> tuple[int, ...]:
     """The shape that `value` would have as an array, found without making one."""
     shape: tuple[int, ...] = ()
-    while len(shape) < 64:  # a list may hold itself
+    while len(shape) < 64:  # NumPy's most dimensions; a list may contain itself
         if isinstance(own := getattr(value, "shape", None), tuple):
             return (*shape, *own)
         if hasattr(value, "__array__"):
@@ -91,11 +91,11 @@ def shape_of(value: Any) -> tuple[int, ...]:
 def check_expansion(value: Any, name: str) -> None:
     """Refuse a huge array that takes little memory only while it is broadcast or sparse."""
     shape = shape_of(value)
-    if (size := math.prod(shape)) <= _EXPANDED:
+    if (size := math.prod(shape)) <= _MAX_DENSE_ENTRIES:
         return
     if not (sp.issparse(value) or isinstance(value, Sequence)):
         first, last = np.lib.array_utils.byte_bounds(np.asarray(value))
-        if last - first >= size:
+        if last - first >= size:  # a byte or more for each entry, so not a broadcast view
             return
     raise SizeLimitError(
         f"`{name}` has shape {shape}, and would take {size / 2**27:,.1f} GiB as a dense array. "
@@ -104,7 +104,7 @@ def check_expansion(value: Any, name: str) -> None:
 
 
 def has_shape(value: Any, shape: tuple[int, ...]) -> bool:
-    """A sparse row or column, which has to be 2-d, passes for a vector."""
+    """Whether `value` has this shape. A 2-d sparse row or column counts as a vector."""
     own = shape_of(value)
     return own == shape or (sp.issparse(value) and own in ((1, *shape), (*shape, 1)))
 

@@ -17,23 +17,23 @@ from ._inputs import FLOAT64, LARGEST, as_point
 from ._space import Part, Space
 from .errors import InputError
 
-_SHOWN = 5  # labels of each kind in an error
+_MAX_SHOWN = 5  # labels of each kind in an error
 
 
 class Labels(NamedTuple):
-    """Names for the entries of an array: an axis for the rows and one for the columns, or one."""
+    """Labels for the entries of an array: one axis, or a row axis and a column axis."""
 
     axes: tuple[Any, ...]  # each a pandas index or a list
     source: str  # where they came from, for errors
     restored: bool = False  # from JSON, where a label such as a date is kept as its text
-    parts: "tuple[Labels | None, ...]" = ()  # with several variables, those that each one has
+    parts: "tuple[Labels | None, ...]" = ()  # with several variables, the labels of each
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.axes))
 
     def flat(self) -> list[Any]:
-        """One for each entry, by rows."""
+        """One label for each entry, in row-major order."""
         return list(self.axes[0] if len(self.axes) == 1 else itertools.product(*self.axes))
 
     def positions(self, given: "Labels") -> Indices | None:
@@ -42,7 +42,7 @@ class Labels(NamedTuple):
         if len(theirs) != len(ours):
             theirs, ours = (given.flat(),), (self.flat(),)
         if self.restored:
-            theirs = tuple([_plain(label) for label in axis] for axis in theirs)
+            theirs = tuple([_as_in_json(label) for label in axis] for axis in theirs)
         if all(map(_same, theirs, ours)):
             return None
         mismatch = f"The labels of {given.source} do not match those of {self.source}"
@@ -50,21 +50,21 @@ class Labels(NamedTuple):
         return np.ravel_multi_index(np.ix_(*orders), tuple(map(len, theirs))).ravel()
 
     def overlaps(self, given: "Labels") -> bool:
-        """Whether both name as many entries, and some entry alike."""
-        theirs = map(_plain, given.flat()) if self.restored else given.flat()
+        """Whether both label the same number of entries, and have a label in common."""
+        theirs = map(_as_in_json, given.flat()) if self.restored else given.flat()
         same_size = math.prod(self.shape) == math.prod(given.shape)
         return same_size and not set(self.flat()).isdisjoint(theirs)
 
     def to_json(self) -> str:
-        return json.dumps([[_plain(label) for label in axis] for axis in self.axes])
+        return json.dumps([[_as_in_json(label) for label in axis] for axis in self.axes])
 
     @classmethod
     def from_json(cls, text: str, source: str) -> "Labels":
-        return cls(tuple(list(map(_plain, axis)) for axis in json.loads(text)), source, True)
+        return cls(tuple(list(map(_as_in_json, axis)) for axis in json.loads(text)), source, True)
 
 
 class Coordinates:
-    """The order of a point's entries, which the first labels that are met fix for good.
+    """The order of a point's entries. The first labelled input fixes it permanently.
 
     Each of several variables has labels of its own, and `labels` then runs over all their entries.
     """
@@ -81,7 +81,7 @@ class Coordinates:
         return [self.labels] * len(self.space.parts)
 
     def meet_part(self, k: int, given: Labels | None) -> Labels | None:
-        """The labels to align variable k with, which are the given ones if they are the first."""
+        """The labels to align variable k with. If it has none yet, it adopts the `given` ones."""
         parts = self.parts
         if parts[k] is None and given is not None:
             parts[k] = given
@@ -89,28 +89,28 @@ class Coordinates:
         return parts[k]
 
     def meet(self, given: Labels | None) -> Labels | None:
-        """The same, for labels that run over all the entries."""
+        """Like `meet_part`, for `given` labels that cover the entries of all the variables."""
         if not self.space.container:
             return self.meet_part(0, given)
         if given is None:
             return self.labels
-        wanted, theirs = self._named(), given.flat()
-        seen = list(map(_plain, theirs)) if wanted.restored else theirs
+        wanted, theirs = self._all_labels(), given.flat()
+        seen = list(map(_as_in_json, theirs)) if wanted.restored else theirs
         if set(seen) == set(wanted.flat()):
             return wanted
         # The variables that have no labels yet take, in order, those that are left over.
-        known = set(self._own())
+        known = set(self._own_labels())
         spare = [label for label, plain in zip(theirs, seen, strict=True) if plain not in known]
         needs = {k: p.entries for k, p in enumerate(self.space.parts) if not self.parts[k]}
         if len(spare) == sum(needs.values()):
             for k, count in needs.items():
                 self.meet_part(k, Labels((spare[:count],), given.source))
                 del spare[:count]
-        # In the same order, even labels that two variables share are paired in one way only.
-        return given if all(self.parts) and self._own() == seen else self._named()
+        # If the order is the same, labels that two variables share are not ambiguous.
+        return given if all(self.parts) and self._own_labels() == seen else self._all_labels()
 
     def point(self, value: Any, name: str, limit: float = LARGEST) -> Array:
-        """`Space.flatten`, in our order. It may share memory with `value`."""
+        """Like `Space.flatten`, but aligned by label. It may share memory with `value`."""
         space = self.space
         if type(value) is np.ndarray and space.plain:
             return as_point(value, self.shape, name, limit)
@@ -119,7 +119,7 @@ class Coordinates:
         if (flat := space.packed(value, limit)) is not None:
             return flat
         if is_labelled(value) and value.ndim == 1:  # it names each entry
-            order = self._named().positions(Labels((value.index,), f"`{name}`"))
+            order = self._all_labels().positions(Labels((value.index,), f"`{name}`"))
             runs = space.by_part(reordered(value.to_numpy(), order))
             value = space.join(map(_shaped, runs, space.parts))
         items = enumerate(space.split(value, name))
@@ -136,17 +136,17 @@ class Coordinates:
         self.meet_part(k, given)
         return entries.view(FLOAT64)
 
-    def _own(self) -> list[Any]:
+    def _own_labels(self) -> list[Any]:
         """The variables' own labels, end to end."""
         labels = [label for own in self.parts if own for label in own.flat()]
-        return list(map(_plain, labels)) if self.labels and self.labels.restored else labels
+        return list(map(_as_in_json, labels)) if self.labels and self.labels.restored else labels
 
-    def _named(self) -> Labels:
+    def _all_labels(self) -> Labels:
         return self.labels or joined(self.space, self.parts)
 
 
 def joined(space: Space, parts: list[Labels | None]) -> Labels:
-    """Labels for all entries. If two variables share one, it is put after the variable's name."""
+    """Labels for all entries. If two variables share a label, labels become ``name[label]``."""
     defaults = space.by_part(space.names())
     runs = [own.flat() if own else run for own, run in zip(parts, defaults, strict=True)]
     if len(set().union(*runs)) < sum(len(set(run)) for run in runs):
@@ -154,12 +154,12 @@ def joined(space: Space, parts: list[Labels | None]) -> Labels:
             runs[k] = [f"{part.name}[{label}]" for label in runs[k]] if parts[k] else runs[k]
     source = " and ".join(dict.fromkeys(own.source for own in parts if own)) or "the set's entries"
     restored = any(own.restored for own in parts if own)
-    flat = [_plain(label) if restored else label for run in runs for label in run]
+    flat = [_as_in_json(label) if restored else label for run in runs for label in run]
     return Labels((flat,), source, restored, tuple(parts))
 
 
 def _shaped(entries: Array, part: Part) -> Array:
-    """One variable's share of a Series, which is complex throughout if any variable is."""
+    """Reshape one variable's slice of a Series. It is made real if its imaginary part is 0."""
     real = np.iscomplexobj(entries) and not entries.imag.any()
     return (entries.real if real else entries).reshape(part.shape)
 
@@ -191,7 +191,8 @@ def _same(a: Any, b: Any) -> bool:
 
 
 def _order(given: Any, wanted: Any, mismatch: str) -> Indices:
-    if _same(given, wanted):  # then even repeated labels are paired in one way only
+    """The position in `given` of each `wanted` label. Raises unless they match one to one."""
+    if _same(given, wanted):  # then even repeated labels are not ambiguous
         return np.arange(len(given))
     given, wanted = (axis.tolist() if hasattr(axis, "tolist") else axis for axis in (given, wanted))
     places, known = {label: k for k, label in enumerate(given)}, Counter(wanted)
@@ -209,13 +210,13 @@ def _order(given: Any, wanted: Any, mismatch: str) -> Indices:
 
 
 def _listed(labels: list[Any]) -> str:
-    more = f" and {len(labels) - _SHOWN:,} more" if len(labels) > _SHOWN else ""
-    return ", ".join(map(repr, labels[:_SHOWN])) + more
+    more = f" and {len(labels) - _MAX_SHOWN:,} more" if len(labels) > _MAX_SHOWN else ""
+    return ", ".join(map(repr, labels[:_MAX_SHOWN])) + more
 
 
-def _plain(label: Any) -> Any:
+def _as_in_json(label: Any) -> Any:
     """A label as it comes back from JSON."""
     if isinstance(label, tuple | list):
-        return tuple(map(_plain, label))
+        return tuple(map(_as_in_json, label))
     label = label.item() if isinstance(label, np.number | np.bool_) else label
     return label if isinstance(label, str | int | float) and label == label else str(label)

@@ -7,7 +7,7 @@ from typing import Any
 
 
 def progress_bar(items: Iterable[Any] | None, total: int | None, unit: str, shown: bool) -> Any:
-    """A context that yields the items or, without any, something to `update`.
+    """A context manager that gives an iterable of `items` or, for None, an object with `update`.
 
     The bar is text, which needs no widgets in a notebook.
     """

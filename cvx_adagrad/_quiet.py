@@ -28,6 +28,7 @@ _FILTER = ("ignore", None, _AnyWarningOfOurs, None, 0)
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
+    """Silence Python warnings and NumPy's floating-point errors in the calling thread."""
     with np.errstate(all="ignore"):
         filters, outer = warnings.filters, getattr(_thread, "quiet", False)
         filters.insert(0, _FILTER)  # type: ignore[attr-defined]

@@ -65,17 +65,17 @@ class Space:
 
     @classmethod
     def of_shape(cls, shape: tuple[int, ...]) -> "Space":
-        """That of one real array."""
+        """The space of a single real array of this shape."""
         return cls([Part(0, "x", shape)])
 
     def join(self, items: Iterable[Any]) -> Any:
-        """One item for each part, in the container."""
+        """Put one item per part into the container: a dict, a list, or the bare item."""
         if self.container is dict:
             return {part.key: item for part, item in zip(self.parts, items, strict=True)}
         return list(items) if self.container else next(iter(items))
 
     def split(self, value: Any, name: str) -> list[Any]:
-        """The item for each part. A list's may also come in a dict, by position."""
+        """The inverse of `join`, with validation. A list may also come as a dict by position."""
         if self.container is None:
             return [value]
         keys = [part.key for part in self.parts]
@@ -101,7 +101,7 @@ class Space:
         return [value[key] for key in keys]
 
     def named(self, name: str, part: Part) -> str:
-        """How to speak of one part of the argument `name`."""
+        """The name of one part of the argument `name`, for messages."""
         return f"{name}[{part.key!r}]" if self.container else name
 
     def flatten(self, value: Point, name: str, limit: float = LARGEST) -> Array:
@@ -115,7 +115,7 @@ class Space:
         return np.concatenate([part.view(FLOAT64) for part in entries])
 
     def packed(self, value: Any, limit: float) -> Array | None:
-        """`flatten` for a container of float64 arrays that is all in order; otherwise None."""
+        """Fast path of `flatten` for a container of valid float64 arrays; otherwise None."""
         if type(value) is not self._real_container or len(value) != len(self._slots):
             return None
         flat = np.empty(self.size)
@@ -149,7 +149,7 @@ class Space:
         return self.join(self.views(flat))
 
     def views(self, flat: Array) -> list[Any]:
-        """Each part of contiguous coordinates, not copied. Leading axes, as of rounds, are kept."""
+        """A view of each part in contiguous `flat`. Leading axes, such as rounds, are kept."""
         return [
             flat[..., span].view(complex if p.complex else float).reshape(flat.shape[:-1] + p.shape)
             for p, span in zip(self.parts, self.spans, strict=True)
@@ -163,7 +163,7 @@ class Space:
             return False
 
     def names(self) -> list[str]:
-        """One for each entry."""
+        """A name for each entry, such as ``x[0, 1]``."""
         return [
             f"{part.name}{list(at) if at else ''}"
             for part in self.parts
@@ -215,6 +215,6 @@ class Space:
         return sp.csr_array((values, taken.indices, taken.indptr), taken.shape)
 
     def by_part(self, entries: Any) -> list[Any]:
-        """One item an entry, cut into a run for each part."""
+        """Split a sequence with one item per entry into one slice per part."""
         ends = itertools.accumulate((part.entries for part in self.parts), initial=0)
         return [entries[start:stop] for start, stop in itertools.pairwise(ends)]
