@@ -12,7 +12,7 @@ from . import AdaGrad, ConvexSet, losses, run
 from ._arrays import Array
 
 _SECTORS, _PER_SECTOR, _DAYS = 3, 4, 1000
-_CAP, _SECTOR_CAP, _RISK = 0.25, 0.5, 0.009
+_CAP, _SECTOR_CAP, _RISK = 0.25, 0.5, 0.009  # per stock, per sector, and daily volatility
 
 
 def market(seed: int) -> tuple[Array, Array]:
@@ -25,7 +25,7 @@ def market(seed: int) -> tuple[Array, Array]:
 
 
 class _Notice(event.Listener):
-    """Says once that Numba is at work, which it is only if its cache has nothing."""
+    """Prints one notice when Numba starts to compile, which it does only on a cache miss."""
 
     given = False
 
@@ -42,6 +42,7 @@ class _Notice(event.Listener):
 
 @event.install_listener("numba:run_pass", _Notice())
 def main(arguments: list[str] | None = None) -> None:
+    """Run diagonal and full AdaGrad on the market, and print their wealth and regret."""
     parser = argparse.ArgumentParser("python -m cvx_adagrad", description=__doc__)
     parser.add_argument("--seed", type=int, default=0, help="of the market (default: 0)")
     R, L = market(abs(parser.parse_args(arguments).seed))

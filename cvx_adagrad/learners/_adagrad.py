@@ -16,14 +16,16 @@ from ..sets import CompiledSet, Compiler, ConvexSet, Projection
 from . import _step_size, _stepper
 from ._bounds import Tally, diameter
 from ._learner import Learner, descended
-from ._sparse import LEAST_SHARED, Frames, Gradient, SparseGradient
+from ._sparse import LEAST_SHARED, Gradient, Snapshots, SparseGradient
 from ._step_size import ETA, REACH
 from ._stepper import Stepper
 
-AUTO_EPS = 1e-4  # of the largest entry of the first non-zero gradient
+AUTO_EPS = 1e-4  # eps="auto", relative to the largest entry of the first non-zero gradient
 
 
 class Variant(NamedTuple):
+    """The options that select a variant of AdaGrad. The defaults are the plain method."""
+
     metric: str = "diagonal"
     update: str = "mirror"
     decay: float = 1.0
@@ -39,37 +41,45 @@ class AdaGrad(Learner):
         y = x - eta pinv(H) g
         x = argmin over K of (x - y)' H (x - y) / 2 + eta r(x)
 
-    With a fixed eta and none of the variants, the regret is at most
-    D^2 tr(H) / (2 eta) + eta tr(H at eps = 0). D is the largest side of K's bounding box for the
-    diagonal metric, and the box's diagonal for the full one. With a regulariser, round t is charged
-    r(x_{t+1}), from the first non-zero gradient on if eps or eta is "auto".
+    With a fixed eta and none of the variants, the regret is at most::
+
+        D^2 tr(H) / (2 eta) + eta tr(H at eps = 0)
+
+    D is the largest side of K's bounding box for the diagonal metric, and the box's diagonal for
+    the full one. With a regulariser, this bound counts ``r(x_{t+1})`` in round t, from the first
+    non-zero gradient on if eps or eta is "auto".
 
     A complex entry counts as two real ones. In the diagonal metric they share one weight, whose
-    G_jj is the sum of |g_j|^2.
+    ``G_jj`` is the sum of ``|g_j|^2``.
 
     Parameters
     ----------
     K : ConvexSet
+        The feasible set.
     eta : "auto", float or "worst-case"
-        The step size, in the units of x. "auto" grows with the distance travelled, from a first
-        step that is tiny. "worst-case" is D / sqrt(2), which minimises the bound above.
+        The step size: a positive number, in the units of x. "auto" starts tiny and grows with the
+        distance travelled. "worst-case" is D / sqrt(2), which minimises the bound above.
     metric : {"diagonal", "full", "sketch"}
-        "sketch" is the full metric with G replaced by a frequent-directions sketch, plus the mass
-        that it has shed times I. It equals "full" while the gradients' rank is below `rank`.
+        "diagonal" is the first H above, and "full" the second. "sketch" is the full metric with G
+        replaced by a frequent-directions sketch, plus the sketch's total shrinkage times I. It
+        equals "full" while the gradients' rank is below `rank`.
     eps : float or "auto"
-        Squared under the root, like ``initial_accumulator_value=eps**2`` in PyTorch and Optax.
+        Added under the square root, like ``initial_accumulator_value=eps**2`` in PyTorch and Optax.
         "auto" is 1e-4 times the largest entry of the first non-zero gradient. With 0, H may be
         singular: ties go to the point nearest y, and K must be bounded or polyhedral.
     x0 : array_like, dict or list, optional
-        A point of K. The default is the one nearest the origin.
+        The starting point, in K. The default is the point of K nearest the origin. If mixed units
+        keep that projection from being verified, distance is measured in the set's own units.
     regularizer : cvxpy.Expression, optional
-        A convex scalar r(x) in any of K's variables. It needs eps > 0.
+        A convex scalar r(x) in any of K's variables, added to every step. It needs eps > 0.
     update : {"mirror", "dual"}
-        "dual" is dual averaging: y = x_1 - eta pinv(H) (g_1 + ... + g_t), and r counts t times.
+        "mirror" is the mirror descent step above. "dual" is dual averaging, in which
+        ``y = x_1 - eta pinv(H) (g_1 + ... + g_t)`` and r is multiplied by t.
     decay : float
-        In (0, 1]. G is multiplied by it before each gradient is added, as in RMSProp.
+        In (0, 1]. G is multiplied by it before each gradient is added, as in RMSProp. It must be
+        1 with ``update="dual"``.
     rank : int, optional
-        That of the sketch, which takes O(d rank) memory.
+        The rank of the sketch, which takes O(d rank) memory for d coordinates.
 
     Examples
     --------
@@ -80,8 +90,8 @@ class AdaGrad(Learner):
     """
 
     __slots__ = (
-        "_eta", "_frames", "_history", "_may_compile", "_paired", "_pull", "_rule", "_start",
-        "_stepper", "_target", "_variant",
+        "_dual_sums", "_eta", "_history", "_may_compile", "_paired", "_rule", "_snapshots",
+        "_start", "_stepper", "_target", "_variant",
     )  # fmt: skip
     _built_in, _family = True, "AdaGrad"
 
@@ -101,7 +111,8 @@ class AdaGrad(Learner):
         variant = self._variant = _as_variant(metric, update, decay, rank)
         fixed_eps = as_number_or_auto(eps, "eps", zero_ok=True)
         self._eta, self._rule = _as_eta(eta, K, metric), np.empty(0)
-        self._pull: tuple[Array, float] | None = None  # dual averaging's sums of eta g and of eta
+        # Dual averaging's sums of eta g and of eta.
+        self._dual_sums: tuple[Array, float] | None = None
         super().__init__(K, x0, regularizer)
         if metric == "full" or (metric == "sketch" and fixed_eps == 0):
             K._geometry.check_full_metric()
@@ -115,14 +126,14 @@ class AdaGrad(Learner):
         self._history = None if fixed_eps is None else self._empty_history(fixed_eps)
         self._start = self._x
         if update == "dual":
-            self._pull = np.zeros(len(self._x)), 0.0
+            self._dual_sums = np.zeros(len(self._x)), 0.0
         if self._eta and self._built_in and variant[1:] == Variant()[1:]:
-            self._tally = None  # the formula is proved
+            self._tally = None  # the closed-form bound holds, so no certificate is needed
         self._paired = metric == "diagonal" and K._space.complex
         self._may_compile = self._built_in and variant[:2] == Variant()[:2] and not self._paired
-        # While there is a stepper, it has the point, the weights and the sums, and counts rounds.
+        # While a stepper exists, it owns the point, the weights and the sums, and counts rounds.
         self._stepper: Stepper | None = None
-        self._frames: Frames | None = None
+        self._snapshots: Snapshots | None = None
         self._target: Array | None = None  # the y of the last step, if a stepper took it
 
     @property
@@ -132,11 +143,12 @@ class AdaGrad(Learner):
 
     @property
     def eta(self) -> float | str:
-        """The last step size. An adaptive one reads "auto" until the first non-zero gradient."""
+        """The last step size. An adaptive one is "auto" until the first non-zero gradient."""
         return self._eta or (self._rule.item(ETA) if len(self._rule) else "auto")
 
     @property
     def metric(self) -> str:
+        """The kind of metric, which is "diagonal", "full" or "sketch"."""
         return self._variant.metric
 
     @property
@@ -150,11 +162,15 @@ class AdaGrad(Learner):
         return (self._history or self._empty_history(0.0)).metric.laid_out(self._space)
 
     def update(self, g: Array) -> Array:
-        """Accumulate, step and project; and only then record anything."""
-        history, rule, pull = self._history, self._rule, self._pull
+        """Return the next point, given the gradient at `point`. Both are flat.
+
+        It accumulates the metric, steps and projects, and changes the learner's state only once all
+        three have succeeded. Call `step` rather than this method.
+        """
+        history, rule, dual_sums = self._history, self._rule, self._dual_sums
         if (history is None or not (self._eta or len(rule))) and not g.any():
             x = self._projector.without_regularizer(self._x)  # stay put, unless the set has moved
-            self._pull = pull and (pull[0], pull[1] + self._eta)
+            self._dual_sums = dual_sums and (dual_sums[0], dual_sums[1] + self._eta)
             return x
         if history is None:
             history = self._empty_history(AUTO_EPS * peak(self._space.moduli(g)))
@@ -164,35 +180,40 @@ class AdaGrad(Learner):
             return self._move(g, history, self._eta, rule)
         rule = rule if len(rule) else self._first_rule(g, history.metric)
         while True:
-            aimed = rule.copy()
-            eta = _step_size.aim(aimed, g, self._x, self._start, history.metric.largest, decay)
+            next_rule = rule.copy()
+            eta = _step_size.update_eta(
+                next_rule, g, self._x, self._start, history.metric.largest, decay
+            )
             try:
-                return self._move(g, history, eta, aimed)
+                return self._move(g, history, eta, next_rule)
             except ProjectionError:
                 if (longer := _step_size.lengthened(rule, self._K._geometry)) is None:
                     raise
                 rule = longer
 
     def _move(self, g: Array, history: History, eta: float, rule: Array) -> Array:
-        x, H, pull = self._x, history.metric, self._pull
-        if pull is None:
+        """Take the step and project. On success, store the new history, rule and sums."""
+        x, H, dual_sums = self._x, history.metric, self._dual_sums
+        if dual_sums is None:
             y, penalty = descended(x, eta, g, H), eta
         else:
-            y, pull = _averaged(self._start, pull, eta, g, history)
-            penalty = pull[1]
+            y, dual_sums = _dual_averaging_step(self._start, dual_sums, eta, g, history)
+            penalty = dual_sums[1]
         new = self._project(y, H, 0.0 if self._projector.regularizer is None else penalty)
         if len(rule):
             distance = H.squared_distance(new, self._start, rule.item(REACH))
-            _step_size.extend(rule, H.squared_distance(new, x, eta), distance, H.relative_trace())
-        self._history, self._rule, self._pull, self._target = history, rule, pull, None
+            _step_size.record_move(
+                rule, H.squared_distance(new, x, eta), distance, H.relative_trace()
+            )
+        self._history, self._rule, self._dual_sums, self._target = history, rule, dual_sums, None
         return new
 
     def _first_rule(self, g: Array, H: Metric) -> Array:
-        self._start = self._x  # a set that moves may have pushed the point on
+        self._start = self._x  # a parameter change may have moved the point since x0
         return _step_size.first_rule(self._K._geometry, self._start, g, H)
 
     def explain(self) -> Projection:
-        """The last projection: its route, residuals and multipliers."""
+        """Return the last step's `Projection`, with its route, residuals and multipliers."""
         self._project_again()
         return super().explain()
 
@@ -201,9 +222,9 @@ class AdaGrad(Learner):
             values, partial = _stepper.load(stepper, g)
             if _stepper.step(stepper, values, partial):
                 if partial and isinstance(g, SparseGradient) and len(self._x) >= LEAST_SHARED:
-                    if self._frames is None or self._frames.t != self.t - 1:
-                        self._frames = Frames(self.t - 1)
-                    self._frames.advance(g.positions)
+                    if self._snapshots is None or self._snapshots.t != self.t - 1:
+                        self._snapshots = Snapshots(self.t - 1)
+                    self._snapshots.advance(g.positions)
                 return
             self.__setstate__(self.__getstate__())
         super()._advance(g)
@@ -223,10 +244,10 @@ class AdaGrad(Learner):
             self._history, self._stepper = DiagonalHistory(history.eps, stepper.weights), stepper
         return self._stepper
 
-    def _shown(self) -> Point:
-        if self._frames is None or self._frames.t != self.t or self._shape is None:
-            return super()._shown()
-        return self._frames.of(self._x).reshape(self._shape)
+    def _user_point(self) -> Point:
+        if self._snapshots is None or self._snapshots.t != self.t or self._shape is None:
+            return super()._user_point()
+        return self._snapshots.of(self._x).reshape(self._shape)
 
     def _current_tally(self) -> Tally:
         if (stepper := self._stepper) is None:
@@ -241,6 +262,7 @@ class AdaGrad(Learner):
         return stepper.projection.problem.z.copy(), stepper.largest, compiler.current(), compiler
 
     def _last_target(self) -> Array | None:
+        """The point y that the last step projected, if a stepper took that step; else None."""
         if (stepper := self._stepper) is None or not stepper.rounds:
             return self._target
         if (count := stepper.target_count) < 0:
@@ -250,18 +272,19 @@ class AdaGrad(Learner):
         return y
 
     def _project_again(self) -> None:
-        """A stepper keeps no evidence, but its kernel takes no time to find it again."""
+        """Repeat the stepper's last projection, which is cheap, to get residuals for `explain`."""
         if (y := self._last_target()) is not None and self._history is not None:
             H = Diagonal(self._history.metric.array().copy())
             self._projector.project(y, H, 0.0 if self.regularizer is None else self._step_size())
 
     def _reach(self) -> float:
-        """The distance that an adaptive step size goes by; or 0."""
+        """The adaptive step size's estimate of the distance travelled; 0 if there is none."""
         return self._rule.item(REACH) if len(self._rule) else 0.0
 
     def _step_size(self) -> float:
-        if self._pull and self._pull[1]:
-            return self._pull[1]  # the multipliers answer to all the gradients so far
+        if self._dual_sums and self._dual_sums[1]:
+            # In dual averaging, the multipliers scale with the sum of the etas.
+            return self._dual_sums[1]
         return eta if isinstance(eta := self.eta, float) else 1.0
 
     def _diameter(self) -> float:
@@ -272,8 +295,8 @@ class AdaGrad(Learner):
             return None
         if (history := self._history) is None:
             return 0.0, 0.0
-        trace, bare = history.traces()
-        return trace / (2 * self._eta), self._eta * bare
+        trace, trace_without_eps = history.traces()
+        return trace / (2 * self._eta), self._eta * trace_without_eps
 
     def _empty_history(self, eps: float) -> History:
         if self.metric == "diagonal":
@@ -284,9 +307,11 @@ class AdaGrad(Learner):
         history, values = self._history, super()._saved() | self._options()
         values |= {"metric": self.metric, "eta": self._eta or "auto"}
         values |= {"eps": math.nan} if history is None else history.saved()
-        if self._pull or not self._eta:
+        if self._dual_sums or not self._eta:
             values |= {"start": self._start, "rule": self._rule}
-        return values | ({"pull": self._pull[0], "penalty": self._pull[1]} if self._pull else {})
+        return values | (
+            {"pull": self._dual_sums[0], "penalty": self._dual_sums[1]} if self._dual_sums else {}
+        )
 
     @classmethod
     def _restored(
@@ -302,12 +327,12 @@ class AdaGrad(Learner):
             if values["rule"].shape not in ((0,), (_step_size.SIZE,)):
                 raise CheckpointError("The checkpoint's rule for the step size is damaged.")
             learner._start, learner._rule = values["start"], values["rule"]
-        if learner._pull:
-            learner._pull = values["pull"], values["penalty"]
+        if learner._dual_sums:
+            learner._dual_sums = values["pull"], values["penalty"]
         return learner
 
     def _options(self) -> dict[str, Any]:
-        """The variants that are in use."""
+        """The values of `update`, `decay` and `rank` that differ from their defaults."""
         settings = zip(Variant._fields[1:], self._variant[1:], Variant()[1:], strict=True)
         return {name: value for name, value, usual in settings if value != usual}
 
@@ -326,7 +351,7 @@ class AdaGrad(Learner):
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
         attributes, slots = super().__getstate__()
-        slots |= {"_stepper": None, "_frames": None}
+        slots |= {"_stepper": None, "_snapshots": None}
         if self._stepper is not None and self._history is not None:
             history = DiagonalHistory(self._history.eps, self._stepper.weights.copy())
             slots |= {"_x": self._x.copy(), "_history": history, "_rule": self._rule.copy()}
@@ -336,18 +361,18 @@ class AdaGrad(Learner):
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _averaged(
-    start: Array, pull: tuple[Array, float], eta: float, g: Array, history: History
+def _dual_averaging_step(
+    start: Array, dual_sums: tuple[Array, float], eta: float, g: Array, history: History
 ) -> tuple[Array, tuple[Array, float]]:
-    """Dual averaging's y, and its sums. If eta adapts, each gradient keeps that of its round."""
-    total = pull[0] + eta * g
+    """Dual averaging's y, and the new sums of eta g and of eta. Each g keeps its round's eta."""
+    total = dual_sums[0] + eta * g
     if not peak(y := start - history.solve(total)) < math.inf:
         raise InputError("The sum of the steps overflows. Use a smaller `eta`, or rescale `g`.")
-    return y, (total, pull[1] + eta)
+    return y, (total, dual_sums[1] + eta)
 
 
 def _as_eta(eta: Any, K: ConvexSet, metric: str) -> float:
-    """0 for one that adapts."""
+    """The validated step size, or 0 for "auto"."""
     if not isinstance(eta, str):
         return as_number(eta, "eta")
     if eta not in ("auto", "worst-case"):

@@ -1,4 +1,4 @@
-"""The usual rivals of AdaGrad, on the same sets and projections."""
+"""Baselines for AdaGrad, on the same sets and projections."""
 
 import math
 from typing import Any, Self
@@ -15,23 +15,32 @@ from ._learner import Learner, descended
 
 
 class OnlineGradientDescent(Learner):
-    """x <- the minimiser over K of |x' - x|^2 / 2 + eta (<g, x'> + r(x')) / sqrt(t).
+    """Online projected gradient descent, with the step size eta / sqrt(t).
 
-    Without r, this is the method of Zinkevich (2003). The regret is at most
-    D^2 sqrt(T) / (2 eta) + sum of eta |g|^2 / (2 sqrt(t)), where D is the diagonal of K's bounding
-    box, and round t is charged r(x_{t+1}).
+    Round t takes the step::
+
+        y = x - eta g / sqrt(t)
+        x = argmin over K of |x - y|^2 / 2 + eta r(x) / sqrt(t)
+
+    Without r, this is the method of Zinkevich (2003). The regret after T rounds is at most::
+
+        D^2 sqrt(T) / (2 eta) + sum of eta |g|^2 / (2 sqrt(t))
+
+    D is the diagonal of K's bounding box. The bound counts ``r(x_{t+1})`` in round t.
 
     Parameters
     ----------
     K : ConvexSet
+        The feasible set.
     eta : float
-        In the units of x over those of g.
+        The first step size: positive, in the units of x divided by those of g.
     x0 : array_like, dict or list, optional
+        The starting point, in K. The default is the point of K nearest the origin.
     regularizer : cvxpy.Expression, optional
         A convex scalar r(x) in any of K's variables.
     """
 
-    __slots__ = ("_energy", "_eta", "_euclidean")
+    __slots__ = ("_eta", "_euclidean", "_weighted_squares")
     _built_in, _family = True, "OnlineGradientDescent"
 
     def __init__(
@@ -43,12 +52,13 @@ class OnlineGradientDescent(Learner):
     ) -> None:
         self._eta, self._t = as_number(eta, "eta"), 0
         super().__init__(K, x0, regularizer)
-        self._euclidean, self._energy = Diagonal(np.ones(len(self._x))), 0.0
+        self._euclidean, self._weighted_squares = Diagonal(np.ones(len(self._x))), 0.0
         if self._built_in:
-            self._tally = None  # the formula is proved
+            self._tally = None  # the closed-form bound holds, so no certificate is needed
 
     @property
     def eta(self) -> float:
+        """The first step size. Round t uses eta / sqrt(t)."""
         return self._eta
 
     @property
@@ -60,17 +70,21 @@ class OnlineGradientDescent(Learner):
         rate, H = self._eta / math.sqrt(self._t + 1), self._euclidean
         penalty = 0.0 if self._projector.regularizer is None else rate
         x = self._project(descended(self._x, rate, g, H), H, penalty)
-        self._energy += rate * float(g.dot(g))
+        self._weighted_squares += rate * float(g.dot(g))
         return x
 
     def _step_size(self) -> float:
         return self._eta / math.sqrt(self._t or 1)
 
     def _bound_terms(self) -> tuple[float, float] | None:
-        return (math.sqrt(self._t) / (2 * self._eta), self._energy / 2) if self._built_in else None
+        return (
+            (math.sqrt(self._t) / (2 * self._eta), self._weighted_squares / 2)
+            if self._built_in
+            else None
+        )
 
     def _saved(self) -> dict[str, Any]:
-        return super()._saved() | {"eta": self._eta, "energy": self._energy}
+        return super()._saved() | {"eta": self._eta, "energy": self._weighted_squares}
 
     @classmethod
     def _restored(
@@ -78,23 +92,31 @@ class OnlineGradientDescent(Learner):
     ) -> Self:
         learner = object.__new__(cls)
         OnlineGradientDescent.__init__(learner, K, values["eta"], None, regularizer)
-        learner._energy = values["energy"]
+        learner._weighted_squares = values["energy"]
         return learner
 
 
 class OnlineNewtonStep(Learner):
-    """With A = eps^2 I + sum of g g': x <- the projection of x - eta A^-1 g in the metric A.
+    """The online Newton step of Hazan, Agarwal and Kale (2007), for exp-concave losses.
 
-    This is the method of Hazan, Agarwal and Kale (2007) for exp-concave losses. Their gamma is
-    1 / eta, and their epsilon is eps^2.
+    With G the sum of g g' over the gradients so far, the newest included, a step is::
+
+        A = eps^2 I + G
+        y = x - eta inv(A) g
+        x = argmin over K of (x - y)' A (x - y)
+
+    The paper's gamma is 1 / eta, and its epsilon is eps^2.
 
     Parameters
     ----------
     K : ConvexSet
+        The feasible set.
     eta : float
+        The step size, which is positive.
     eps : float
-        Positive, in the units of g.
+        The root of A's initial diagonal: positive, in the units of g.
     x0 : array_like, dict or list, optional
+        The starting point, in K. The default is the point of K nearest the origin.
     """
 
     __slots__ = ("_eta", "_history")
@@ -107,11 +129,12 @@ class OnlineNewtonStep(Learner):
 
     @property
     def eta(self) -> float:
+        """The step size."""
         return self._eta
 
     @property
     def H(self) -> Any:
-        """A, in the form that `ConvexSet.project` takes."""
+        """The metric A of the last step, in the form that `ConvexSet.project` takes."""
         return self._history.metric.squared().laid_out(self._space)
 
     def update(self, g: Array) -> Array:

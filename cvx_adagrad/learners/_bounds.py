@@ -1,4 +1,4 @@
-"""What the bounds on the regret are made from."""
+"""The running sums and the diameter from which regret bounds are computed."""
 
 import math
 from typing import NamedTuple
@@ -11,12 +11,12 @@ from .._native import Index, Input, entry
 from ..errors import InputError, UnboundedSetError
 from ..sets import ConvexSet, as_set
 
-EVERYWHERE = np.empty(0, np.uint32)  # in the place of the positions of a dense vector
-_ROUNDING = 1e-13  # of the terms, so that a bound that is attained still holds in floats
+EVERYWHERE = np.empty(0, np.uint32)  # passed as the positions of a dense gradient
+_ROUNDING = 1e-13  # relative margin, so that a tight bound still holds in floating point
 
 
 class Tally(NamedTuple):
-    """Sums over rounds: of the gradients g, of <g, x>, and of its magnitude."""
+    """Sums over rounds: of the gradients g, of <g, x>, and of |<g, x>|."""
 
     gradients: Array
     inner: float = 0.0
@@ -28,12 +28,12 @@ class Tally(NamedTuple):
         return Tally(gradients, self.inner + inner, self.magnitude + abs(inner))
 
     def certificate(self, K: ConvexSet) -> float:
-        """The most that the sum of <g, x - u> can be over K."""
+        """The linearized regret: the maximum over u in K of the sum of <g, x - u>."""
         self.check()
         return self.above(-K._geometry.support(-self.gradients))
 
     def above(self, least: float) -> float:
-        """How far the sum of <g, x> is above this value, rounded up."""
+        """The sum of <g, x> minus `least`, plus a margin for rounding."""
         if least == -math.inf:
             raise UnboundedSetError(
                 "The set is unbounded against the sum of the gradients, so there is no regret "
@@ -48,7 +48,7 @@ class Tally(NamedTuple):
 
 @entry
 def add_gradient(total: Array, at: Index, g: Input, x: Input) -> float:
-    """Returns <g, x>. A sparse g has the first of the entries `at`."""
+    """Add g to `total`, and return <g, x>. A sparse g has its entries at at[:len(g)]."""
     if len(g) == len(x) and not len(at):
         axpy(1.0, g, total)
         return dot(g, x)
@@ -60,7 +60,7 @@ def add_gradient(total: Array, at: Index, g: Input, x: Input) -> float:
 
 
 def diameter(K: ConvexSet, metric: str) -> float:
-    """The D of the regret bound: the bounding box's largest side, or else its diagonal."""
+    """D in the regret bound: the bounding box's longest side for "diagonal", else its diagonal."""
     if not as_set(K).is_bounded():
         raise UnboundedSetError(
             "The set is unbounded, so there is no regret bound, nor an eta='worst-case' from it."

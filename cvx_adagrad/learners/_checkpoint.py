@@ -16,13 +16,14 @@ from .._labels import Coordinates, Labels, joined
 from .._space import Part, Space
 from ..errors import CheckpointError, InputTypeError
 
-VERSION = 2  # but what version 1 can hold is written as that, which every release reads
+VERSION = 2  # a state that fits version 1 is still written as version 1, for older releases
 _CONTAINERS = {"dict": dict, "list": list, None: None}
 _UNNAMED = re.compile(r"var\d+")  # CVXPY numbers such variables anew in each process
-# The values of AdaGrad with a fixed eta and no variants, each of which is a member of its own.
+# The values of AdaGrad with a fixed eta and no variants. Each is a member of the archive.
 _FIXED = {"eta", "metric", "eps"}
 _DIAGONAL, _FULL = {"weights"}, {"roots", "basis", "updates"}
-_OVER_COORDINATES = {"weights", "basis", "start", "pull", "gradient_sum"}  # in their last axis
+# The arrays whose last axis runs over the coordinates.
+_OVER_COORDINATES = {"weights", "basis", "start", "pull", "gradient_sum"}
 
 
 class State(NamedTuple):
@@ -36,7 +37,7 @@ class State(NamedTuple):
 
 
 def write(state: State, space: Space, path: str | os.PathLike[str]) -> None:
-    """Write beside the target and rename, so that the file is always whole."""
+    """Write atomically: to a temporary file beside the target, which is then renamed."""
     arrays: dict[str, Any] = {"x": state.x, "t": state.t, "regularized": state.regularized}
     fixed = state.values.keys() <= _FIXED | _DIAGONAL | _FULL and state.family == "AdaGrad"
     if fixed := fixed and not state.attributes:
@@ -81,8 +82,8 @@ def read(path: str | os.PathLike[str], space: Space) -> State:
     if places != sorted(places):
         if state.attributes:
             raise CheckpointError(
-                f"{path} holds {_told(saved)}. Declare them in that order, as we cannot tell which "
-                "of the learner's own attributes run over their entries."
+                f"{path} holds {_summary(saved)}. Declare them in that order, as we cannot tell "
+                "which of the learner's own attributes run over their entries."
             )
         values |= {name: values[name].take(order, -1) for name in _OVER_COORDINATES & values.keys()}
     if labels and space.container:
@@ -139,7 +140,7 @@ def _state(arrays: dict[str, np.ndarray], version: int) -> tuple[State, Space]:
 
 
 def _encoded(value: Any, name: str, arrays: dict[str, Any]) -> Any:
-    """For JSON, with its arrays moved to `arrays`. An object has one key, which gives its type."""
+    """`value` for JSON, with its arrays moved to `arrays`. An object's one key gives its type."""
     if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
         arrays[member := f"array_{len(arrays)}"] = value
         return {"array" if isinstance(value, np.ndarray) else "scalar": member}
@@ -194,7 +195,7 @@ def _from_description(text: str) -> tuple[Space, Labels | None]:
 
 
 def _places(saved: Space, space: Space, path: str | os.PathLike[str]) -> list[int]:
-    """Where each of the space's variables is among the saved ones: by key, or else by position."""
+    """The index of each of the space's variables among the saved ones, by key or by position."""
     names, places = [part.name for part in saved.parts], list(range(len(saved.parts)))
     fits = saved.container is space.container and len(saved.parts) == len(space.parts)
     if fits and space.container is dict:
@@ -206,11 +207,11 @@ def _places(saved: Space, space: Space, path: str | os.PathLike[str]) -> list[in
         same = (old.shape, old.complex) == (part.shape, part.complex)
         fits = fits and same and not (named and old.name != part.name)
     if not fits:
-        raise CheckpointError(f"{path} holds {_told(saved)}, but `K` has {_told(space)}.")
+        raise CheckpointError(f"{path} holds {_summary(saved)}, but `K` has {_summary(space)}.")
     return places
 
 
-def _told(space: Space) -> str:
+def _summary(space: Space) -> str:
     kinds = [f"{'complex' if p.complex else 'real'}, shape {p.shape}" for p in space.parts]
     if not space.container:
         return f"one variable ({kinds[0]})"

@@ -1,4 +1,4 @@
-"""What all learners share, and what a user's own builds on."""
+"""The base class of the built-in learners and of users' own."""
 
 import contextlib
 import copy
@@ -29,17 +29,20 @@ _START_TOLERANCE = 1e-6  # admits a start that was stored as float32
 
 
 class Learner(Described):
-    """Plays a point of K, is told a gradient, and moves. Subclass it to write your own.
+    """The base class of online learners, which play a point of K and update it from a gradient.
 
-    Write `update`, in terms of `point` and `project`, and keep your state in attributes. They are
-    put back if a step fails, and are copied and saved with the learner. Input checks, labels,
-    warm starts, `explain` and `regret_bound` come with the base class.
+    To write your own, subclass it, define `update` in terms of `point` and `project`, and keep your
+    state in attributes. They are restored if a step fails, and are copied and saved with the
+    learner. The base class provides input checks, labels, warm starts, `explain` and
+    `regret_bound`. Points have the variable's shape, or are dicts or lists like K's variables.
 
     Parameters
     ----------
     K : ConvexSet
+        The feasible set.
     x0 : array_like, dict or list, optional
-        A point of K. The default is the one nearest the origin.
+        The starting point, in K. The default is the point of K nearest the origin. If mixed units
+        keep that projection from being verified, distance is measured in the set's own units.
     regularizer : cvxpy.Expression, optional
         A convex scalar r(x), for `project`.
 
@@ -57,9 +60,8 @@ class Learner(Described):
     __slots__ = (
         "_K", "_coordinates", "_projector", "_prox", "_shape", "_space", "_t", "_tally", "_x",
     )  # fmt: skip
-    _built_in: ClassVar[bool] = (
-        False  # whether `update` is ours, and so changes nothing if it fails
-    )
+    # Whether `update` is the library's, which changes nothing if it fails.
+    _built_in: ClassVar[bool] = False
     _family: ClassVar[str] = ""  # the name in checkpoints, if it is not that of the class
 
     def __init_subclass__(cls) -> None:
@@ -79,26 +81,29 @@ class Learner(Described):
         start = None if x0 is None else self._coordinates.point(x0, "x0").copy()
         self._x = K._geometry.start if start is None else self._checked_start(start)
         self._t = 0
-        # The sums for the certificate, unless there is a formula; and the last regularised step.
+        # The sums for the certificate. None if the learner has a closed-form bound.
         self._tally: Tally | None = Tally(np.zeros(len(self._x)))
+        # This round's last proximal step, as (y, metric, penalty, result).
         self._prox: tuple[Array, Metric, float, Array] | None = None
 
     @property
     def K(self) -> ConvexSet:
+        """The feasible set."""
         return self._K
 
     @property
     def regularizer(self) -> cp.Expression | None:
+        """The regulariser r(x) as a CVXPY expression, or None."""
         return self._projector.regularizer
 
     @property
     def x(self) -> Point:
-        """The point to play. It keeps its values when the learner moves on."""
-        return self._shown()
+        """The point to play in the next round. Later steps do not change the returned value."""
+        return self._user_point()
 
     @property
     def point(self) -> Array:
-        """`x` as one flat real vector: the variables in order, each by rows."""
+        """The point `x` as one flat real vector, with the variables in order, each by rows."""
         return self._x.copy()
 
     @property
@@ -108,12 +113,12 @@ class Learner(Described):
 
     @property
     def labels(self) -> list[Any] | None:
-        """The first pandas labels met, one for each entry of the point; or None."""
+        """The first pandas labels that the learner saw, one for each entry of `x`; or None."""
         labels = self._coordinates.labels
         return None if labels is None else labels.flat()
 
     def step(self, g: Point) -> Point:
-        """Take the (sub)gradient at `x`, and return the next point.
+        """Take the (sub)gradient at `x`, dense or sparse, and return the next point.
 
         A Series or DataFrame is aligned with `labels`. A step that raises leaves the learner as it
         was. After a sparse step on a box of 32,768 entries or more, the result and `x` are
@@ -133,16 +138,28 @@ class Learner(Described):
             coordinates = Coordinates(self._space, self._coordinates.labels)
             self._advance(coordinates.point(g, "g", math.inf))
             self._coordinates.labels = coordinates.labels
-        return self._shown()
+        return self._user_point()
 
     def update(self, g: Array) -> ArrayLike:
-        """The next point, from the gradient at `point`. Both are flat. Only `step` calls this."""
+        """Return the next point, given the gradient at `point`. Both are flat.
+
+        Subclasses define this method, and only `step` calls it.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define `update(self, g)`.")
 
     def project(self, y: ArrayLike, H: Any = None, penalty: float = 0.0) -> Array:
-        """The minimiser over K of (x - y)' H (x - y) / 2 + penalty r(x), from a warm start.
+        """Return the minimiser over K of ``(x - y)' H (x - y) / 2 + penalty r(x)``.
 
-        y and the result are flat. H is a weight for each entry of y, or a matrix; or None for I.
+        The solver is warm-started from this learner's last projection.
+
+        Parameters
+        ----------
+        y : array_like
+            A flat point. The result is flat too.
+        H : array_like, optional
+            A weight for each entry of y, or a PSD matrix. The default is the identity.
+        penalty : float
+            The factor of the regulariser. If positive, it needs a `regularizer` and a definite H.
         """
         shape, penalty = self._x.shape, as_number(penalty, "penalty", zero_ok=True)
         metric = as_metric(H, shape)
@@ -151,16 +168,20 @@ class Learner(Described):
         return self._project(as_point(y, shape, "y").copy(), metric, penalty).copy()
 
     def explain(self) -> Projection:
-        """The last projection: its route, residuals and multipliers."""
+        """Return the last step's `Projection`, with its route, residuals and multipliers.
+
+        This also works on a copy of the learner, and on `Trace.learner`.
+        """
         return self._projector.explain()
 
     def regret_bound(self) -> float:
-        """A bound on the regret so far, for convex losses on a set that has not changed.
+        """Return a bound on the regret so far, for convex losses on a set that has not changed.
 
-        It is the formula that the learner's class states, where that is proved. Otherwise it is
-        the certificate: the sum of <g_t, x_t>, plus the support of minus the sum of the g_t. A
-        regulariser is charged one round late, as r(x_{t+1}), and not while AdaGrad waits for its
-        first non-zero gradient. The trace's `regret_bound` has neither exception.
+        It is the formula that the learner's class states, where that is proved. Otherwise it is the
+        certificate, ``sum of <g_t, x_t> + K.support(-sum of g_t)``.
+
+        A regulariser is counted one round late, as ``r(x_{t+1})``, and not while AdaGrad waits for
+        its first non-zero gradient. `Trace.regret_bound` has neither exception.
         """
         if (terms := self._bound_terms()) is not None:
             return self._diameter() ** 2 * terms[0] + terms[1]
@@ -173,7 +194,10 @@ class Learner(Described):
         return tally.certificate(self._K)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a checkpoint to exactly this path. An earlier one stays whole until replaced."""
+        """Write a checkpoint to exactly this path, for `load`.
+
+        The write is atomic: an earlier file stays intact until the new one is complete.
+        """
         regularized, labels = self.regularizer is not None, self._coordinates.labels
         family = self._family or type(self).__name__
         state = self._x, self.t, regularized, labels, family, self._saved(), self._attributes()
@@ -183,7 +207,7 @@ class Learner(Described):
     def load(
         cls, path: str | os.PathLike[str], K: ConvexSet, regularizer: cp.Expression | None = None
     ) -> Self:
-        """Continue from a checkpoint, given the same set and regulariser again.
+        """Return the learner saved at `path`, given the same set and regulariser again.
 
         Raises
         ------
@@ -196,7 +220,7 @@ class Learner(Described):
         if state.regularized != (regularizer is not None):
             advice = "with one. Pass it again" if state.regularized else "without. Leave it out"
             raise CheckpointError(f"The `regularizer` does not match: {path} was saved {advice}.")
-        # A set with parameters may have moved on since.
+        # A set with parameters may have changed since the save, so it is not checked.
         if not K.parameters and not K._geometry.contains(state.x, 1e-3 if K.solver else 1e-6):
             raise CheckpointError(
                 f"The point in {path} is outside `K`. Was it saved on another set?"
@@ -211,7 +235,7 @@ class Learner(Described):
         return learner
 
     def _saved(self) -> dict[str, Any]:
-        """What a checkpoint needs of the slots, beyond the point."""
+        """The internal state that a checkpoint needs, apart from the point."""
         if self._tally is None:
             return {}
         gradients, *sums = self._current_tally()
@@ -225,8 +249,8 @@ class Learner(Described):
         Learner.__init__(learner, K, None, regularizer)
         return learner
 
-    def _shown(self) -> Point:
-        """The point, for the user to keep."""
+    def _user_point(self) -> Point:
+        """The point in the user's layout, as a snapshot that later steps do not change."""
         shape = self._shape
         if shape is None:
             return self._space.unflatten(self._x)
@@ -243,7 +267,7 @@ class Learner(Described):
         self._t += 1
 
     def _guarded_update(self, g: Array) -> Array:
-        """A subclass may change its attributes in place, and fail afterwards."""
+        """Call a user's `update`, and restore the attributes if it raises."""
         (attributes, slots), last = self.__getstate__(), self._projector.last
         before = _copied(attributes, self._K), slots
         try:
@@ -255,6 +279,7 @@ class Learner(Described):
             raise
 
     def _tallied(self, tally: Tally, g: Array, x: Array, new: Array) -> Tally:
+        """The tally after a step from x to `new`. `inner` is NaN if r's subgradient is unknown."""
         tally = tally.including(g, x)
         if self._prox and np.array_equal(self._prox[3], new):
             y, metric, penalty, _ = self._prox
@@ -280,7 +305,7 @@ class Learner(Described):
         return diameter(self._K, "full")
 
     def _compiled(self) -> Stepper | None:
-        """What takes the next step in compiled code, if anything can. It changes x in place."""
+        """The stepper for the next step, if it can be compiled. A stepper changes x in place."""
         return None
 
     def _step_size(self) -> float:
@@ -289,7 +314,7 @@ class Learner(Described):
         return eta if isinstance(eta, int | float) else 1.0
 
     def _multipliers(self) -> tuple[Array, float, CompiledSet, Compiler] | None:
-        """Those of the last projection's rows, their unit, and the set that has these rows."""
+        """The last projection's multipliers by row, their scale, its compiled set and compiler."""
         if type(last := self._projector.last) is not tuple:
             return None
         return last[0].answer.z, last[0].objective.unit, last[1], last[2]
@@ -299,9 +324,10 @@ class Learner(Described):
         return self._projector.compiler.declaration.fingerprint()
 
     def _checked_start(self, point: Array) -> Array:
+        """The projection of x0 onto K. Raises if x0 is outside K by more than rounding."""
         K, x0 = self._K, self._space.unflatten(point)
         nearest = K._geometry.project(point, Diagonal(np.ones(len(point))))
-        # A cone has no length of its own against which to judge a start near its apex.
+        # A cone has no length scale, so near its apex the tolerance is relative to the step size.
         near_apex = peak(nearest - point) <= 1e-9 * self._step_size()
         if (
             np.array_equal(nearest, point)
@@ -318,12 +344,12 @@ class Learner(Described):
         )
 
     def _settings(self) -> dict[str, str]:
-        """Those that tell it from others of its class, in words."""
+        """The hyperparameters as text, for the repr and for legends."""
         eta = getattr(self, "eta", None)
         return {"eta": f"{eta:.6g}"} if isinstance(eta, int | float) else {}
 
     def _title(self) -> str:
-        """For a legend."""
+        """A label for a legend."""
         return ", ".join([type(self).__name__, *map(" ".join, self._settings().items())])
 
     def _fields(self) -> dict[str, str]:
@@ -341,6 +367,7 @@ class Learner(Described):
         }
 
     def _attributes(self) -> dict[str, Any]:
+        """The attributes and slots that users' subclasses have added."""
         theirs = (
             cls for cls in type(self).__mro__ if not cls.__module__.startswith("cvx_adagrad.")
         )
@@ -362,7 +389,7 @@ class Learner(Described):
 
 
 def _copied(attributes: dict[str, Any], K: ConvexSet) -> dict[str, Any]:
-    """Deep copies, which share the set, CVXPY's objects, and what cannot be copied."""
+    """Deep copies of the attributes. Sets, CVXPY objects and uncopyable values are shared."""
 
     def copied(value: Any) -> Any:
         if type(value) in (list, tuple):
@@ -381,6 +408,7 @@ def _copied(attributes: dict[str, Any], K: ConvexSet) -> dict[str, Any]:
 
 
 def descended(x: Array, eta: float, g: Array, metric: Metric) -> Array:
+    """x - eta pinv(H) g. Raises InputError if it overflows."""
     if (y := metric.descend(x, eta, g)) is None:
         raise InputError("The step overflows. Use a smaller `eta`, or rescale `g`.")
     return y

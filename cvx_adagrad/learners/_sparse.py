@@ -1,4 +1,4 @@
-"""Gradients with few non-zeros, and a way to hand out points at no greater cost."""
+"""Sparse gradients, and snapshots of the point that cost no more than a sparse step."""
 
 import weakref
 from typing import Any, NamedTuple, TypeAlias
@@ -9,8 +9,9 @@ from .._arrays import Array
 from .._inputs import as_array, check_shape
 from .._native import Index, index
 
-LEAST_SHARED = 1 << 15  # entries, from which a copy of the point costs more than a sparse step
-_FRAMES, _MOST_STALE = 3, 16
+LEAST_SHARED = 1 << 15  # from this many entries, a copy of x costs more than a sparse step
+_MAX_BUFFERS = 3
+_MAX_STALE_ROUNDS = 16  # a buffer that is more rounds out of date is dropped
 
 
 class SparseGradient(NamedTuple):
@@ -24,7 +25,7 @@ Gradient: TypeAlias = Array | SparseGradient
 
 
 def as_sparse(g: Any, shape: tuple[int, ...], name: str) -> SparseGradient:
-    """From a scipy.sparse array or matrix. It shares no memory with g."""
+    """Convert a scipy.sparse array or matrix. The result shares no memory with g."""
     check_shape(g, shape, name)
     if g.format == "csr" and len(g.indptr) == 2 and g.has_canonical_format:  # one row
         positions, values = g.indices[: g.nnz], g.data[: g.nnz]
@@ -43,31 +44,33 @@ def dense(g: Gradient, size: int) -> Array:
     return full
 
 
-class Frames:
-    """Read-only copies of a point. One that its holders have let go is mended, and used again."""
+class Snapshots:
+    """Read-only copies of a point. A buffer that is no longer referenced is patched and reused."""
 
     def __init__(self, t: int) -> None:
-        self.t = t  # the round that they know of
-        # Each copy, the positions that have changed since, and what was handed out.
-        self._frames: list[tuple[Array, list[Index], weakref.ref[Array]]] = []
+        self.t = t  # the last round that `advance` has recorded
+        # For each buffer: its values, the positions changed since, and the view handed out.
+        self._buffers: list[tuple[Array, list[Index], weakref.ref[Array]]] = []
 
     def advance(self, positions: Index) -> None:
-        self._frames = [frame for frame in self._frames if len(frame[1]) < _MOST_STALE]
-        for _, stale, _ in self._frames:
+        """Record that one more round has changed these positions."""
+        self._buffers = [buffer for buffer in self._buffers if len(buffer[1]) < _MAX_STALE_ROUNDS]
+        for _, stale, _ in self._buffers:
             stale.append(positions)
         self.t += 1
 
     def of(self, x: Array) -> Array:
-        for k, (values, stale, handed) in enumerate(self._frames):
+        """A read-only snapshot of x."""
+        for k, (values, stale, handed) in enumerate(self._buffers):
             if (view := handed()) is None:
                 for positions in stale:
                     values[positions] = x[positions]
-                del self._frames[k]
+                del self._buffers[k]
                 break
             if not stale:
                 return view
         else:
             values = x.copy()
         view = np.frombuffer(values.data.toreadonly())  # which any slice of it keeps alive
-        self._frames = [(values, [], weakref.ref(view)), *self._frames[: _FRAMES - 1]]
+        self._buffers = [(values, [], weakref.ref(view)), *self._buffers[: _MAX_BUFFERS - 1]]
         return view

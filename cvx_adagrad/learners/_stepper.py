@@ -1,11 +1,11 @@
-"""Diagonal AdaGrad on a set with a kernel, compiled and in place.
+"""Diagonal AdaGrad on a set with a closed-form projection (a kernel), compiled and in place.
 
-It strings together the compiled parts that `AdaGrad.update` calls one by one. A step is proposed,
-which changes nothing that lasts, and is then committed. If it cannot be proposed, `update` takes
-over, with its recoveries and its error messages.
+It chains the compiled parts that `AdaGrad.update` calls one by one. `propose` computes a step in
+scratch space, and `commit` applies it. If `propose` fails, `update` takes over, with its fallbacks
+and its error messages.
 
-A sparse gradient makes a partial step where the set allows. That runs over the gradient's entries
-and, under an l1 norm, over the others that are not at rest.
+Where the set allows, a sparse gradient takes a partial step. That visits only the gradient's
+entries and, under an l1 norm, the active entries: those that differ from `Kernel.resting`.
 """
 
 import math
@@ -19,7 +19,7 @@ from ..metrics import accumulate, descend, relative_sum, squared_distance
 from ..projection import Prepared, project_partial, project_whole
 from ._bounds import Tally, add_gradient
 from ._sparse import Gradient, SparseGradient, dense
-from ._step_size import REACH, UNIT, aim, extend
+from ._step_size import H_MAX, REACH, record_move, update_eta
 
 
 class Stepper(Struct):
@@ -28,7 +28,7 @@ class Stepper(Struct):
     x: Array
     weights: Array
     start: Array
-    has_start: int  # whether the rule needs it, as it is not the origin
+    has_start: int  # whether the rule needs `start`, which it does unless that is the origin
     rule: Array
     gradient_sum: Array
     inner: float
@@ -37,13 +37,14 @@ class Stepper(Struct):
     eps: float
     decay: float
     rounds: int
-    # What a partial step cannot find for itself.
-    largest: float
+    # Quantities over all entries, cached because a partial step visits only some.
+    largest: float  # the largest weight
     distance: float  # |x - start|_H^2, in the rule's units
-    active: Index  # the entries that are not at rest, or -1 of them if that is not known
-    active_count: int
-    marks: Index
-    # The proposal. A partial one has `count` entries, of which the gradient's are the first.
+    active: Index  # the entries that differ from their resting values
+    active_count: int  # -1 if `active` is out of date
+    marks: Index  # scratch flags for the gradient's entries
+    # The proposed step. A partial one has `count` entries, the first `given` from the gradient. A
+    # whole one has a `count` of -1.
     count: int
     given: int
     gathered_x: Array
@@ -52,7 +53,8 @@ class Stepper(Struct):
     next_eta: float
     next_largest: float
     next_distance: float
-    # The last step's y, which differs from x at most in the first `target_count` of these entries.
+    # The last step's y. After a partial step, y is x except at target_at[:target_count], where it
+    # has the values target[:target_count]. After a whole one, `target_count` is -1.
     target: Array
     target_at: Index
     target_count: int
@@ -62,7 +64,7 @@ def stepper_for(
     projection: Prepared, x: Array, weights: Array, start: Array, rule: Array, tally: Tally | None,
     eta: float, eps: float, decay: float,
 ) -> Stepper:  # fmt: skip
-    """It works on copies."""
+    """A stepper with its own copies of the learner's mutable state."""
     size, largest = len(x), weights.max()
     room = size if projection.partial else 0
     return Stepper(
@@ -92,7 +94,10 @@ def stepper_for(
 
 
 def load(stepper: Stepper, g: Gradient) -> tuple[Array, bool]:
-    """The arguments of `step` for a gradient that Python holds. Only a clip is left unverified."""
+    """Return `step`'s arguments `g` and `partial`, and load a sparse gradient's positions.
+
+    Partial steps are not verified, so they are taken here only if the projection is a clip.
+    """
     if type(g) is not SparseGradient:
         return g, False  # type: ignore[return-value]
     projection = stepper.projection
@@ -104,7 +109,7 @@ def load(stepper: Stepper, g: Gradient) -> tuple[Array, bool]:
 
 @entry
 def step(stepper: Stepper, g: Input, partial: int) -> bool:
-    """If `partial`, g has the entries at the first of the problem's `at`."""
+    """Take a step, or return False. If `partial`, g has the entries at problem.at[:len(g)]."""
     if not propose(stepper, g, partial):
         return False
     commit(stepper, g)
@@ -113,12 +118,13 @@ def step(stepper: Stepper, g: Input, partial: int) -> bool:
 
 @entry
 def propose(stepper: Stepper, g: Input, partial: int) -> bool:
+    """Compute a step without applying it. Returns False if it overflows or is not verified."""
     problem, rule, given = stepper.projection.problem, stepper.next_rule, len(g)
     x, start, old_weights, count = stepper.x, stepper.start, stepper.weights, given
     if partial:
         count = _gather(stepper, given)
         x, start = stepper.gathered_x[:count], stepper.gathered_start[:count]
-        old_weights = problem.u  # which is free until the projection
+        old_weights = problem.u  # scratch space until the projection writes it
     y, weights, new = problem.y[:count], problem.weights[:count], problem.u[:count]
     least, largest = 0.0, 0.0
     if given:
@@ -128,8 +134,8 @@ def propose(stepper: Stepper, g: Input, partial: int) -> bool:
         copy(stepper.rule, rule)
         if partial:
             here = squared_distance(old_weights[:count], largest, x, start, rule[REACH])
-            elsewhere = max(stepper.distance * (rule[UNIT] / largest) - here, 0.0)
-        eta = aim(rule, g, x, start, largest, stepper.decay)
+            elsewhere = max(stepper.distance * (rule[H_MAX] / largest) - here, 0.0)
+        eta = update_eta(rule, g, x, start, largest, stepper.decay)
     if not descend(x[:given], eta, g, weights, y[:given]):
         return False
     if partial:
@@ -142,7 +148,7 @@ def propose(stepper: Stepper, g: Input, partial: int) -> bool:
     if len(rule):
         distance = elsewhere + squared_distance(weights, largest, new, start, rule[REACH])
         trace = _trace(stepper, weights, largest, partial)
-        growth = extend(rule, squared_distance(weights, largest, new, x, eta), distance, trace)
+        growth = record_move(rule, squared_distance(weights, largest, new, x, eta), distance, trace)
         stepper.next_distance = distance / growth
     stepper.count, stepper.given = count if partial else -1, given
     stepper.next_eta, stepper.next_largest = eta, largest
@@ -151,7 +157,7 @@ def propose(stepper: Stepper, g: Input, partial: int) -> bool:
 
 @jit
 def _trace(stepper: Stepper, weights: Array, largest: float, partial: int) -> float:
-    """As the rule needs it: it limits only steps that a regulariser lengthens."""
+    """tr(H) / largest, the rule's cap. A partial step computes it only with a regulariser."""
     if not partial:
         return relative_sum(weights, largest)
     if not len(stepper.projection.cost):
@@ -164,7 +170,7 @@ def _trace(stepper: Stepper, weights: Array, largest: float, partial: int) -> fl
 
 @jit
 def _gather(stepper: Stepper, given: int) -> int:
-    """List the active entries after the gradient's, and collect their state. Returns how many."""
+    """Append the active entries to the gradient's, and gather their state. Returns the total."""
     problem, resting, count = stepper.projection.problem, stepper.projection.resting, given
     at, active, marks = problem.at, stepper.active, stepper.marks
     x, weights, start = stepper.x, stepper.weights, stepper.start
@@ -193,6 +199,7 @@ def _gather(stepper: Stepper, given: int) -> int:
 
 @entry
 def commit(stepper: Stepper, g: Input) -> None:
+    """Apply the proposed step."""
     problem, x, count = stepper.projection.problem, stepper.x, stepper.count
     if len(stepper.gradient_sum):
         _tally(stepper, g)
@@ -222,7 +229,7 @@ def commit(stepper: Stepper, g: Input) -> None:
 
 @jit
 def _tally(stepper: Stepper, g: Input) -> None:
-    """Add the gradient at x; and the step's subgradient of any regulariser, at the new point."""
+    """Add to the certificate's sums: g at x, and any regulariser's subgradient at the new point."""
     problem, partial = stepper.projection.problem, stepper.count >= 0
     at, total = problem.at[: stepper.count if partial else 0], stepper.gradient_sum
     inner = add_gradient(total, at, g, stepper.x)
@@ -238,7 +245,7 @@ def _tally(stepper: Stepper, g: Input) -> None:
 
 @entry
 def spread(at: Index, values: Input, g: Array) -> None:
-    """A sparse gradient as a dense one."""
+    """Write the sparse gradient (at, values) into the dense array g."""
     fill(g, 0.0)
     for k in range(len(values)):
         g[at[k]] = values[k]

@@ -1,4 +1,4 @@
-"""What AdaGrad remembers of its gradients.
+"""The accumulated gradients from which AdaGrad's metric is formed.
 
 A history is immutable: `including` returns a new one, so a step that fails later loses nothing.
 Neither kind squares a gradient, which would overflow at 1e154 and square the condition number.
@@ -18,11 +18,12 @@ from ..errors import InputError, SizeLimitError
 from ._rank_one import append_row
 from ._values import Diagonal, Spectral, sum_of
 
-_UPDATES_BETWEEN_REPAIRS = 128
-_RANGE = 2.0**600  # an exact factor that brings any float to where it can be squared
+_UPDATES_BETWEEN_REPAIRS = 128  # between re-orthonormalisations of the basis
+_RANGE = 2.0**600  # a power of two that scales any float to where its square is representable
 _LEAST_NORMAL = sys.float_info.min  # below it, rounding is absolute
-_FORGOTTEN = 1e-100  # a root that has decayed to this share of the largest, or of eps, is dropped
-_NEW_DIRECTION = 1e-7  # a larger share of a gradient outside the span is never taken for rounding
+# A singular value that decays below this times eps (or the largest) is dropped.
+_NEGLIGIBLE = 1e-100
+_NEW_DIRECTION = 1e-7  # a relative component outside the span above this is never rounding
 _OVERFLOW = (
     "The metric overflows: the root of the sum of the squared gradients is past the largest float. "
     "Divide all gradients, and `eps`, by one constant, which leaves the iterates as they are."
@@ -61,23 +62,23 @@ class DiagonalHistory:
         return DiagonalHistory(self.eps, saved["weights"])
 
     def traces(self) -> tuple[float, float]:
-        """That of H, and that which it would have at eps = 0."""
+        """tr(H), and tr(H) at eps = 0."""
         return _traces(self.metric.weights, self.eps)
 
 
 @entry
 def _traces(weights: Input, eps: float) -> tuple[float, float]:
-    total, bare = 0.0, 0.0
+    total, without_eps = 0.0, 0.0
     for weight in weights:
         total += weight
         if weight > eps:
-            bare += weight * math.sqrt((weight - eps) / weight * (1 + eps / weight))
-    return total, bare
+            without_eps += weight * math.sqrt((weight - eps) / weight * (1 + eps / weight))
+    return total, without_eps
 
 
 @entry
 def accumulate(a: Input, b: Input, eps: float, decay: float, out: Array) -> tuple[float, float]:
-    """The weights a after the gradient b, and the least and the largest of them.
+    """Write to `out` the weights a updated by the gradient b. Returns their minimum and maximum.
 
     Without decay this is ``np.hypot``, in a form that can be vectorised. eps does not decay.
     """
@@ -97,7 +98,7 @@ def accumulate(a: Input, b: Input, eps: float, decay: float, out: Array) -> tupl
 
 @jit
 def _extremes(weights: Array) -> tuple[float, float]:
-    """Weights are ordered as their bits are, and extremes of integers can be vectorised."""
+    """The minimum and maximum. Non-negative floats order as their bits do, which vectorises."""
     bits = weights.view(np.int64)
     least = most = bits[0]
     for j in range(len(bits)):
@@ -111,8 +112,9 @@ class FullHistory:
     `roots` are the singular values, ascending, and the rows of `basis` the right vectors.
 
     With a `capacity` it is a frequent-directions sketch (Liberty, 2013): whenever it has that many
-    directions, each sheds the mass of the weakest. `shed` is the root of all such mass, which is
-    added to every direction, so that the result is never below the true G (Feinberg et al., 2023).
+    directions, the smallest squared singular value is subtracted from them all. `shed` is the root
+    of the total subtracted. shed^2 I is added back, so that the result is never below the true G
+    (Feinberg et al., 2023).
     """
 
     __slots__ = ("basis", "capacity", "eps", "metric", "roots", "shed", "updates")
@@ -132,11 +134,11 @@ class FullHistory:
         return cls(eps, np.empty(0), np.empty((0, size)), 0, capacity)
 
     def solve(self, v: Array) -> Array:
-        """pinv(H) v, for a sum of the gradients. It is in the span, unless some have been shed."""
+        """pinv(H) v, for a sum v of the gradients. v is in the span until a sketch shrinks."""
         return self.metric.solve_anywhere(v) if self.shed else self.metric.solve(v)
 
     def traces(self) -> tuple[float, float]:
-        """That of H, and that which it would have at eps = 0."""
+        """tr(H), and tr(H) at eps = 0."""
         return self.metric.trace, sum_of(self.roots)
 
     def saved(self) -> dict[str, Any]:
@@ -148,15 +150,15 @@ class FullHistory:
         return FullHistory(self.eps, *state, self.capacity, saved.get("shed", 0.0))
 
     def including(self, g: Array, decay: float = 1.0) -> "FullHistory":
-        """Each gradient counts to the rounding of its own length, whatever that of the others."""
+        """The history with g added, accurate relative to g's own norm however large the others."""
         roots, basis, shed, length = self.roots, self.basis, self.shed, norm(g)
         if decay < 1 or shed:
             roots, shed = math.sqrt(decay) * roots, math.sqrt(decay) * shed
-            least = _FORGOTTEN * (self.eps or max(peak(roots), length)) if decay < 1 else 0.0
+            least = _NEGLIGIBLE * (self.eps or max(peak(roots), length)) if decay < 1 else 0.0
             gone = roots.searchsorted(least, "right")
             roots, basis = roots[gone:], basis[gone:]
-        # So faint a gradient, as from a saturated logistic loss, changes neither H nor the point.
-        if length <= _FORGOTTEN * min(self.eps, roots.item(-1) if len(roots) else 0.0):
+        # A gradient this small, as from a saturated logistic loss, changes neither H nor x.
+        if length <= _NEGLIGIBLE * min(self.eps, roots.item(-1) if len(roots) else 0.0):
             return FullHistory(self.eps, roots, basis, self.updates, self.capacity, shed)
         if length == math.inf:
             raise InputError(_OVERFLOW)
@@ -190,12 +192,12 @@ class FullHistory:
 
 @entry
 def _coordinates(basis: InputTable, g: Input, length: float, noise: float, row: Array) -> None:
-    """basis @ g, with 0 for what is only rounding, which might swamp a weak direction."""
+    """Set `row` to basis @ g. Rounding noise is zeroed, as it could swamp a weak direction."""
     rank, size = basis.shape
     dgemv(TRANSPOSED, size, rank, 1.0, basis, size, g, 1, 0.0, row, 1)
     for i in range(rank):
         if abs(row[i]) <= noise * length:
-            # It is real if it comes from small entries of g, and not from noise or cancellation.
+            # Keep it if it comes from small entries of g, and not from noise or cancellation.
             total, terms = 0.0, 0.0
             for j in range(size):
                 term = basis[i, j] * g[j] if abs(basis[i, j]) > noise else 0.0

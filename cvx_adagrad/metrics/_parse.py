@@ -19,7 +19,7 @@ from ._values import Decomposed, Diagonal, Metric, Spectral, check_dense_size
 # Asymmetry and negative eigenvalues up to this share of the largest entry count as rounding.
 _ROUNDING = 1e-10
 _FLOAT32_ROUNDING = 1e-6
-_UNEVEN = 1e3  # a ratio between the roots of a matrix's diagonal entries
+_GRADED_RATIO = 1e3  # a matrix is graded if the roots of its diagonal entries span a larger ratio
 
 
 def metric_on(coordinates: Coordinates, H: Any, any_multiple: bool = False) -> Metric:
@@ -52,7 +52,7 @@ def metric_on(coordinates: Coordinates, H: Any, any_multiple: bool = False) -> M
 
 
 def _from_hermitian(H: Any, space: Space, labels: Labels | None, any_multiple: bool) -> Metric:
-    """v* H v, as a real form in the coordinates of v."""
+    """The real metric, over v's real and imaginary parts, that equals the Hermitian form v* H v."""
     if sp.issparse(H) and H.count_nonzero() == np.count_nonzero(H.diagonal().real):
         return _from_weights(as_array(H.diagonal().real, "H")[space.entry])
     array = metric_array(H, (space.entries,), labels, "H", complex_ok=True)
@@ -96,6 +96,7 @@ def as_metric(
 
 
 def _rounding(H: Any) -> float:
+    """The relative tolerance for asymmetry and negative eigenvalues, given H's dtype."""
     dtypes = getattr(H, "dtypes", getattr(H, "dtype", None))
     single = np.all(dtypes == np.float32) or np.all(dtypes == np.complex64)
     return _FLOAT32_ROUNDING if single else _ROUNDING
@@ -154,8 +155,8 @@ def _from_weights(weights: Array) -> Diagonal:
 def _from_matrix(matrix: Array, rounding: float, any_multiple: bool) -> Spectral:
     check_dense_size(len(matrix))
     unit = 2.0 ** (math.frexp(abs(matrix).max())[1] - 1)
-    matrix, grain = matrix / unit, len(matrix) * math.ulp(0.0) / unit  # subnormals are coarse
-    rounding = max(rounding, grain)
+    matrix, resolution = matrix / unit, len(matrix) * math.ulp(0.0) / unit  # subnormals are coarse
+    rounding = max(rounding, resolution)
     asymmetry = abs(matrix - matrix.T).max()
     if asymmetry > rounding * abs(matrix).max():
         raise InputError(
@@ -163,7 +164,9 @@ def _from_matrix(matrix: Array, rounding: float, any_multiple: bool) -> Spectral
             f"{float(asymmetry) * unit:.3g}."
         )
     matrix = np.ascontiguousarray(matrix / 2 + matrix.T / 2)
-    values, vectors = _graded_eigh(matrix, rounding) or _clear_eigh(matrix, rounding, grain, unit)
+    values, vectors = _graded_eigh(matrix, rounding) or _truncated_eigh(
+        matrix, rounding, resolution, unit
+    )
     if not any_multiple:
         if values.item(-1) * unit == math.inf:
             raise InputError("The eigenvalues of the metric `H` overflow. Divide it by a constant.")
@@ -171,26 +174,30 @@ def _from_matrix(matrix: Array, rounding: float, any_multiple: bool) -> Spectral
     return Decomposed(vectors, values, 0.0, matrix if len(values) == len(matrix) else None)
 
 
-def _clear_eigh(matrix: Array, rounding: float, grain: float, unit: float) -> tuple[Array, Array]:
-    """The eigenvalues that are more than rounding, and their vectors as rows."""
+def _truncated_eigh(
+    matrix: Array, rounding: float, resolution: float, unit: float
+) -> tuple[Array, Array]:
+    """The eigenvalues above the rounding level, and their eigenvectors as rows."""
     values, vectors = np.linalg.eigh(matrix)
     if values[0] < -rounding * values[-1]:
         raise InputError(
             f"The metric `H` must be positive semidefinite, but is indefinite or negative: it has "
             f"the eigenvalue {values.item(0) * unit:.3g}."
         )
-    # A negative eigenvalue shows how far the entries were rounded: its mirror image is noise too.
-    kept = values > max(4 * EPS * math.sqrt(len(matrix)) * values[-1], -4 * values[0], grain)
+    # A negative eigenvalue measures the entries' rounding, so positive ones of its size are noise.
+    kept = values > max(4 * EPS * math.sqrt(len(matrix)) * values[-1], -4 * values[0], resolution)
     return values[kept], vectors.T[kept]
 
 
 def _graded_eigh(matrix: Array, rounding: float) -> tuple[Array, Array] | None:
-    """The same for a matrix that is clearly definite once its uneven diagonal is scaled to 1.
+    """Eigenvalues and eigenvectors of a graded definite matrix, or None for any other matrix.
 
-    Its small eigenvalues are real, and Jacobi's method finds them (Demmel and Veselic, 1992).
+    Such a matrix has a badly scaled diagonal, and is clearly definite once that is scaled to 1. Its
+    small eigenvalues are well determined, and Jacobi's method finds them (Demmel and Veselic,
+    1992).
     """
     roots = np.sqrt(matrix.diagonal().clip(0))
-    if not 0 < _UNEVEN * roots.min() < roots.max():
+    if not 0 < _GRADED_RATIO * roots.min() < roots.max():
         return None
     values, vectors = np.linalg.eigh(matrix / roots / roots[:, None])
     if not values[0] > rounding * values[-1]:

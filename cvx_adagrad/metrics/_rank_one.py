@@ -11,18 +11,19 @@ from .._loops import dot, largest
 from .._native import Input, InputTable, Table, entry, jit, jit_sum
 from ..errors import InputError
 
-_FAINT = EPS * EPS  # beside the largest value, the secular equation cannot place anything smaller
-_TIED = 8 * EPS  # values that differ by a smaller share count as equal
-_STEPS = 60
-_SEPARATE = 64  # sizes that are so many powers of two apart do not feel each other
-_WIDEST = 970  # powers of two that one Jacobi SVD can span
+# Relative to the largest value, the least that the secular equation resolves.
+_RESOLUTION = EPS * EPS
+_TIED = 8 * EPS  # values with a smaller relative difference count as equal
+_MAX_STEPS = 60  # the most iterations for one root
+_SEPARATE = 64  # values whose binary exponents differ by this much decouple
+_WIDEST = 970  # the range of binary exponents that one Jacobi SVD can handle
 
 
 def append_row(values: Array, row: Array, basis: Array) -> tuple[Array, Array, Array]:
     """The SVD of ``[diag(values); row] @ basis``.
 
     Returns the singular values, ascending; the right vectors; and the last row's coordinates in
-    them. Each value and coordinate is accurate beside its own singular value, however small.
+    them. Each value and coordinate is accurate relative to its singular value, however small.
     """
     if solved := _by_secular_equation(values, row, basis):
         return solved
@@ -56,7 +57,7 @@ def _by_secular_equation(
 
 
 def _by_jacobi(values: Array, row: Array, basis: Array) -> tuple[Array, Array, Array]:
-    """In O(k^3), for sizes too far apart to be squared (Drmac and Veselic, 2008)."""
+    """`append_row` in O(k^3), for values too far apart to square (Drmac and Veselic, 2008)."""
     # Far below the row, a singular value is in proportion to the next of `values` above it. So the
     # wide gaps there can be narrowed by powers of two, which brings all sizes within range.
     exponents, (_, sizes) = np.frexp(values)[1], np.frexp(row)
@@ -94,9 +95,9 @@ def _solve_secular(
     for i in range(k):
         poles[i], masses[i], exact[i] = (values[i] / scale) ** 2, (row[i] / scale) ** 2, 1.0
         total += masses[i]
-        if not masses[i] > _FAINT * _FAINT:
+        if not masses[i] > _RESOLUTION * _RESOLUTION:
             return False
-        if i and not poles[i] > poles[i - 1] * (1 + _TIED) + _FAINT * _FAINT:
+        if i and not poles[i] > poles[i - 1] * (1 + _TIED) + _RESOLUTION * _RESOLUTION:
             return False
     for i in range(k):
         gaps = vectors[i]  # from the root to each pole
@@ -130,7 +131,7 @@ def _root(poles: Array, masses: Array, total: float, i: int, gaps: Array) -> flo
     inner = i + 1 < len(poles)
     width = poles[i + 1] - poles[i] if inner else 4 * total
     origin, shift, low, high = poles[i], width / 2, 0.0, width
-    for step in range(_STEPS):
+    for step in range(_MAX_STEPS):
         below, below_slope, above, above_slope = _sums(poles, masses, origin, shift, gaps)
         value, slope = 1 + below + above, below_slope + above_slope
         if abs(value) <= 2 * EPS * (1 + 2 * (above - below) + abs(shift) * slope):
@@ -160,7 +161,7 @@ def _root(poles: Array, masses: Array, total: float, i: int, gaps: Array) -> flo
 def _sums(
     poles: Array, masses: Array, origin: float, shift: float, gaps: Array
 ) -> tuple[float, float, float, float]:
-    """The terms of the poles below the root and their derivative, and the same for the rest."""
+    """The secular sum over the poles below the root and its derivative; then over those above."""
     _set_gaps(poles, origin, shift, gaps)
     below, below_slope, above, above_slope = 0.0, 0.0, 0.0, 0.0
     for j in range(len(poles)):
@@ -174,6 +175,6 @@ def _sums(
 
 @jit
 def _set_gaps(poles: Array, origin: float, shift: float, gaps: Array) -> None:
-    """Apart from `_sums`, as the order of these subtractions matters."""
+    """Set poles - root, compiled apart from `_sums` so that the subtractions keep their order."""
     for j in range(len(poles)):
         gaps[j] = (poles[j] - origin) - shift

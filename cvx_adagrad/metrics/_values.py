@@ -13,7 +13,8 @@ from .._native import Input, InputTable, Table, entry, jit_sum
 from .._space import Point, Space
 from ..errors import SizeLimitError
 
-_PLAIN = 1e50  # within this factor of 1, numbers can be multiplied in any order
+# Within this factor of 1, numbers can be multiplied in any order without overflow.
+_SAFE_RANGE = 1e50
 _LEAST_SCALE = 5e-324  # stands for the largest eigenvalue of H = 0
 
 
@@ -58,7 +59,7 @@ class Diagonal:
         return y if descend(x, eta, g, self.weights, y) else None
 
     def squared_distance(self, a: Array, b: Array, unit: float) -> float:
-        """|a - b|_H^2 over unit^2, with H over its largest eigenvalue."""
+        """|a - b|_H^2 / (unit^2 times H's largest eigenvalue)."""
         return squared_distance(self.weights, self.largest, a, b, unit)
 
     def relative_trace(self) -> float:
@@ -66,10 +67,11 @@ class Diagonal:
         return relative_sum(self.weights, self.largest)
 
     def laid_out(self, space: Space) -> Point:
-        """A copy, as users see it."""
+        """A copy of the weights, shaped like the user's variables."""
         return space.weights(self.weights)
 
     def range_part(self, v: Array) -> Array:
+        """The orthogonal projection of v onto the range of H."""
         return np.where(self.weights > 0, v, 0.0)
 
     def normalised(self) -> "Diagonal":
@@ -92,9 +94,8 @@ def squared_distance(weights: Input, scale: float, a: Input, b: Input, unit: flo
 @jit_sum
 def _squared_distance(weights: Input, scale: float, a: Input, b: Input, unit: float) -> float:
     total, per_scale, per_unit = 0.0, 1 / scale, 1 / unit
-    if (
-        max(per_scale, per_unit) < _PLAIN and min(per_scale, per_unit) > 1 / _PLAIN
-    ):  # then products will do, which are faster
+    # Multiplying by reciprocals is faster than dividing, where it is safe.
+    if max(per_scale, per_unit) < _SAFE_RANGE and min(per_scale, per_unit) > 1 / _SAFE_RANGE:
         for j in range(len(a)):
             move = (a[j] - b[j]) * per_unit
             total += weights[j] * per_scale * (move * move)
@@ -119,6 +120,7 @@ def _relative_sum(weights: Input, scale: float) -> float:
 
 @entry
 def descend(x: Input, eta: float, g: Input, weights: Input, y: Array) -> bool:
+    """Set y = x - eta g / weights, with no step where a weight is 0. Returns False on overflow."""
     for j in range(len(x)):
         y[j] = x[j] - eta * (g[j] / weights[j] if weights[j] else 0.0)
     return largest(y) < math.inf
@@ -130,8 +132,8 @@ class Spectral:
     The spectrum is positive, ascending and at least `floor`. With r rows the metric takes O(d r)
     memory until `array` is called.
 
-    `known` is a vector with its coordinates in B. Multiplying by B would round them all alike, and
-    dividing by a spectrum that spans many orders would then leave only noise.
+    `known` is a pair (v, B v) whose coordinates are each accurate. Recomputing B v would give them
+    all the same absolute error, which dividing by a widely spread spectrum would amplify.
 
     A sketch has a `capacity`: the most rows that B will ever have.
     """
@@ -190,7 +192,7 @@ class Spectral:
         return self.solve(v)
 
     def squared_distance(self, a: Array, b: Array, unit: float) -> float:
-        """|a - b|_H^2 over unit^2, with H over its largest eigenvalue."""
+        """|a - b|_H^2 / (unit^2 times H's largest eigenvalue)."""
         v, scale = (a - b) / unit, max(self.largest, _LEAST_SCALE)
         along = self.basis.dot(v)
         excess = ((self.spectrum - self.floor) / scale * along).dot(along)
@@ -202,10 +204,11 @@ class Spectral:
         return relative_sum(self.spectrum, scale) + self.floor / scale * (size - rank)
 
     def laid_out(self, space: Space) -> Point:
-        """A copy, as users see it."""
+        """A copy of H as a dense matrix, for the user."""
         return self.array().copy()
 
     def range_part(self, v: Array) -> Array:
+        """The orthogonal projection of v onto the range of H."""
         return self.basis.dot(v).dot(self.basis) if self.singular else v
 
     def normalised(self) -> "Spectral":
@@ -237,7 +240,11 @@ class Spectral:
 
 
 class Decomposed(Spectral):
-    """The eigenvalues of a matrix, which has all the digits that they have."""
+    """A `Spectral` metric from the eigendecomposition of a dense matrix.
+
+    Its factors are no more accurate than that matrix, so projections skip the routes that keep a
+    plain `Spectral` in factored form.
+    """
 
     __slots__ = ()
 
@@ -269,7 +276,7 @@ def _compose(basis: InputTable, spectrum: Input, floor: float, matrix: Table, ro
 
 @np.errstate(over="ignore")
 def sum_of(values: Array) -> float:
-    """Infinite, with no warning, if it overflows."""
+    """The sum, which is infinite, with no warning, if it overflows."""
     return float(values.sum())
 
 
