@@ -12,27 +12,30 @@ LINEAR, SQUARED, LOGISTIC, HINGE, LOG_WEALTH, SOFTMAX = range(6)
 
 
 class Examples(Struct):
-    """For one caller at a time. With several classes, x is a matrix with a column for each."""
+    """A linear model's data and scratch space, for one caller at a time.
+
+    With several classes, x is a matrix with a column for each.
+    """
 
     link: int
     values: Array  # the rows end to end: dense, or in CSR form if there are `starts`
     starts: Index
     columns: Index
     targets: Array
-    weights: Array  # none if all are 1
+    weights: Array  # empty if all are 1
     order: Index  # round t has the rows order[bounds[t]:bounds[t + 1]]; or, without these, row t
     bounds: Index
-    first: int  # the round that counts as round 0 here
-    steepest: float  # past this slope, a gradient may overflow
+    first: int  # an offset that is subtracted from the round number
+    max_slope: float  # a larger derivative of the link could overflow the gradient
     scores: Array
     slots: Index  # for each feature, 1 + its place in a sparse gradient that is being summed
-    row: int  # the last one that was looked at, and its first score
+    row: int  # the last row evaluated and its first score, for error messages
     score: float
 
 
 @jit
 def _link(link: int, scores: Array, target: float) -> float:
-    """The loss. The scores are replaced by its slopes in them."""
+    """Return one example's loss, and overwrite its scores with the loss's derivatives in them."""
     z = scores[0]
     if link == LINEAR:
         scores[0] = 1.0
@@ -67,6 +70,7 @@ def _link(link: int, scores: Array, target: float) -> float:
 
 @entry
 def apply_link(link: int, scores: Table, targets: Input, losses: Array) -> None:
+    """Set each row's loss, and overwrite its scores with the derivatives."""
     for i in range(len(scores)):
         losses[i] = _link(link, scores[i], targets[i])
 
@@ -75,7 +79,7 @@ def apply_link(link: int, scores: Table, targets: Input, losses: Array) -> None:
 def observe(
     data: Examples, t: int, x: Input, positions: Index, gradient: Array
 ) -> tuple[float, int]:
-    """Round t's loss, NaN if it is undefined; and the length of its gradient, dense or sparse."""
+    """Write round t's gradient. Returns the loss, NaN if undefined, and the entries written."""
     t -= data.first
     first, last = (data.bounds[t], data.bounds[t + 1]) if len(data.bounds) else (t, t + 1)
     scores, sparse, loss = data.scores, len(data.starts) > 0, 0.0
@@ -88,7 +92,7 @@ def observe(
         loss += weight * _link(data.link, scores, data.targets[row])
         for c in range(len(scores)):
             scores[c] *= weight
-            loss = loss if abs(scores[c]) < data.steepest else math.nan
+            loss = loss if abs(scores[c]) < data.max_slope else math.nan
         if not abs(loss) < math.inf:
             loss = math.nan
             break
@@ -141,7 +145,10 @@ def _add_dense(data: Examples, row: int, gradient: Array) -> None:
 def _add_sparse(
     data: Examples, row: int, shared: bool, count: int, positions: Index, gradient: Array
 ) -> int:
-    """Append the row's entries; or, if the gradient is `shared`, add to any that it has."""
+    """Append the row's entries to the gradient, and return its new length.
+
+    If the gradient is `shared` by a batch of rows, entries that it already has are added to.
+    """
     slopes, values, columns, slots = data.scores, data.values, data.columns, data.slots
     classes, start, end = len(slopes), data.starts[row], data.starts[row + 1]
     if classes == 1 and not shared:

@@ -32,17 +32,17 @@ from ._trees import pairings
 
 
 class Expression(Loss):
-    """f_t(x) = a convex CVXPY expression, with its parameters set to row t of their data.
+    """A convex CVXPY expression as the loss, with its parameters set to row t of their data.
 
     Subgradients are found for you, also at kinks. The values of your variables and parameters are
-    never changed. A parameter without rows counts with the value it has when a round's loss is
+    never changed. A parameter without rows takes the value that it has when a round's loss is
     observed, which is before that round's callback. The trace keeps those values.
 
     Parameters
     ----------
     expression : cvxpy.Expression
         Scalar and convex, in any of the set's variables and no others.
-    data : dict
+    data : dict, optional
         From each ``cp.Parameter`` to its values, one row a round. pandas tables are aligned with
         each other by label.
     rounds : int, optional
@@ -66,19 +66,21 @@ class Expression(Loss):
             raise InputTypeError(
                 f"`data` must be a dict from parameters to their rows, not {type(data).__name__}."
             )
-        self._expression, self._fed = expression, list(data or {})
+        self._expression, self._with_rows = expression, list(data or {})
         self._variables = Variables(variables_of(expression))  # in a run, laid out as the set's
         tables = [_rows_for(p, rows, expression) for p, rows in (data or {}).items()]
-        self._data = _aligned(tables, self._fed, expression)
-        counts = {f"`{p.name()}`": r.rounds for p, r in zip(self._fed, self._data, strict=True)}
+        self._data = _aligned(tables, self._with_rows, expression)
+        counts = {
+            f"`{p.name()}`": r.rounds for p, r in zip(self._with_rows, self._data, strict=True)
+        }
         if rounds is not None:
             counts["`rounds`"] = as_count(rounds, "rounds")
         if len(set(counts.values())) != 1:
             found = ", ".join(f"{name} gives {count}" for name, count in counts.items())
             raise InputError(f"There must be one number of rounds: {found or 'pass `rounds`'}.")
         self._count = max(counts.values())
-        self._loose = [p for p in parameters_of(expression) if id(p) not in map(id, self._fed)]
-        # In a run, the values of the loose parameters in each round so far.
+        self._live = [p for p in parameters_of(expression) if id(p) not in map(id, self._with_rows)]
+        # In a run, the values in each round so far of the live parameters: those without rows.
         self._seen: list[list[Array]] | None = None
 
     @property
@@ -86,12 +88,12 @@ class Expression(Loss):
         return next((rows.labels.axes[0] for rows in self._data if rows.labels), None)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy lays out a tape of its own."""
+        """Drop the cached tape, which a copy builds again."""
         return {name: value for name, value in vars(self).items() if name != "_tape"}
 
     @cached_property
     def _tape(self) -> Tape:
-        return Tape(self._expression, self._variables, self._fed + self._loose)
+        return Tape(self._expression, self._variables, self._with_rows + self._live)
 
     @property
     def form(self) -> Form:
@@ -102,7 +104,7 @@ class Expression(Loss):
 
     @property
     def _reads_parameters(self) -> bool:
-        return bool(self._loose)
+        return bool(self._live)
 
     def _take(self, rounds: slice | Indices) -> Self:
         part = copy.copy(self)
@@ -113,7 +115,7 @@ class Expression(Loss):
 
     def on(self, K: ConvexSet) -> Self:
         variables = _laid_out(variables_of(self._expression), K)
-        fed = {id(p) for p in self._fed}
+        fed = {id(p) for p in self._with_rows}
         if shared := [p.name() for p in K.parameters if id(p) in fed]:
             raise InputError(
                 f"The parameter {shared[0]} is also in the set, which rows do not reach. Give the "
@@ -125,36 +127,40 @@ class Expression(Loss):
 
     def aligned(self, coordinates: Coordinates) -> Self:
         leaves, groups = self._variables.leaves, pairings(self._expression)
-        meets = [_meeting(leaf, groups) for leaf in leaves]
-        columns = list(map(self._columns, leaves, meets))
+        paired = [_paired_with(leaf, groups) for leaf in leaves]
+        columns = list(map(self._columns, leaves, paired))
         wanted = [coordinates.meet_part(k, given) for k, given in enumerate(columns)]
         ready = copy.copy(self)
         ready._data = []
-        for parameter, rows in zip(self._fed, self._data, strict=True):
+        for parameter, rows in zip(self._with_rows, self._data, strict=True):
             labelled = [(k, labels) for k, labels in enumerate(wanted) if labels]
-            owners = [pair for pair in labelled if id(parameter) in meets[pair[0]]] or labelled
+            owners = [pair for pair in labelled if id(parameter) in paired[pair[0]]] or labelled
             if whole := [labels for k, labels in owners if rows.columns is columns[k]]:
-                ready._data.append(rows.with_columns(_agreed(whole) if rows.columns else None))
+                ready._data.append(
+                    rows.with_columns(_common_labels(whole) if rows.columns else None)
+                )
             else:
-                ready._data.append(_along(rows, [labels for _, labels in owners]))
+                ready._data.append(_with_axes_ordered(rows, [labels for _, labels in owners]))
         return ready
 
     def observe(self, t: int, x: Array) -> tuple[float, Gradient]:
-        loose = self._loose_values(t)
-        value, g = self._tape.value_and_gradient(x, self._row(t) + loose)
+        live = self._live_values(t)
+        value, g = self._tape.value_and_gradient(x, self._row(t) + live)
         finite(t, value)
         if not math.isfinite(norm(g)):
             raise undefined(t, "no finite subgradient was found at the point played")
         return value, g
 
     def values(self, x: Array) -> Array:
-        rounds = enumerate(map(self._loose_values, range(len(self))))
-        return np.array([self._tape.value(x, self._row(t) + loose) for t, loose in rounds])
+        rounds = enumerate(map(self._live_values, range(len(self))))
+        return np.array([self._tape.value(x, self._row(t) + live) for t, live in rounds])
 
     def expression(self, x: Any) -> cp.Expression:
         terms, expression = [], Variables(x).replacing(self._expression, self._variables)
         for t in range(len(self)):
-            values = zip(self._fed + self._loose, self._row(t) + self._loose_values(t), strict=True)
+            values = zip(
+                self._with_rows + self._live, self._row(t) + self._live_values(t), strict=True
+            )
             leaves = {id(p): like(p, cp.Constant(value)) for p, value in values}
             terms.append(cp.vec(substitute(expression, leaves), order="C"))
         return cp.sum(cp.hstack(terms))
@@ -162,15 +168,15 @@ class Expression(Loss):
     def _row(self, t: int) -> list[Array]:
         return [rows.dense(t).reshape(rows.shape)[()] for rows in self._data]
 
-    def _loose_values(self, t: int) -> list[Array]:
-        """Those of the parameters without rows: read when a run reaches round t, and then kept."""
-        if not self._loose:
+    def _live_values(self, t: int) -> list[Array]:
+        """The values of the parameters without rows, read when a run reaches round t and kept."""
+        if not self._live:
             return []
         seen = self._seen
         if seen is not None and t < len(seen):
             return seen[t]
-        values = [value_of(p) for p in self._loose]
-        if seen:  # what has not moved is stored once
+        values = [value_of(p) for p in self._live]
+        if seen:  # unchanged values are stored once
             pairs = zip(seen[-1], values, strict=True)
             values = [old if np.array_equal(old, new) else new for old, new in pairs]
             values = seen[-1] if all(map(operator.is_, values, seen[-1])) else values
@@ -178,17 +184,17 @@ class Expression(Loss):
             seen.append(values)
         return values
 
-    def _columns(self, variable: cp.Variable, meets: set[int]) -> Labels | None:
-        """The labels of the variable's entries, by preference from a table that `meets` them."""
+    def _columns(self, variable: cp.Variable, paired: set[int]) -> Labels | None:
+        """Labels for the variable's entries, preferably from a parameter `paired` with it."""
         if variable.size == 1 < len(self._variables.leaves):  # any column would pass for its own
             return None
         own = variables_of(self._expression)
         tables = sorted(
-            zip(self._fed, self._data, strict=True), key=lambda p: id(p[0]) not in meets
+            zip(self._with_rows, self._data, strict=True), key=lambda p: id(p[0]) not in paired
         )
-        # A table's width alone points to the variable only if no other is as large.
+        # Match a table by its width alone only if no other variable has that size.
         if [id(v) for v in own if v.size == variable.size] != [id(variable)]:
-            tables = [pair for pair in tables if id(pair[0]) in meets]
+            tables = [pair for pair in tables if id(pair[0]) in paired]
         named = [rows.columns for _, rows in tables if rows.columns]
         # The rows and the columns of a matrix, such as a covariance, may name them too.
         sides = [c._replace(axes=c.axes[:1]) for c in named if c.shape == (variable.size,) * 2]
@@ -199,16 +205,16 @@ class Expression(Loss):
 
 
 def _aligned(tables: list[Rows], fed: list[cp.Parameter], expression: cp.Expression) -> list[Rows]:
-    """The rows in one order; and the columns too, of tables that describe the same entries.
+    """The tables with rows in one order, and columns too where they describe the same entries.
 
-    Two tables do so if their entries meet in the expression, or if they are as wide and share a
-    label. They then hold one `columns` object.
+    Two tables do so if the expression pairs their entries, or if they are equally wide and share a
+    label. They then hold the same `columns` object.
     """
     index, groups = (
         next((rows.labels for rows in tables if rows.labels), None),
         pairings(expression),
     )
-    groups += [_meeting(variable, groups) for variable in variables_of(expression)]
+    groups += [_paired_with(variable, groups) for variable in variables_of(expression)]
     done: list[Rows] = []
     for parameter, rows in zip(fed, tables, strict=True):
         for other, earlier in zip(fed, done, strict=False):
@@ -221,12 +227,13 @@ def _aligned(tables: list[Rows], fed: list[cp.Parameter], expression: cp.Express
     return done
 
 
-def _meeting(variable: cp.Variable, groups: list[set[int]]) -> set[int]:
+def _paired_with(variable: cp.Variable, groups: list[set[int]]) -> set[int]:
+    """The ids of the leaves that the expression pairs entry by entry with the variable."""
     return set().union(*(group for group in groups if id(variable) in group))
 
 
-def _agreed(wanted: list[Labels]) -> Labels:
-    """The labels of the variables that one table describes."""
+def _common_labels(wanted: list[Labels]) -> Labels:
+    """The common labels of the variables that one table describes. Raises if the orders differ."""
     for other in wanted[1:]:
         if wanted[0].positions(other) is not None:
             raise InputError(
@@ -236,15 +243,15 @@ def _agreed(wanted: list[Labels]) -> Labels:
     return wanted[0]
 
 
-def _along(rows: Rows, wanted: list[Labels]) -> Rows:
-    """The rows, with each axis that names the entries of a variable in their `wanted` order."""
+def _with_axes_ordered(rows: Rows, wanted: list[Labels]) -> Rows:
+    """The rows, with each axis that is labelled like a variable put in the `wanted` order."""
     if rows.columns is None or not wanted:
         return rows
     matrix = rows.matrix.reshape(-1, *rows.columns.shape)
     for k, axis in enumerate(rows.columns.axes, 1):
         side = rows.columns._replace(axes=(axis,))
         named = [labels for labels in wanted if labels.overlaps(side)]
-        if named and (order := _agreed(named).positions(side)) is not None:
+        if named and (order := _common_labels(named).positions(side)) is not None:
             matrix = matrix.take(order, axis=k)
     return rows._replace(matrix=matrix.reshape(rows.matrix.shape), columns=None)
 
@@ -262,9 +269,9 @@ def _laid_out(own: list[cp.Variable], K: ConvexSet) -> Variables:
     A copy of the set has other variables, which stand in for ours: by name, if there are several.
     """
     leaves = list(K._unknowns.leaves)
-    strangers = [v for v in own if not K._unknowns.holds([v])]
-    auxiliary = {id(v) for c in K.constraints for v in variables_of(c)} if strangers else set()
-    for variable in strangers:
+    unmatched = [v for v in own if not K._unknowns.holds([v])]
+    auxiliary = {id(v) for c in K.constraints for v in variables_of(c)} if unmatched else set()
+    for variable in unmatched:
         places = [
             k
             for k, leaf in enumerate(leaves)

@@ -19,7 +19,7 @@ from ._loss import Gradient, Loss, taken
 
 
 class Function(Loss):
-    """f_t(x) and a subgradient from ``fn(t, x)``, for t = 0, 1, ...
+    """Losses and subgradients computed by ``fn(t, x)``, for t = 0, 1, ...
 
     Unlike a plain callable, `fn` is called again after the run, at other points, to compute the
     regret. So its answer must depend on t and x alone. The best point in hindsight can be verified
@@ -30,12 +30,13 @@ class Function(Loss):
     fn : callable
         Returns ``(loss, gradient)``.
     rounds : int
+        The number of rounds.
     """
 
     def __init__(self, fn: Callable[..., tuple[float, Any]], rounds: int) -> None:
         if not callable(fn):
             raise InputTypeError(f"`fn` must be callable, not {type(fn).__name__}.")
-        self._fn, self._timed = fn, takes_round(fn)
+        self._fn, self._takes_round = fn, takes_round(fn)
         self._rounds: Sequence[int] = range(as_count(rounds, "rounds"))
         self._coordinates = Coordinates(())
 
@@ -65,7 +66,7 @@ class Function(Loss):
     def _call(self, t: int, x: Array) -> tuple[Any, Any]:
         space = self._coordinates.space
         point = space.unflatten(x)
-        answer = self._fn(self._rounds[t], point) if self._timed else self._fn(point)
+        answer = self._fn(self._rounds[t], point) if self._takes_round else self._fn(point)
         if not _is_pair(answer, space):
             raise InputTypeError(
                 f"`fn` must return (loss, gradient), but did not in round {t + 1}."
@@ -74,7 +75,7 @@ class Function(Loss):
 
 
 def takes_round(fn: Callable[..., Any]) -> bool:
-    """Whether to call ``fn(t, x)`` rather than ``fn(x)``: whether it cannot do with x alone."""
+    """Whether to call ``fn(t, x)``, because the signature does not accept ``fn(x)``."""
     try:
         inspect.signature(fn).bind(None)
     except TypeError:
@@ -85,7 +86,7 @@ def takes_round(fn: Callable[..., Any]) -> bool:
 
 
 def as_feedback(answer: Any, coordinates: Coordinates, t: int) -> tuple[float, Gradient]:
-    """A loss, NaN if there is none, and a gradient of our own, from what the user gave."""
+    """The user's answer as a loss, NaN if none was given, and a private copy of the gradient."""
     try:
         if not _is_pair(answer, coordinates.space):
             return np.nan, _as_gradient(answer, coordinates)
@@ -98,7 +99,7 @@ def as_feedback(answer: Any, coordinates: Coordinates, t: int) -> tuple[float, G
 
 
 def _is_pair(answer: Any, space: Space) -> bool:
-    """(loss, gradient), as against a tuple that is a gradient with two rows or variables."""
+    """Whether this is (loss, gradient), rather than a gradient with two rows or variables."""
     if not isinstance(answer, tuple) or len(answer) != 2:
         return False
     if space.container:

@@ -14,7 +14,7 @@ from ..sets import ConvexSet, describe, using_cvxpy
 
 
 class Transpose:
-    """The rule for an affine atom: its Jacobian, which is found once if it cannot change."""
+    """The rule for an affine atom: multiply by its transposed Jacobian, cached if constant."""
 
     def __init__(self, atom: Any) -> None:
         self._fixed = not any(arg.is_constant() and arg.parameters() for arg in atom.args)
@@ -31,7 +31,7 @@ class Transpose:
 
 
 class Support:
-    """The value and the rule of ``suppfunc``, on the projection engine."""
+    """The value and the subgradient rule of ``suppfunc``, computed with a `ConvexSet`."""
 
     def __init__(self, atom: Any) -> None:
         self._function = atom._parent
@@ -45,7 +45,7 @@ class Support:
         return np.float64(self._set.support(y) if np.isfinite(y).all() else np.nan)
 
     def __call__(self, atom: Any, i: int, w: Any, value: Any, args: Sequence[Any]) -> Array:
-        """A maximiser is the multiplier that holds the argument still under this function."""
+        """w times a maximiser, which is minus the multiplier of u == y in min suppfunc(u)."""
         y = np.ravel(args[0], order="F")
         if not y.any():
             maximiser = self._set.project(np.zeros(self._set.shape))

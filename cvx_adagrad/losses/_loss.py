@@ -1,4 +1,4 @@
-"""What a stream of losses has to offer, and the streams that are made of another's rounds."""
+"""The interface of a stream of losses, and streams that reorder, batch or weight another."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -19,24 +19,32 @@ from ..sets import ConvexSet
 
 Observer: TypeAlias = Callable[[int, Array], tuple[float, Gradient]]
 Form: TypeAlias = Literal["linear", "curved", "smooth", "kinked"]
-_MOST_ROWS = 100_000_000  # in all epochs, whose order takes some GiB
+_MOST_ROWS = 100_000_000  # over all epochs; the arrays that order so many take some GiB
 
 
 class Loss(Described):
-    """Convex functions f_0, f_1, ... that can be evaluated again after a run, at any point.
+    """The base class of streams of convex losses f_0, f_1, ..., one for each round.
 
-    Points and gradients are flat. ``len(loss)`` is the number of rounds, and ``loss[a:b]`` is the
-    stream of some of them. So is ``loss[positions]``, in that order, as for a permutation.
+    Unlike bare gradients, a stream can be evaluated again after a run, at any point, which is what
+    the regret needs. Its methods take and return flat points and gradients.
+
+    ``len(stream)`` is the number of rounds. ``stream[rounds]`` is the stream of the rounds that a
+    slice, a Boolean mask or an array of positions selects. Positions are taken in the order given,
+    so a permutation shuffles the stream.
     """
 
     @property
     def index(self) -> Any:
-        """The user's labels for the rounds, if any."""
+        """The pandas index of the rounds, or None if the data had no labels."""
         return None
 
     @property
     def form(self) -> Form:
-        """Either "linear"; "curved", with an exact `hessian`; "smooth", without; or "kinked"."""
+        """The smoothness of the losses, which decides how the best fixed point is found.
+
+        It is "linear"; "curved", for smooth losses with an exact `hessian`; "smooth", for those
+        without; or "kinked", for losses that may not be differentiable.
+        """
         return "smooth"
 
     def __len__(self) -> int:
@@ -57,7 +65,10 @@ class Loss(Described):
         return self._schedule()._take(_as_positions(rounds, len(self)))
 
     def batches(self, size: int) -> "Loss":
-        """The stream whose rounds are the means of `size` of these. The last may have fewer."""
+        """Return the stream of mini-batches: each round is the mean of `size` of these rounds.
+
+        The last batch may have fewer. The data are not copied.
+        """
         schedule, size = self._schedule(), min(as_count(size, "size"), len(self) or 1)
         if np.ptp(np.diff(schedule._bounds)) if len(self) else 0:
             raise InputError("These batches differ in size. Call `batches` once, on the rows.")
@@ -65,7 +76,7 @@ class Loss(Described):
         return _Schedule(schedule._rows, schedule._order, bounds)
 
     def epochs(self, count: int, seed: int | None = None) -> "Loss":
-        """These rounds `count` times over. With a seed, each pass is shuffled anew.
+        """Return these rounds repeated `count` times. With a seed, each pass is shuffled anew.
 
         ``epochs(5, seed=0).batches(32)`` shuffles the rows, and ``batches(32).epochs(5, seed=0)``
         shuffles whole batches. The data are not copied.
@@ -88,11 +99,11 @@ class Loss(Described):
         return _Schedule(self, np.arange(len(self)), np.arange(len(self) + 1))
 
     def _reader(self) -> Observer:
-        """`observe`, for a run."""
+        """A function equivalent to `observe`, which a run calls in each round."""
         return self.observe
 
     def _observer(self, order: Indices, bounds: Indices) -> Observer:
-        """The same, where round t is the mean of the rows order[bounds[t]:bounds[t + 1]]."""
+        """Like `_reader`, where round t is the mean of the rows order[bounds[t]:bounds[t + 1]]."""
 
         def observe(t: int, x: Array) -> tuple[float, Gradient]:
             rows = order[bounds[t] : bounds[t + 1]].tolist()
@@ -119,35 +130,42 @@ class Loss(Described):
         return _Weighted(self, weights)
 
     def on(self, K: ConvexSet) -> Self:
-        """This stream, checked against the set and ready for its points."""
+        """Return this stream, checked against K's variables and ready to take K's flat points."""
         raise NotImplementedError
 
     def aligned(self, coordinates: Coordinates) -> Self:
-        """This stream, ready from `on`, with its labelled entries in the order of a learner's."""
+        """Return this stream with its labelled columns in a learner's order. Call `on` first."""
         return self
 
     def observe(self, t: int, x: Array) -> tuple[float, Gradient]:
-        """f_t(x) and a subgradient, both finite; or else an InputError."""
+        """Return the loss of round t, counted from 0, and a subgradient at the flat point x.
+
+        Raises
+        ------
+        InputError
+            If either is not finite.
+        """
         raise NotImplementedError
 
     def values(self, x: Array) -> Array:
-        """f_t(x) for every t. They are not finite where x is outside the domain."""
+        """Return each round's loss at the flat point x. It is not finite outside the domain."""
         raise NotImplementedError
 
     def gradient(self, x: Array) -> Array:
-        """That of the sum over all rounds."""
+        """Return a subgradient of the sum of all rounds' losses at the flat point x."""
         return sum(self._gradients(x), np.zeros(len(x)))
 
     def hessian(self, x: Array, diagonal: bool) -> Array:
-        """That of the sum, or its diagonal, if the form is "curved". Else a guess, up to a factor.
+        """Return the Hessian of the sum of the losses at the flat point x, or only its diagonal.
 
-        For the usual losses of a score <a, x>, the gradient's g g' is a multiple of the Hessian.
+        It is exact if `form` is "curved". Otherwise it may be the sum of g g' over the rounds, an
+        estimate up to a factor: for a loss of a score <a, x>, g g' is a multiple of the Hessian.
         """
         squares = (g * g if diagonal else np.outer(g, g) for g in self._gradients(x))
         return sum(squares, np.zeros(len(x) if diagonal else (len(x), len(x))))
 
     def expression(self, x: Any) -> cp.Expression | None:
-        """The sum over all rounds, for x a set's `variable`, if CVXPY can state it."""
+        """Return the sum of the losses as a CVXPY expression in x, a set's `variable`; or None."""
         return None
 
     def _gradients(self, x: Array) -> Iterator[Array]:
@@ -216,7 +234,7 @@ class _Schedule(Loss):
         return rows if (weights == 1).all() else rows._weighted(weights)
 
     def _shares(self) -> tuple[Loss, Indices, Array]:
-        """The rows that are used; and for each use, the row's place and its share of the round."""
+        """The distinct rows used; and for each use, its index among them and its weight."""
         (used, places), sizes = np.unique(self._order, return_inverse=True), np.diff(self._bounds)
         rows = self._rows if len(used) == len(self._rows) else self._rows._take(used)
         return rows, places, (1 / sizes).repeat(sizes)
@@ -265,7 +283,7 @@ def _as_positions(rounds: Any, count: int) -> Indices:
 
 
 def taken(items: Sequence[Any], rounds: slice | Indices) -> Any:
-    """The items of those rounds that there are items for."""
+    """The items of the selected rounds, skipping rounds past the end of `items`."""
     if isinstance(rounds, slice):
         return items[rounds]
     return [items[t] for t in rounds.tolist() if t < len(items)]

@@ -54,7 +54,7 @@ def relative_entropy_gradient(i: int, X: Array, Y: Array) -> Array:
 
 
 def _spectrum(U: Array) -> tuple[Array, Array]:
-    """Of the symmetric part."""
+    """Eigenvalues, NaN if clearly negative, and eigenvectors of the symmetric part of U."""
     if not np.isfinite(U).all():
         return np.full(len(U), np.nan), U
     values, vectors = np.linalg.eigh((U + U.T) / 2)
@@ -67,12 +67,12 @@ def _logarithm(U: Array) -> Array:
 
 
 def _inverse(U: Array) -> Array:
-    """Of the symmetric part."""
+    """The inverse of the symmetric part of U."""
     return _solve((U + U.T) / 2, np.eye(len(U)))
 
 
 def _solve(P: Array, X: Array) -> Array:
-    """By elimination, which unlike eigenvectors is blind to the units of the rows."""
+    """inv(P) X, or NaN. Cholesky, unlike an eigendecomposition, is insensitive to row scaling."""
     try:
         factor = np.linalg.cholesky(P)
     except np.linalg.LinAlgError:

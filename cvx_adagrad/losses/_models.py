@@ -36,11 +36,11 @@ class _Model(Scored):
         return as_array(factor.T @ factor, "the Hessian")
 
     def _slopes(self, x: Array) -> Array:
-        """Those of the links."""
+        """Each row's weighted derivative of the link in its score."""
         return self._times_weights(self._evaluate(x)[1][:, 0])
 
     def _root_curvatures(self, x: Array, shift: Array | float = 0.0) -> Array:
-        """Those of the links, with the scores moved by `shift`."""
+        """The root of each row's weighted second derivative, at the scores plus `shift`."""
         roots = self._root_curvature(self._matrix @ x + shift)
         return roots * np.sqrt(self._weights) if len(self._weights) else roots
 
@@ -49,13 +49,13 @@ class _Model(Scored):
 
 
 class Linear(_Model):
-    """f_t(x) = <G[t], x>.
+    """Linear losses, ``f_t(x) = <G[t], x>``.
 
     Parameters
     ----------
     G : array_like, DataFrame, sparse matrix, or a dict of them
         One row a round, in the variable's shape or over all the entries. A dict has the rows for
-        each variable, or one number for them all, such as 1 for an intercept.
+        each variable, or one number for all rows, as in ``{"w": G, "b": 1}``.
     """
 
     form, _link = "linear", LINEAR
@@ -65,13 +65,13 @@ class Linear(_Model):
 
 
 class Squared(_Model):
-    """f_t(x) = (<A[t], x> - b[t])^2 / 2.
+    """Least-squares losses, ``f_t(x) = (<A[t], x> - b[t])^2 / 2``.
 
     Parameters
     ----------
     A : array_like, DataFrame, sparse matrix, or a dict of them
         One row a round, in the variable's shape or over all the entries. A dict has the rows for
-        each variable, or one number for them all, such as 1 for an intercept.
+        each variable, or one number for all rows, as in ``{"w": A, "b": 1}`` for an intercept.
     b : array_like
         One target a round. If both are from pandas, b is aligned with the rows of A by label.
     """
@@ -88,23 +88,28 @@ class Squared(_Model):
 
 class _Classifier(_Model):
     def __init__(self, A: Point, y: ArrayLike) -> None:
-        """Take examples and their labels.
-
-        Parameters
-        ----------
-        A : array_like, DataFrame, sparse matrix, or a dict of them
-            One row a round, in the variable's shape or over all the entries. A dict has the rows
-            for each variable, or one number for them all, such as 1 for an intercept.
-        y : array_like
-            Any two labels. The greater counts as 1 and the other as -1, and `classes` lists them
-            in sorted order. If both are from pandas, y is aligned with A's rows by label.
-        """
+        """Take the examples A and their binary labels y."""
         super().__init__(A, "A")
         self.classes, self._targets = _as_signs(self._per_row(y, "y"))
 
 
 class Logistic(_Classifier):
-    """f_t(x) = log(1 + exp(-y[t] <A[t], x>))."""
+    """Logistic losses, ``f_t(x) = log(1 + exp(-y[t] <A[t], x>))``.
+
+    Parameters
+    ----------
+    A : array_like, DataFrame, sparse matrix, or a dict of them
+        One row a round, in the variable's shape or over all the entries. A dict has the rows for
+        each variable, or one number for all rows, as in ``{"w": A, "b": 1}`` for an intercept.
+    y : array_like
+        One of any two labels for each round. The greater counts as 1 and the other as -1. If both
+        are from pandas, y is aligned with the rows of A by label.
+
+    Attributes
+    ----------
+    classes : ndarray
+        The two labels, sorted.
+    """
 
     _link = LOGISTIC
 
@@ -117,7 +122,22 @@ class Logistic(_Classifier):
 
 
 class Hinge(_Classifier):
-    """f_t(x) = max(0, 1 - y[t] <A[t], x>). At the kink the subgradient is 0."""
+    """Hinge losses, ``f_t(x) = max(0, 1 - y[t] <A[t], x>)``. At the kink the subgradient is 0.
+
+    Parameters
+    ----------
+    A : array_like, DataFrame, sparse matrix, or a dict of them
+        One row a round, in the variable's shape or over all the entries. A dict has the rows for
+        each variable, or one number for all rows, as in ``{"w": A, "b": 1}`` for an intercept.
+    y : array_like
+        One of any two labels for each round. The greater counts as 1 and the other as -1. If both
+        are from pandas, y is aligned with the rows of A by label.
+
+    Attributes
+    ----------
+    classes : ndarray
+        The two labels, sorted.
+    """
 
     form, _link = "kinked", HINGE
 
@@ -125,7 +145,11 @@ class Hinge(_Classifier):
         return self.minorant(x, np.zeros(self._matrix.shape[1]), math.inf)
 
     def minorant(self, x: Any, near: Array, width: float) -> cp.Expression:
-        """The sum with only the kinks within `width` of `near`, and the others' tangents there."""
+        """Return a lower bound on the sum of the losses, as a CVXPY expression in x.
+
+        Rows whose margin at the flat point `near` is within `width` of 1 keep their hinge. The
+        others are replaced by their tangents at `near`.
+        """
         A, y = self._matrix, self._targets
         shortfalls, flat = 1 - y * (A @ near), Variables(x).vector()
         kept, sloped = abs(shortfalls) <= width, self._times_weights(shortfalls > width)
@@ -135,12 +159,12 @@ class Hinge(_Classifier):
         return tangents + self._summed(cp.pos(1 - cp.multiply(y[kept], A[kept] @ flat)), kept)
 
     def smoothed(self, width: float) -> Loss:
-        """The loss with its kink rounded over a range of margins of about `width`."""
+        """Return these losses with the kink smoothed over a range of margins of about `width`."""
         return _SmoothHinge(self, width)
 
 
 class _SmoothHinge(_Model):
-    """The logistic loss, shrunk by `width` and moved to the hinge's kink."""
+    """width log(1 + exp((1 - margin) / width)), which tends to the hinge as width goes to 0."""
 
     _link = LOGISTIC
 
@@ -157,13 +181,14 @@ class _SmoothHinge(_Model):
 
 
 class LogWealth(_Model):
-    """f_t(x) = -log <R[t], x>, so that the final wealth is exp(-total loss).
+    """Portfolio losses, ``f_t(x) = -log <R[t], x>``. The final wealth is exp(-total loss).
 
     Parameters
     ----------
     R : array_like, DataFrame, sparse matrix, or a dict of them
         Price relatives, one row a round: 1.02 for a gain of 2%. What looks like returns, or like
-        cumulative prices, is refused.
+        cumulative prices, is refused. A dict has the rows for each variable, or one number for all
+        rows.
     """
 
     _link = LOG_WEALTH
@@ -181,7 +206,7 @@ class LogWealth(_Model):
 
     def aligned(self, coordinates: Coordinates) -> Self:
         ready = super().aligned(coordinates)
-        if self._table.keyed:  # only now is there one table to judge
+        if self._table.keyed:  # the variables' blocks form one matrix only now
             check_relatives(ready._matrix)
         return ready
 

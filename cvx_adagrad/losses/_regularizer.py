@@ -33,7 +33,10 @@ class Regularizer:
 
 
 def as_regularizer(expression: cp.Expression | None, x: Variables) -> Regularizer | None:
-    """None also if only a solver could evaluate it, as with auxiliary variables or an indicator."""
+    """None if there is no regulariser, or if only a solver could evaluate it.
+
+    That is so if it has auxiliary variables or an indicator, for example.
+    """
     if expression is not None and x.holds(variables_of(expression)):
         with contextlib.suppress(InputError):
             return Regularizer(expression, x)

@@ -41,14 +41,14 @@ class Rows(NamedTuple):
         return self if order is None else self._replace(matrix=self.matrix[order], labels=labels)
 
     def with_columns(self, columns: Labels | None) -> "Rows":
-        """Likewise for the entries of each row."""
+        """The columns in the order of these labels, if both sides have some."""
         if (order := positions(columns, self.columns)) is None:
             return self
         return self._replace(matrix=self.matrix.take(order, axis=1), columns=columns)
 
 
 def check_fit(table: tuple[int, ...], shape: tuple[int, ...], name: str, owner: str) -> None:
-    """A table's rows have the given shape, or are its flattened form."""
+    """Raise unless the table's rows have the given shape, or its flattened form."""
     row = table[1:]
     if table and row not in (shape, (math.prod(shape),)) and (row, shape) != ((), (1,)):
         raise InputError(
@@ -58,7 +58,7 @@ def check_fit(table: tuple[int, ...], shape: tuple[int, ...], name: str, owner: 
 
 
 def check_space(table: tuple[int, ...], space: Space, name: str) -> None:
-    """A table's rows are points of the space, or run over all their entries."""
+    """Raise unless the table's rows are points of the space, or run over all its entries."""
     if not space.container:
         check_fit(table, space.shape, name, "the variable")
     elif table and (table[1:] or (1,)) != (space.entries,):
@@ -72,7 +72,7 @@ def check_space(table: tuple[int, ...], space: Space, name: str) -> None:
 
 
 def canonical(matrix: Matrix) -> Matrix:
-    """A sparse matrix as a new one, in the form in which rounds read it."""
+    """A CSR copy of a sparse matrix, with sorted indices and no duplicates."""
     matrix = sp.csr_array(matrix, copy=True)
     matrix.sum_duplicates()
     return matrix

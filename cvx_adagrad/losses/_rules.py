@@ -18,7 +18,7 @@ Rule: TypeAlias = Callable[[Any, int, Any, Any, Sequence[Any]], Any]
 
 
 def _elementwise(slope: Callable[..., Any]) -> Rule:
-    """The rule for slope(atom, i, value, *args). An infinite slope counts only where w does."""
+    """The rule for the derivative slope(atom, i, value, *args). 0 times an infinite slope is 0."""
 
     def rule(atom: Any, i: int, w: Any, value: Any, args: Sequence[Any]) -> Any:
         product = w * slope(atom, i, value, *args)
@@ -37,6 +37,7 @@ def _reducing(slope: Callable[..., Any]) -> Rule:
 
 
 def _spread(atom: Any, reduced: Any) -> Any:
+    """Restore the axis that the atom reduced, for broadcasting."""
     return reduced if atom.axis is None or atom.keepdims else np.expand_dims(reduced, atom.axis)
 
 
@@ -72,7 +73,10 @@ def _huber_perspective(atom: Any, i: int, value: Any, u: Any, t: Any, M: Any) ->
 
 
 def _selected(atom: Any, i: int, value: Any, *args: Any) -> Any:
-    """In a tie a constant wins, so that ``pos(u)`` has slope 0 at 0. Then the first does."""
+    """Where args[i] attains the maximum or minimum.
+
+    Ties go to a constant, so that ``pos(u)`` has slope 0 at 0, and then to the first argument.
+    """
     chosen = args[i] == value
     for j, other in enumerate(args):
         if j < i or (j > i and atom.args[j].is_constant()):
@@ -103,7 +107,7 @@ def _sum_largest(atom: Any, value: Any, u: Any) -> Array:
 
 
 def _geo_mean(atom: Any, value: Any, u: Any) -> Array:
-    """At 0 the weights are a supergradient, by the inequality of the means."""
+    """The gradient. At 0 the weights are a supergradient, by the AM-GM inequality."""
     axes = list(range(u.ndim) if atom.axis is None else np.atleast_1d(atom.axis))
     weights = np.zeros(len(atom._keep))
     weights[atom._keep] = atom.w
@@ -134,7 +138,7 @@ def _quad_form(atom: Any, i: int, w: Any, value: Any, args: Sequence[Any]) -> An
 
 
 def _spectral(slope: Callable[[Any, Array], Any]) -> Rule:
-    """The rule for a function of eigenvalues or singular values, rid of LAPACK's rounding."""
+    """The rule for a function of eigenvalues or singular values, with rounding noise zeroed."""
 
     def rule(atom: Any, i: int, w: Any, value: Any, args: Sequence[Any]) -> Any:
         g = slope(atom, args[0])

@@ -29,7 +29,7 @@ class Scored(Loss):
     """f_t(x) = w_t link(scores of row t, target t). The weights are 1 unless they were set."""
 
     _link: int
-    _classes = 1  # scores a row
+    _classes = 1  # the number of scores for each row
     _advice = "the arithmetic overflows. Rescale the data"
 
     def __init__(self, data: Point, name: str) -> None:
@@ -38,13 +38,13 @@ class Scored(Loss):
         self._targets, self._weights = np.zeros(len(self)), _NONE
 
     def _use(self, matrix: Matrix) -> None:
-        """Take the rows over the coordinates. Only a real table has them before `aligned`."""
+        """Set the data matrix. Unless it is one real table, it fits x only after `aligned`."""
         self._matrix = matrix
         largest = peak(matrix.data if sp.issparse(matrix) else matrix.ravel())
-        self._steepest = sys.float_info.max / max(largest, 1.0)
+        self._max_slope = sys.float_info.max / max(largest, 1.0)
 
     def _per_row(self, values: ArrayLike, name: str) -> Any:
-        """One item for each row, in the rows' order."""
+        """Validate the targets, one for each row, and align them with the rows by label."""
         order = positions(self._table.lead.labels, row_labels(values, f"`{name}`"))
         shape = shape_of(values) or as_array(values, name).shape
         if not shape or math.prod(shape) != shape[0]:
@@ -66,7 +66,7 @@ class Scored(Loss):
         return self._matrix.shape[0]
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy has a workspace of its own."""
+        """Drop the cached reader, so that a copy has its own scratch space."""
         return {name: value for name, value in vars(self).items() if name != "_by_row"}
 
     def _take(self, rounds: slice | Indices) -> Self:
@@ -119,7 +119,7 @@ class Scored(Loss):
 
     @np.errstate(all="ignore")
     def _evaluate(self, x: Array) -> tuple[Array, Array]:
-        """Each row's loss, and its slopes in the scores, before the weights."""
+        """Each row's unweighted loss, and its derivatives in the scores."""
         scores = self._matrix @ (x if self._classes == 1 else x.reshape(-1, self._classes))
         return self._linked(np.ascontiguousarray(scores).reshape(len(self), self._classes))
 
@@ -147,7 +147,7 @@ class Reader:
             weights=np.ascontiguousarray(loss._weights),
             order=index(order),
             bounds=index(bounds),
-            steepest=loss._steepest,
+            max_slope=loss._max_slope,
             scores=np.empty(loss._classes),
             slots=np.zeros(matrix.shape[1] if self.sparse and len(bounds) else 0, np.uint32),
         )

@@ -18,7 +18,11 @@ from ._scored import Scored, as_classes
 
 
 class Softmax(Scored):
-    """f_t(X) = log(sum(exp(A[t] @ X))) - (A[t] @ X)[y[t]], for X of shape (features, classes).
+    """Multinomial logistic losses, for a variable X of shape (features, classes).
+
+    The loss of round t is::
+
+        f_t(X) = log(sum(exp(A[t] @ X))) - (A[t] @ X)[y[t]]
 
     Parameters
     ----------
@@ -56,7 +60,7 @@ class Softmax(Scored):
         return self
 
     def _one_column(self, space: Space) -> Space:
-        """That of one class's coefficients, which is what a row of features meets."""
+        """The space of one class's coefficients, which a row of features multiplies."""
         row = () if self._table.keyed or space.container else self._table.lead.shape
         for part in space.parts:
             if part.complex or part.shape[-1:] != (self._classes,):
@@ -69,7 +73,10 @@ class Softmax(Scored):
         return Space((p._replace(shape=p.shape[:-1]) for p in space.parts), space.container)
 
     def aligned(self, coordinates: Coordinates) -> Self:
-        """The columns of A name the rows of X, and the classes name its columns."""
+        """Return this stream with the columns of A in the order of X's labelled rows.
+
+        The classes label the columns of X, which must be in sorted order.
+        """
         features = Coordinates(self._one_column(coordinates.space))
         for k, labels in enumerate(coordinates.parts):
             if labels and len(labels.axes) == 2:
@@ -88,15 +95,18 @@ class Softmax(Scored):
         return ready
 
     def hessian(self, x: Array, diagonal: bool) -> Array:
-        """The sum of a a' times, in Kronecker's sense, diag(p) - p p'."""
-        A, classes, chances = self._matrix, self._classes, self._evaluate(x)[1]
-        chances[np.arange(len(self)), self._targets.astype(np.intp)] += 1
-        weighted = self._times_weights(chances)
+        """Return the Hessian of the sum of the losses at the flat point x, or only its diagonal.
+
+        It is the sum of ``kron(a a', diag(p) - p p')`` over rows a with class probabilities p.
+        """
+        A, classes, probabilities = self._matrix, self._classes, self._evaluate(x)[1]
+        probabilities[np.arange(len(self)), self._targets.astype(np.intp)] += 1
+        weighted = self._times_weights(probabilities)
         if diagonal:
-            return ((A * A).T @ (weighted * (1 - chances))).ravel()
+            return ((A * A).T @ (weighted * (1 - probabilities))).ravel()
         blocks = np.empty((A.shape[1], classes) * 2)
         for i, j in itertools.combinations_with_replacement(range(classes), 2):
-            curvature = weighted[:, i] * ((i == j) - chances[:, j])
+            curvature = weighted[:, i] * ((i == j) - probabilities[:, j])
             blocks[:, i, :, j] = blocks[:, j, :, i] = densified(A.T @ (A * curvature[:, None]))
         return blocks.reshape(len(x), len(x))
 

@@ -23,20 +23,20 @@ class Stream(NamedTuple):
     observe: Callable[[int, Array], tuple[float, Gradient] | None]
     """The loss, NaN if unknown, and the gradient at a flat point. None once the stream ends."""
     rounds: int | None
-    """How many there are at most, if that is known."""
+    """The largest number of rounds, if that is known."""
     loss: Loss | None
     """The functions themselves, if they can be evaluated again."""
     labelled: Loss | None
-    """What carries the user's labels for the rounds."""
+    """The stream whose `index` labels the rounds."""
 
     @property
     def examples(self) -> Examples | None:
-        """The rounds, for compiled code, if it can observe them."""
+        """The data for compiled code, if the losses are those of a linear model."""
         return self.observe.examples if isinstance(self.observe, Reader) else None
 
 
 def as_stream(source: Any, K: ConvexSet, coordinates: Coordinates, rounds: int | None) -> Stream:
-    """Labelled gradients come in the order of the `coordinates`."""
+    """Convert `run`'s `losses`. Labelled gradients are put in the order of `coordinates`."""
     limit = None if rounds is None else as_count(rounds, "rounds")
     if isinstance(source, Loss):
         loss = source.on(K)[:limit].aligned(coordinates)
@@ -54,25 +54,27 @@ def as_stream(source: Any, K: ConvexSet, coordinates: Coordinates, rounds: int |
     if callable(source):
         if limit is None:
             raise InputError("A callable has no end of its own. Pass `rounds`.")
-        return Stream(_asking(source, coordinates), limit, None, None)
+        return Stream(_callable_observer(source, coordinates), limit, None, None)
     if not isinstance(source, Iterable):
         raise _unusable(source)
     if isinstance(source, Sized):
         limit = min(len(source), limit or len(source))
-    return Stream(_drawing(source, coordinates), limit, None, None)
+    return Stream(_iterable_observer(source, coordinates), limit, None, None)
 
 
-def _asking(fn: Any, coordinates: Coordinates) -> Callable[[int, Array], tuple[float, Gradient]]:
-    timed, space = takes_round(fn), coordinates.space
+def _callable_observer(
+    fn: Any, coordinates: Coordinates
+) -> Callable[[int, Array], tuple[float, Gradient]]:
+    with_round, space = takes_round(fn), coordinates.space
 
     def observe(t: int, x: Array) -> tuple[float, Gradient]:
         point = space.unflatten(x)
-        return as_feedback(fn(t, point) if timed else fn(point), coordinates, t)
+        return as_feedback(fn(t, point) if with_round else fn(point), coordinates, t)
 
     return observe
 
 
-def _drawing(
+def _iterable_observer(
     source: Iterable[Any], coordinates: Coordinates
 ) -> Callable[[int, Array], tuple[float, Gradient] | None]:
     items, space = iter(source), coordinates.space

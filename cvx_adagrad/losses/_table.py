@@ -19,7 +19,7 @@ class Table(NamedTuple):
     """Blocks of rows that are aligned with each other. A number stands for a constant block."""
 
     blocks: dict[Any, Rows | complex]
-    keyed: bool  # whether each block is for one variable, or the only one for all
+    keyed: bool  # True for one block per variable; False for a single block over all entries
     name: str
 
     @property
@@ -124,7 +124,7 @@ def _by_variable(data: Any, name: str) -> Mapping[Any, Any] | None:
 
 
 def _is_uneven(items: Any) -> bool:
-    """Whether it lists arrays and numbers that make no one array, and so are for variables."""
+    """Whether the items' shapes differ so that they must be one block for each variable."""
     if not isinstance(items, list | tuple):
         return False
     if not all(isinstance(item, Number) or hasattr(item, "shape") for item in items):

@@ -1,4 +1,4 @@
-"""Values and subgradients of a CVXPY expression, by one pass forward and one back.
+"""Values and subgradients of a CVXPY expression, by reverse-mode differentiation.
 
 In a DCP expression, the chain rule applied to subgradients of the atoms gives a subgradient of the
 whole. Nothing is approximated on the way, so an entry that should be zero is exactly zero.
@@ -82,7 +82,7 @@ class Tape:
             return self._forward(x, row)[self._result].item()
 
     def value_and_gradient(self, x: Array, row: Sequence[Array]) -> tuple[float, Array]:
-        """The gradient is flat, and not finite if there is none."""
+        """The value and a flat subgradient, which is not finite if there is none."""
         with np.errstate(all="ignore"):
             slots = self._forward(x, row)
             value = slots[self._result].item()
@@ -166,7 +166,7 @@ def value_of(node: Any) -> Array:
 
 
 def _mark(node: Any, live: dict[int, bool]) -> bool:
-    """Whether the node needs a step, which is noted in `live` for all those below it too."""
+    """Whether the node is evaluated on each pass. Fills in `live` for it and its descendants."""
     if id(node) not in live:
         below = [_mark(part, live) for part in parts(node)]
         live[id(node)] = any(below) or kind(node) == "SuppFuncAtom"
@@ -203,7 +203,7 @@ _OPERATIONS: dict[str, Callable[[list[Any]], Any]] = {
     "HuberAtom": lambda args: 2 * scipy.special.huber(args[1], args[0]),
     "Power": lambda args: args[0] ** args[1],
     "PowerApprox": lambda args: args[0] ** args[1],
-    # Its own formulas for these misjudge the edge of the domain, or read a parameter directly.
+    # CVXPY's formulas for these misjudge the edge of the domain, or read a parameter directly.
     "HuberPerspectiveAtom": lambda args: _huber_perspective(*args),
     "MatrixFrac": lambda args: matrix.matrix_fraction(*args),
     "quantum_rel_entr": lambda args: matrix.relative_entropy(*args),

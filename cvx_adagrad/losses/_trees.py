@@ -1,4 +1,4 @@
-"""What a stream needs to know of the tree of a CVXPY expression."""
+"""Which leaves of a CVXPY expression are paired entry by entry, for aligning their labels."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ _ENTRYWISE = ("AddExpression", "NegExpression", "multiply", "DivExpression", "co
 
 
 def pairings(expression: cp.Expression) -> list[set[int]]:
-    """Groups of leaves, by `id`, that meet entry by entry: as in ``x - p`` or ``a @ x``."""
+    """Groups of leaves, by `id`, whose entries are paired, as in ``x - p`` or ``a @ x``."""
     groups: list[set[int]] = []
 
     def followed(node: Any) -> set[int]:
