@@ -1,4 +1,7 @@
-"""Pictures of runs. Each takes matplotlib axes, or makes new ones, and returns them."""
+"""Plots of runs. They need the `plot` extra.
+
+Each function draws on the matplotlib axes `ax`, or on new ones, and returns the axes.
+"""
 
 import itertools
 from collections.abc import Iterable, Mapping
@@ -30,9 +33,9 @@ def regret(
     linearized: bool = False,
     bound: bool = True,
 ) -> "Axes":
-    """The regret over time and, with `bound`, its certificate where there is one.
+    """Draw a run's regret over time and, with `bound`, its certificate where there is one.
 
-    `comparator` and `linearized` are as in `Trace.regret`.
+    `comparator` and `linearized` are as in `Trace.regret`. Returns the axes.
     """
     return _checked(trace).plot(ax, comparator=comparator, linearized=linearized, bound=bound)
 
@@ -46,13 +49,17 @@ def compare(
     baseline: Point | None = None,
     over: str = "seed",
 ) -> "Axes":
-    """The "regret" or the cumulative "loss" of several runs.
+    """Draw the regret or the cumulative loss of several runs, and return the axes.
 
     Parameters
     ----------
     traces : list, dict or Sweep
         Runs, in a list or in a dict by name. An item that is a list of runs, as over seeds, is
         drawn as their mean in a band from the least to the greatest. Failed runs are left out.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. The default is a new figure.
+    what : {"regret", "loss"}
+        The quantity to draw.
     comparator : array_like, dict or list, optional
         As in `Trace.regret`.
     baseline : array_like, dict or list, optional
@@ -84,7 +91,7 @@ def compare(
     ax = _timed_axes(ax, every_run, "regret" if is_regret else "cumulative loss")
     for (name, runs, _, style), values in zip(lines, curves, strict=True):
         times = _times(runs[0]) if _are_dated(every_run) else runs[0].rounds
-        (line,) = ax.plot(times, values.mean(axis=0), label=_plain(name), **style)
+        (line,) = ax.plot(times, values.mean(axis=0), label=_escaped(name), **style)
         if len(runs) > 1:
             ends = values.min(axis=0), values.max(axis=0)
             ax.fill_between(times, *ends, color=line.get_color(), alpha=0.2, linewidth=0)
@@ -111,7 +118,7 @@ def _groups(traces: Any, over: str) -> list[tuple[Any, list[Trace]]]:
 
 
 def iterates(trace: Trace, ax: "Axes | None" = None, *, top: int = 10) -> "Axes":
-    """The entries of the point over time: the `top` that are largest on average.
+    """Draw the `top` entries of the point, by mean magnitude, over time. Returns the axes.
 
     A complex entry is drawn as its real and its imaginary part.
     """
@@ -120,7 +127,7 @@ def iterates(trace: Trace, ax: "Axes | None" = None, *, top: int = 10) -> "Axes"
     some = f"the {len(shown)} largest of {len(labels):,} entries"
     ax = _timed_axes(ax, [trace], "entries" if len(shown) == len(labels) else some)
     for j in shown:
-        ax.plot(_times(trace), points[:, j], linewidth=1, label=_plain(labels[j]))
+        ax.plot(_times(trace), points[:, j], linewidth=1, label=_escaped(labels[j]))
     ax.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return ax
 
@@ -128,11 +135,11 @@ def iterates(trace: Trace, ax: "Axes | None" = None, *, top: int = 10) -> "Axes"
 def binding(
     trace: Trace, ax: "Axes | None" = None, *, names: Iterable[str] | None = None
 ) -> "Axes":
-    """When each constraint binds, for a run with ``explain=True``.
+    """Draw when each constraint binds, for a run with ``explain=True``. Returns the axes.
 
-    `names` replace the constraints' own, or their formulas.
+    The constraints are labelled by their names or formulas, or by `names` if it is given.
     """
-    binds, labels = _checked(trace).binding, _limit_names(trace, names)
+    binds, labels = _checked(trace).binding, _constraint_names(trace, names)
     if isinstance(binds, dict):
         binds = np.array(list(binds.values()), bool).reshape(len(binds), -1 if binds else 0).T
     ax = _timed_axes(ax, [trace], "")
@@ -147,7 +154,7 @@ def binding(
         spans = [(start, end - start) for start, end in switches.reshape(-1, 2)]
         ax.broken_barh(spans, (row - 0.35, 0.7), linewidth=0)
     shares = binds.mean(axis=0)
-    ticks = [_plain(f"{name} ({share:.0%})") for name, share in zip(labels, shares, strict=True)]
+    ticks = [_escaped(f"{name} ({share:.0%})") for name, share in zip(labels, shares, strict=True)]
     ax.set_yticks(range(len(ticks)), ticks)
     ax.set(xlim=(edges[0], edges[-1]), ylim=(max(len(ticks), 1) - 0.5, -0.5))
     return ax
@@ -156,14 +163,15 @@ def binding(
 def multipliers(
     trace: Trace, ax: "Axes | None" = None, *, only: Iterable[Any] | None = None, top: int = 10
 ) -> "Axes":
-    """The shadow price of each constraint over time, from `Trace.prices`.
+    """Draw the constraints' shadow prices over time, from `Trace.prices`. Returns the axes.
 
-    A constraint with several entries gets the sum of their magnitudes: for inequalities, the worth
+    A constraint with several entries gets the sum of their magnitudes: for inequalities, the value
     of relaxing them all by one unit. A semidefinite one gets its trace. `only` holds the names or
-    positions to draw. The default is the `top` whose prices are largest on average.
+    positions of the constraints to draw. The default is the `top` whose prices are largest on
+    average.
     """
     prices, constraints = _checked(trace).prices, trace._learner.K.constraints
-    labels = dict(zip(constraints.keys(), _limit_names(trace, None), strict=True))
+    labels = dict(zip(constraints.keys(), _constraint_names(trace, None), strict=True))
     keys = list(labels if only is None else [only] if isinstance(only, str | int) else only)
     if unknown := [key for key in keys if key not in labels]:
         raise InputError(f"`only` holds {unknown}, but the constraints are {list(labels)}.")
@@ -172,17 +180,17 @@ def multipliers(
     ranks = np.argsort([-np.nansum(abs(curve)) for curve in curves], kind="stable")
     ax = _timed_axes(ax, [trace], "shadow price")
     for k in np.sort(ranks[:top] if only is None else ranks):
-        ax.plot(rounds, curves[k], linewidth=1, label=_plain(labels[keys[k]]))
+        ax.plot(rounds, curves[k], linewidth=1, label=_escaped(labels[keys[k]]))
     if keys:
         ax.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return ax
 
 
 def path(trace: Trace, ax: "Axes | None" = None, *, ellipses: int = 5) -> "Axes":
-    """In two dimensions: the set, the points played, and some of the metric's ellipses.
+    """Draw the set, the points played and the metric, in two dimensions. Returns the axes.
 
-    An ellipse joins the points that are equally far in that round's H, and is drawn at a fixed
-    size. A set that changed is drawn as it was at the end.
+    The metric is shown at up to `ellipses` rounds, each as a level set of the distance in that
+    round's H, drawn at a fixed size. A set that changed is drawn as it was at the end.
     """
     learner = _checked(trace)._learner
     space = learner.K._space
@@ -201,7 +209,7 @@ def path(trace: Trace, ax: "Axes | None" = None, *, ellipses: int = 5) -> "Axes"
     angles = np.linspace(0, 2 * np.pi, 241)
     circle = np.column_stack([np.cos(angles), np.sin(angles)])
 
-    ax = labelled_axes(ax, *map(_plain, labels))
+    ax = labelled_axes(ax, *map(_escaped, labels))
     ax.fill(*_outline(learner.K, centre + 3 * width * circle).T, fc="0.93", ec="0.5", zorder=0)
     (line,) = ax.plot(*points.T, ".-", linewidth=0.8, markersize=3, label="path")
     ax.plot(*points[0], "o", color=line.get_color(), fillstyle="none", label="start")
@@ -239,7 +247,7 @@ def _checked(trace: Any, name: str = "trace") -> Trace:
     return trace
 
 
-def _limit_names(trace: Trace, names: Iterable[str] | None) -> list[Any]:
+def _constraint_names(trace: Trace, names: Iterable[str] | None) -> list[Any]:
     constraints = trace._learner.K.constraints
     own = constraints.keys() if constraints.named else list(map(_shortened, constraints))
     labels = own if names is None else list(names)
@@ -249,10 +257,10 @@ def _limit_names(trace: Trace, names: Iterable[str] | None) -> list[Any]:
 
 
 def _one_price(constraint: Any, prices: Any) -> Any:
-    """One number a round. Only a single real entry keeps its sign."""
+    """Reduce a constraint's prices to one number a round. Only a real scalar keeps its sign."""
     if isinstance(constraint, list):
         return sum(abs(_one_price(*pair)) for pair in zip(constraint, prices, strict=True))
-    if isinstance(constraint, cp.SOC):  # that of its bound
+    if isinstance(constraint, cp.SOC):  # the price of t in norm(X) <= t
         prices = prices[0]
     elif isinstance(constraint, cp.PSD):
         prices = np.trace(prices, axis1=-2, axis2=-1).real
@@ -273,12 +281,12 @@ def _coordinates(trace: Trace) -> tuple[Array, list[Any]]:
 
 
 def _outline(K: ConvexSet, ring: Array) -> Array:
-    """The boundary in order, as the projections of a ring that goes around the view."""
+    """Points of K's boundary in order, found by projecting a circle that surrounds the view."""
     return np.array([K._space.flatten(K.project(K._space.unflatten(y)), "x") for y in ring])
 
 
 def _semi_axes(H: Array) -> Array:
-    """Those of {v: v' H v = c} as rows, the longer of length 1. If H is singular, one is 0."""
+    """The semi-axes of {v: v' H v = c} as rows, the longer of length 1. A singular H gives a 0."""
     values, vectors = np.linalg.eigh(np.diag(H.ravel()) if H.size == 2 else H)
     return np.sqrt([[1.0], [max(values[0], 0.0) / values[1]]]) * vectors.T
 
@@ -288,7 +296,7 @@ def _shortened(constraint: Any) -> str:
     return text if len(text) <= 36 else f"{text[:20]} ... {text[-12:]}"
 
 
-def _plain(label: Any) -> str:
-    """matplotlib reads $...$ as a formula, and drops a label that starts with _ from a legend."""
+def _escaped(label: Any) -> str:
+    """Escape a label: matplotlib reads $...$ as maths, and hides legend labels starting with _."""
     text = str(label).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text

@@ -1,4 +1,4 @@
-"""Runs of a learner against a stream, and what is learned from them."""
+"""Runs of a learner on a stream of losses: traces, regret and sweeps."""
 
 from ._axes import dates_of, labelled_axes, timed_axes, times_of
 from ._hindsight import Hindsight

@@ -34,6 +34,6 @@ def dates_of(index: Any) -> Any:
 
 
 def times_of(index: Any, rounds: Any) -> Any:
-    """Where to draw these rounds: at their dates, if the index has dates."""
+    """The x-coordinates of these rounds: their dates if the index has dates, else their numbers."""
     dates = dates_of(index)
     return rounds if dates is None else dates[rounds - 1].to_numpy()

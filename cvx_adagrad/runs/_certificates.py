@@ -1,7 +1,7 @@
-"""Bounds on how much better than a given point another can be, and proofs that none is best.
+"""Bounds on a point's optimality gap, and proofs that there is no minimiser.
 
 At the end x of a proximal step, v = grad f(x) + (the step's subgradient) is a subgradient of the
-total on K. A bound that cannot be had is infinite.
+total on K. A bound that does not apply, or cannot be computed, is infinite.
 """
 
 import contextlib
@@ -21,20 +21,20 @@ from ..sets import ConvexSet
 from ._curvature import Curvature
 from ._total import ROUNDING, Step, Total, column_norms, positive
 
-_FLAT = 1e-13  # a slope below this share of its terms is their rounding
-_RESOLUTION = 1e-12  # the share of the slopes that a step has to notice
-_SOLVER_STEPS = 2000
+_FLAT = 1e-13  # a slope below this, relative to the terms that sum to it, is rounding
+_RESOLUTION = 1e-12  # the least relative slope that must move x in a step
+_SOLVER_STEPS = 2000  # the most LSMR iterations
 
 
 class Certificates:
-    """For one total. Its gaps are those of f + r, and leave out rounding."""
+    """Bounds on the optimality gap of one total's f + r. They do not include rounding."""
 
     def __init__(self, total: Total) -> None:
         self._total = total
         self._least = lru_cache(maxsize=1)(lambda data: self._least_value(np.frombuffer(data)))
 
     def by_sign(self, x: Array) -> float:
-        """Some losses are never negative."""
+        """The total itself, if the losses are non-negative and there is no regulariser."""
         total = self._total
         if total.regularizer is None and isinstance(
             total.loss, Squared | Logistic | Hinge | Softmax
@@ -43,39 +43,39 @@ class Certificates:
         return math.inf
 
     def by_tangent(self, x: Array) -> float:
-        """f is nowhere below its tangent at x. This does not rest on the step that led to x."""
+        """The Frank-Wolfe gap, from f's tangent at x. It does not depend on the step to x."""
         total = self._total
         g = total.gradient(x)
         value = float(g @ x)
         if total.r is not None:
             value += total.r_value(x)
-        # A least value above that at x is itself in error by so much.
+        # A minimum above the value at x is in error by at least the difference.
         gap = abs(value - self._least(g.tobytes()))
         return math.inf if math.isnan(gap) else gap
 
     def resolves(self, step: Step) -> bool:
-        """Whether the metric was soft enough for a small slope to move x by more than rounding."""
+        """Whether the metric was small enough for a small slope to move x beyond rounding."""
         total, x, weights = self._total, step.x, self._total.weights
         slopes = peak((total.gradient_terms(x) + abs(step.subgradient)) / weights)
         usual = max(slopes, total.scale(x) / total.length(x, weights))
         return EPS * peak(step.metric.apply(abs(x)) / weights) <= _RESOLUTION * usual
 
     def by_subgradient(self, step: Step) -> float:
-        """No point is better by more than <v, x> + support(-v)."""
+        """The gap <v, x> + support(-v), from the subgradient v."""
         v = self._total.gradient(step.x) + step.subgradient
         return abs(float(v @ step.x) + _support(self._total.K, -v))
 
     def by_curvature(self, step: Step, curvature: Curvature | None) -> float:
-        """Twice Newton's decrement v' pinv(Hessian) v, which no loose limit enters.
+        """Twice the squared Newton decrement v' pinv(Hessian) v, whatever the size of K.
 
-        It holds if v has only rounding along flat directions, and f keeps half of its curvature
-        out to twice Newton's step. Without a dense `curvature`, it is found iteratively.
+        It is valid if v is only rounding noise along flat directions, and f keeps half of its
+        curvature out to twice the Newton step. Without a dense `curvature`, LSMR computes it.
         """
         total, x = self._total, step.x
         f, v = total.f, total.gradient(x) + step.subgradient
         if curvature is None:
             weights, probe = total.weights, 0.0
-            decrement, flat, changes = _iteratively(total, x, v)
+            decrement, flat, changes = _decrement_by_lsmr(total, x, v)
         else:
             weights, probe, curved = curvature.weights, curvature.probe, curvature.roots > 0
             slopes, roots = curvature.coordinates(v), np.where(curved, curvature.roots, np.inf)
@@ -91,23 +91,24 @@ class Certificates:
             assumed = f._root_curvatures(curvature.at if curvature else x)
             if not (math.sqrt(2) * least >= assumed).all():
                 return math.inf
-        # Differences show nothing of the shape of f within their own length.
+        # Finite differences cannot resolve the shape of f within their own step length.
         unseen = math.sqrt(decrement) * math.sqrt(probe * len(x))
         return 2 * decrement + unseen + flat * norm(weights * x)
 
     def by_estimate(self, step: Step, curvature: Curvature | None) -> float:
-        """`by_curvature` with Newton's own normal s, whose rounding the Hessian does not magnify.
+        """`by_curvature` with the normal vector s from the Newton step, `step.estimate`.
 
-        Any s will do without r, at the price of support(s) - <s, x>.
+        The Hessian does not magnify the rounding of s. Without r, any s is valid if support(s) -
+        <s, x> is added to the gap.
         """
         if step.estimate is None:
             return math.inf
-        s = np.where(step.subgradient != 0, step.estimate, 0.0)  # keeps loose limits out
-        price = abs(_support(self._total.K, s) - float(s @ step.x))
-        return price + self.by_curvature(step._replace(subgradient=s), curvature)
+        s = np.where(step.subgradient != 0, step.estimate, 0.0)  # omit inactive constraints
+        slack = abs(_support(self._total.K, s) - float(s @ step.x))
+        return slack + self.by_curvature(step._replace(subgradient=s), curvature)
 
-    def has_falling_ray(self, x: Array) -> bool:
-        """Whether the total falls for ever along some ray of K. x is in its domain and in K."""
+    def has_descent_ray(self, x: Array) -> bool:
+        """Whether the total decreases forever along a ray of K. x is in its domain and in K."""
         total = self._total
         K, loss = total.K, total.loss
         if not isinstance(loss, Logistic | LogWealth):
@@ -134,7 +135,7 @@ class Certificates:
         return False
 
     def _least_value(self, g: Array) -> float:
-        """The least of <g, u> + r(u) over K, or NaN if it cannot be verified."""
+        """The minimum of <g, u> + r(u) over K, or NaN if it cannot be verified."""
         total, K = self._total, self._total.K
         if total.r is None:
             return -_support(K, -g, math.nan)
@@ -152,8 +153,8 @@ def _support(K: ConvexSet, direction: Array, unknown: float = math.inf) -> float
     return unknown
 
 
-def _iteratively(total: Total, x: Array, v: Array) -> tuple[float, float, Array]:
-    """The decrement, the length of the rest of v, and how Newton's step changes the scores."""
+def _decrement_by_lsmr(total: Total, x: Array, v: Array) -> tuple[float, float, Array]:
+    """The squared decrement, v's norm outside the Hessian's range, and Newton's score changes."""
     f, weights = total.f, total.weights
     if not isinstance(f, _Model):
         return 0.0, norm(v / weights), v

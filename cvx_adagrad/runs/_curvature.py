@@ -1,4 +1,4 @@
-"""The Hessian of a total's smooth part, free of units and with its condition number unsquared."""
+"""The Hessian of a total's smooth part, scaled and factored so its conditioning is not squared."""
 
 import contextlib
 import math
@@ -15,17 +15,19 @@ from ._total import ROUNDING, Total, column_norms, positive
 
 WELL_CONDITIONED = 1e8  # a Hessian of such a condition number keeps half of the digits
 _CHUNK = 8192  # rows that are made dense at a time
-_PROBE, _LEAST_PROBE = 1e-6, 1e-9  # beside the length over which the loss changes; and beside x
-_RESOLVED = 1e-4  # the share of the largest curvature that one round of differences can measure
-_ROUNDS = 6
+# Finite-difference steps, relative to the length over which the loss changes, and relative to x.
+_PROBE, _LEAST_PROBE = 1e-6, 1e-9
+# Relative to the largest curvature, the least that one pass of differences measures.
+_RESOLVED = 1e-4
+_MAX_PASSES = 6  # the most passes of finite differences
 _STALE = 1e-3  # the relative change of a link's root curvature that calls for a new Hessian
 
 
 class Curvature(NamedTuple):
     """The Hessian R'R, for R = diag(roots) basis diag(weights) with an orthogonal basis.
 
-    Roots that are only rounding are 0. It was measured `at` a point: exactly, or by differences
-    whose squared length in this metric is `probe`.
+    Roots at the rounding level are 0. It was evaluated at the point `at`: exactly, or by finite
+    differences whose steps have the squared length `probe` in this metric.
     """
 
     roots: Array
@@ -50,7 +52,7 @@ class Curvature(NamedTuple):
 
 
 def curvature_at(total: Total, x: Array, last: Curvature | None = None) -> Curvature:
-    """The `last` one is kept if it still serves."""
+    """The curvature at x. It returns `last` if that is still accurate at x."""
     f = total.f
     if isinstance(f, _Model):
         roots = f._root_curvatures(x)
@@ -81,16 +83,19 @@ def _decomposed(factor: Matrix, weights: Array) -> tuple[Array, Array]:
 
 
 def _by_differences(total: Total, x: Array) -> tuple[Array, float]:
-    """A factor of the Hessian, and `probe`. Each round lengthens the moves that showed little."""
+    """A factor of the Hessian by finite differences, and `Curvature.probe`.
+
+    Each pass lengthens the steps along which the curvature was too small to measure.
+    """
     weights, terms = total.weights, total.gradient_terms(x)
     length = total.length(x, weights)
     natural = min(total.scale(x) / (peak(terms / weights) or math.inf), length)
     lengths = (_PROBE * natural + _LEAST_PROBE * length) / weights
     moves, inverse = np.diag(lengths), np.diag(1 / lengths)
     factor, probe = np.zeros((1, len(x))), 0.0
-    for _ in range(_ROUNDS):
+    for _ in range(_MAX_PASSES):
         g = total.gradient(x)
-        changes = np.array([_change(total, x, g, move) for move in moves])
+        changes = np.array([_gradient_change(total, x, g, move) for move in moves])
         if not np.isfinite(changes).all():
             break
         products = moves @ changes.T
@@ -107,8 +112,8 @@ def _by_differences(total: Total, x: Array) -> tuple[Array, float]:
     return factor, probe
 
 
-def _change(total: Total, x: Array, g: Array, move: Array) -> Array:
-    """That of the gradient along the move, from whichever side of x is in the domain; or NaN."""
+def _gradient_change(total: Total, x: Array, g: Array, move: Array) -> Array:
+    """The gradient's change along `move`, from whichever side of x is in the domain; or NaN."""
     for sign in (1, -1):
         with contextlib.suppress(InputError), np.errstate(all="ignore"):
             return sign * (total.gradient(x + sign * move) - g)

@@ -1,6 +1,6 @@
-"""Methods that minimise a `Total`. Each yields its steps until it gives up.
+"""Methods that minimise a `Total`. Each yields its steps until it can go no further.
 
-Nothing rests on their accuracy: `_certificates.py` judges the points.
+Correctness does not depend on their accuracy: `_certificates.py` checks the points.
 """
 
 from collections.abc import Iterator
@@ -17,13 +17,14 @@ from ._curvature import WELL_CONDITIONED, Curvature, curvature_at
 from ._total import ROUNDING, Step, Total
 
 DENSE_SIZE = 600  # variables; past it, a dense Hessian costs more than it saves
-_PROXIMAL_STEPS, _NEWTON_STEPS, _GRADIENT_STEPS = 40, 300, 20_000
+_PROXIMAL_STEPS, _NEWTON_STEPS, _GRADIENT_STEPS = 40, 300, 20_000  # iteration limits
 _TRUST = 1.8  # f may curve this much more than its model; up to 2, a step still descends
-_FIRST_DAMPING, _EASING, _MOST_DAMPING = 1e-3, 30.0, 1e30
-_SHORT = 1e-6  # beside the losses, a step of this squared length leaves the Hessian as it is
-_LEAST_RIDGE = 1e-290
-_RUNAWAY = 1e40  # beside the start, a point this large is on its way to infinity
-# The set has a point, and the step a minimiser, so these only say that a step was too hard.
+_FIRST_DAMPING, _MOST_DAMPING = 1e-3, 1e30
+_DAMPING_DECREASE = 30.0  # each accepted step divides the damping by this
+_SHORT_STEP = 1e-6  # up to this squared step length, relative to the losses, the Hessian is reused
+_LEAST_RIDGE = 1e-290  # just above underflow
+_DIVERGENCE = 1e40  # an iterate this many times larger than the start is diverging
+# The set is not empty and the step has a minimiser, so these only signal numerical failure.
 _FAILURES = (EmptySetError, ProjectionError, UnboundedSetError)
 
 
@@ -36,11 +37,11 @@ def newton(total: Total, x: Array, weights: Array, least_damping: float) -> Iter
     form = "linear" if total.f is None else total.f.form
     hessian = None if total.f is None or form == "linear" else total.f.hessian(x, diagonal=False)
     if hessian is not None and form == "smooth":
-        hessian *= _guess_factor(total, x)
-    damping, reach, first = _FIRST_DAMPING, _RUNAWAY * max(peak(x), total.size), True
+        hessian *= _hessian_scale(total, x)
+    damping, divergence_limit, first = _FIRST_DAMPING, _DIVERGENCE * max(peak(x), total.size), True
     for _ in range(_PROXIMAL_STEPS if hessian is None else _NEWTON_STEPS):
         g, length = total.gradient(x), total.length(x, weights)
-        # Undamped, this ridge alone would make a step as long as a typical point.
+        # At a damping of 1, the ridge alone would give a step as long as a typical point.
         usual = peak(total.gradient_terms(x) / weights) or total.scale(x) / length or 1.0
         slope = max(peak(g / weights) or usual, ROUNDING * usual)
         try:
@@ -53,18 +54,18 @@ def newton(total: Total, x: Array, weights: Array, least_damping: float) -> Iter
                 return
             continue
         yield step
-        if peak(new := step.x) > reach:
+        if peak(new := step.x) > divergence_limit:
             return
         if total.f is not None and form == "curved":
-            if step.decrement > _SHORT * total.scale(new) and not isinstance(total.f, Squared):
+            if step.decrement > _SHORT_STEP * total.scale(new) and not isinstance(total.f, Squared):
                 hessian = total.f.hessian(new, diagonal=False)
         elif hessian is not None:
             hessian = _secant_update(hessian, new - x, total.gradient(new) - g, rescale=first)
-        x, damping, first = new, max(damping / _EASING, least_damping), False
+        x, damping, first = new, max(damping / _DAMPING_DECREASE, least_damping), False
 
 
-def _guess_factor(total: Total, x: Array) -> float:
-    """What turns a sum of g g' into a Hessian: for a squared loss, about one over its value."""
+def _hessian_scale(total: Total, x: Array) -> float:
+    """The factor from a sum of g g' to a Hessian: for squared losses, about 1 / mean loss."""
     least = ROUNDING * float(total.gradient_terms(x) @ (abs(x) + total.size))
     return len(total.loss) / (max(total.scale(x), least) or 1.0)
 
@@ -77,7 +78,7 @@ def _metric(hessian: Array | None, ridge: Array) -> Metric:
 
 
 def _secant_update(B: Array, move: Array, change: Array, rescale: bool) -> Array:
-    """BFGS: the nearby matrix that takes `move` to `change`, the difference of the gradients."""
+    """The BFGS update of B, after which it maps `move` to the gradient's `change`."""
     image = B @ move
     assumed, seen = move @ image, move @ change
     if not assumed > 0:
@@ -89,12 +90,12 @@ def _secant_update(B: Array, move: Array, change: Array, rescale: bool) -> Array
 
 
 def invariant_newton(total: Total, x: Array) -> Iterator[tuple[Step, Curvature]]:
-    """Proximal Newton for any units and ill-conditioned features, with the curvature at each point.
+    """Proximal Newton for badly scaled or ill-conditioned problems. Also yields the curvature.
 
-    Each step ends with a short one in a diagonal metric, whose subgradient is accurate entry by
-    entry.
+    Each step ends with a short proximal gradient step in a diagonal metric, whose subgradient is
+    accurate entry by entry.
     """
-    curvature, reach = curvature_at(total, x), _RUNAWAY * max(peak(x), total.size)
+    curvature, divergence_limit = curvature_at(total, x), _DIVERGENCE * max(peak(x), total.size)
     damping, growth, first = _FIRST_DAMPING, 8.0, True
     for _ in range(_NEWTON_STEPS):
         roots, weights = curvature.roots, curvature.weights
@@ -114,28 +115,30 @@ def invariant_newton(total: Total, x: Array) -> Iterator[tuple[Step, Curvature]]
             if damping > _MOST_DAMPING:
                 return
             continue
-        x, damping, growth, first = step.x, max(damping / _EASING, 1 / _MOST_DAMPING), 8.0, False
+        x, growth, first = step.x, 8.0, False
+        damping = max(damping / _DAMPING_DECREASE, 1 / _MOST_DAMPING)
         curvature = curvature_at(total, x, curvature)
         yield step, curvature
-        if peak(x) > reach:
+        if peak(x) > divergence_limit:
             return
 
 
 def _polished_step(
-    total: Total, x: Array, curvature: Curvature, ridge: float, stiffness: float
+    total: Total, x: Array, curvature: Curvature, ridge: float, metric_scale: float
 ) -> Step | None:
+    """A damped Newton step and then a short diagonal one; or None if either is rejected."""
     H, weights = curvature._replace(roots=np.sqrt(curvature.roots**2 + ridge)), curvature.weights
     slope = H.coordinates(total.gradient(x))
     # A slope that is only rounding would carry x far along a flat direction.
     slope[abs(slope) <= ROUNDING * norm(total.gradient_terms(x) / weights)] = 0.0
     new = _model_minimiser(total, x, slope, H)
     decrement = H.squared_length(new - x)
-    if not total.bends_within(x, new, _TRUST * decrement):
+    if not total.curvature_within(x, new, _TRUST * decrement):
         return None
-    if not (step := total.step(new, Diagonal(stiffness * weights**2), _TRUST)):
+    if not (step := total.step(new, Diagonal(metric_scale * weights**2), _TRUST)):
         return None
-    force = slope + H.roots**2 * (H.basis @ (weights * (new - x)))
-    estimate = -weights * (force @ H.basis)
+    model_gradient = slope + H.roots**2 * (H.basis @ (weights * (new - x)))
+    estimate = -weights * (model_gradient @ H.basis)
     return step._replace(decrement=decrement + step.decrement, estimate=estimate)
 
 
@@ -151,11 +154,11 @@ def _model_minimiser(total: Total, x: Array, slope: Array, H: Curvature) -> Arra
     _, roots, basis = np.linalg.svd(R)
     if roots[-1] * WELL_CONDITIONED**0.5 > roots[0]:
         return total.project(y, Spectral(basis[::-1], roots[::-1] ** 2, 0.0))
-    # A projection loses cond(H) roundings, and in the coordinates u = R (x' - x) the metric is I.
+    # A projection's error grows with cond(H), so work in u = R (x' - x), where the metric is I.
     R, target = R / roots[0], -slope / H.roots / roots[0]
     try:
         move = _project_image(total, R, R @ x, target, roots[0] ** 2)
-    except _FAILURES:  # a move too short beside x to be told from rounding
+    except _FAILURES:  # the move is lost in the rounding of x
         move = _project_image(total, R, np.zeros(len(x)), R @ x + target, roots[0] ** 2) - R @ x
     return x + H.move(move * roots[0] / H.roots)
 
@@ -168,27 +171,27 @@ def _project_image(total: Total, R: Array, offset: Array, y: Array, weight: floa
 
 
 def accelerated(total: Total, x: Array) -> Iterator[Step]:
-    """Accelerated proximal gradient in a diagonal metric, restarted when it turns uphill."""
+    """Accelerated proximal gradient in a diagonal metric, with backtracking and restarts."""
     assert total.f is not None
     squares = total.weights**2
     shares = total.f.hessian(x, diagonal=True) / squares
     weights = squares * (np.maximum(shares, 1e-6 * peak(shares)) if shares.any() else 1.0)
     if total.f.form != "curved" or not shares.any():  # known only up to a factor
-        weights *= _guess_factor(total, x)
-    ahead, streak, stiffness = x, 0, 1.0
+        weights *= _hessian_scale(total, x)
+    extrapolated, streak, metric_scale = x, 0, 1.0
     for k in range(_GRADIENT_STEPS):
-        H = Diagonal(stiffness * weights)
-        step = total.step(ahead, H, trust=1.0)
+        H = Diagonal(metric_scale * weights)
+        step = total.step(extrapolated, H, trust=1.0)
         if step is None:
-            stiffness *= 2
-            if stiffness > 1e12:  # a kink
+            metric_scale *= 2
+            if metric_scale > 1e12:  # backtracking has failed, as it does at a kink
                 return
             continue
         if k % 10 == 0:
             yield step
         new = step.x
-        streak = 0 if H.apply(ahead - new) @ (new - x) > 0 else streak + 1
-        x, ahead = new, new + streak / (streak + 3) * (new - x)
-        if not total.admits(ahead):
-            ahead, streak = x, 0
-        stiffness = max(0.95 * stiffness, 1e-9)
+        streak = 0 if H.apply(extrapolated - new) @ (new - x) > 0 else streak + 1
+        x, extrapolated = new, new + streak / (streak + 3) * (new - x)
+        if not total.admits(extrapolated):
+            extrapolated, streak = x, 0
+        metric_scale = max(0.95 * metric_scale, 1e-9)

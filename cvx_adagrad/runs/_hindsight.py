@@ -20,14 +20,15 @@ from ._descents import DENSE_SIZE, accelerated, invariant_newton, newton
 from ._prices import Prices
 from ._total import SLACK, Step, Total
 
-# Shares of the sum of the losses' magnitudes at the point itself.
-_AIM, _ACCEPT = 1e-11, 1e-8  # for the gap
-_SETTLED = 1e-20  # for the squared length of a step
-_AIM_OF_GAIN = 1e-9  # of the gain on the start, as the magnitudes may be mostly a constant
-_PATIENCE, _MOST_PATIENCE = 3, 16  # steps that go nowhere, with an acceptable gap and without
-_NEGLIGIBLE = 1e-13  # beside the losses' change over a typical length, a gap counts as 0
-_EVEN = 1e3  # weights within this ratio can do with one unit for all coordinates
-_FAR_WORSE = 1e3  # than the point nearest the origin, for a start that loose limits let run off
+# Tolerances, relative to the sum of the losses' magnitudes at the point itself.
+_GOAL, _ACCEPT = 1e-11, 1e-8  # the target gap, and the largest that is accepted
+_SETTLED = 1e-20  # a step with a smaller squared length has converged
+_GOAL_OF_GAIN = 1e-9  # the target relative to the decrease so far, as losses may hold a constant
+# Stalled steps before a descent is stopped: with an acceptable gap, and without one.
+_PATIENCE, _MOST_PATIENCE = 3, 16
+_NEGLIGIBLE = 1e-13  # relative to the losses' change over a typical length, such a gap is 0
+_WELL_SCALED = 1e3  # a total whose weights are within this ratio needs no scaling of coordinates
+_FAR_WORSE = 1e3  # a start this much larger and worse than K's point nearest 0 is replaced by it
 _SATURATED = 1e-9  # a logistic loss this small may belong to separable data
 _WIDTHS = (1.0, 0.1, 0.01, 0.001)  # of the smoothed hinges, each started from the last
 
@@ -44,7 +45,18 @@ class _Best(NamedTuple):
 
 
 class Hindsight(_Best):
-    """The best fixed point for a whole run. It unpacks as (x, loss, gap)."""
+    """The best fixed point for a whole run, verified, as `Trace.hindsight` returns it.
+
+    It is a named tuple that unpacks as ``(x, loss, gap)``:
+
+    x
+        The point, shaped like the set's variables.
+    loss
+        Its total loss, with the regulariser counted in every round.
+    gap
+        A bound on the error: no point of the set has a total loss that is lower by more than this,
+        up to the rounding of the data.
+    """
 
     _prices: Prices | None = None
 
@@ -72,7 +84,7 @@ class Hindsight(_Best):
 def best_fixed_point(
     K: ConvexSet, loss: Loss, regularizer: Regularizer | None, start: Array, size: float
 ) -> Hindsight:
-    """Minimise the total over K from a flat `start`. `size` is that of a typical point."""
+    """Minimise the total over K from a flat `start`. `size` is a typical point's magnitude."""
     size, origin = min(size, K._geometry.least_length), start
     with contextlib.suppress(ProjectionError):
         origin = K._geometry.start
@@ -91,16 +103,16 @@ def best_fixed_point(
         total, x = search.total, search.x
         if search.gap <= search.tolerance + SLACK * total.rounding(x):
             return search.result()
-        # Beside a least total of 0, no gap is small. Both must then be negligible.
+        # No relative tolerance can be met at a minimum of 0. Accept a negligible gap and total.
         usual = magnitude(origin) or total.unit
         changes = total.gradient_terms(start) * np.maximum(abs(start), size)
-        # A total that is not exactly 0 may be made of the faintest coordinates alone.
+        # A total that is not exactly 0 may come only from the coordinates with the least effect.
         change = (
             changes[changes > 0].min(initial=usual) if total.scale(x) else peak(changes) or usual
         )
         if search.gap + total.scale(x) < max(_NEGLIGIBLE * change, _SETTLED * usual) < math.inf:
             return search.result()
-    raise _undecided(K, loss, min((search.gap for search in searches), default=math.inf))
+    raise _unverified_error(K, loss, min((search.gap for search in searches), default=math.inf))
 
 
 def _magnitude(loss: Loss, regularizer: Regularizer | None, x: Array) -> float:
@@ -111,32 +123,33 @@ def _magnitude(loss: Loss, regularizer: Regularizer | None, x: Array) -> float:
 def _totals(
     K: ConvexSet, loss: Loss, regularizer: Regularizer | None, start: Array, size: float
 ) -> Iterator[tuple[Total, Array]]:
-    """Ways to state the total, the fastest first, each with its start."""
+    """Formulations of the total, the fastest first, each with its starting point."""
     if loss.form != "kinked":
         yield Total(K, loss, regularizer, None, start, size), start
     elif isinstance(loss, Hinge) and len(start) <= DENSE_SIZE:
-        # A smooth stand-in shows which few of the kinks matter.
+        # Minimising smoothed hinges finds the few rows that are near their kinks.
         for width in _WIDTHS:
-            start = _roughly(Total(K, loss.smoothed(width), regularizer, None, start, size), start)
+            smooth = Total(K, loss.smoothed(width), regularizer, None, start, size)
+            start = _approximate_minimiser(smooth, start)
         minorant = loss.minorant(K.variable, start, 20 * width)
         yield Total(K, loss, regularizer, minorant, start, size), start
-    # Slower, but it takes any kinks, and needs no start inside the domain.
+    # The conic form is slower, but handles any kinks, and needs no start inside the domain.
     if (conic := loss.expression(K.variable)) is not None:
         yield Total(K, loss, regularizer, conic, start, size), start
 
 
-def _is_even(total: Total) -> bool:
-    return bool(total.weights.max() <= _EVEN * total.weights.min())
+def _is_well_scaled(total: Total) -> bool:
+    return bool(total.weights.max() <= _WELL_SCALED * total.weights.min())
 
 
 def _plain_newton(total: Total, x: Array) -> Iterator[Step]:
     return newton(total, x, np.ones(len(x)), least_damping=1e-6)
 
 
-def _roughly(smooth: Total, x: Array) -> Array:
-    """Near the minimiser of a smoothed hinge, whose unit is one margin."""
-    even = _is_even(smooth)
-    for step in _plain_newton(smooth, x) if even else (s for s, _ in invariant_newton(smooth, x)):
+def _approximate_minimiser(smooth: Total, x: Array) -> Array:
+    """An approximate minimiser of a smoothed hinge loss, whose natural scale is a margin of 1."""
+    plain = _is_well_scaled(smooth)
+    for step in _plain_newton(smooth, x) if plain else (s for s, _ in invariant_newton(smooth, x)):
         x = step.x
         if step.decrement <= _ACCEPT * (1 + smooth.scale(x)):
             break
@@ -144,7 +157,7 @@ def _roughly(smooth: Total, x: Array) -> Array:
 
 
 def _is_bounded(K: ConvexSet) -> bool:
-    """Whether it is known to be."""
+    """Whether K is verified to be bounded."""
     with contextlib.suppress(ProjectionError):
         return K.is_bounded()
     return False
@@ -170,68 +183,75 @@ class _BestSoFar:
         """Descend until the gap is acceptable. Raises if there is provably no best point."""
         total = self.total
         if self._linear and not total.penalty:
-            self._refuse_falling_ray()
+            self._raise_if_no_minimiser()
         for descent, thorough in self._descents():
             self._follow(descent, thorough)
             if self.gap <= self.tolerance:
                 break
         suspect = isinstance(total.f, Logistic) and total.f.values(self.x).min() < _SATURATED
         if suspect or self.gap > self.tolerance:
-            self._refuse_falling_ray()
+            self._raise_if_no_minimiser()
 
     def _descents(self) -> Iterator[tuple[Descent, bool]]:
-        """Each starts where the last one ended, and says whether to use the costly bounds."""
-        total, even = self.total, _is_even(self.total)
+        """The methods to try in turn from the best point, and whether each uses costly bounds."""
+        total, well_scaled = self.total, _is_well_scaled(self.total)
         if not self._linear and len(self.x) > DENSE_SIZE:
-            yield _alone(accelerated(total, self.x)), True
+            yield _without_curvature(accelerated(total, self.x)), True
             return
         exact = total.f is not None and total.f.form == "curved"
-        if even and (self._bounded or not exact):
-            yield _alone(_plain_newton(total, self.x)), False
+        if well_scaled and (self._bounded or not exact):
+            yield _without_curvature(_plain_newton(total, self.x)), False
         if not self._linear:
             yield invariant_newton(total, self.x), True
             return
-        # Uneven slopes may come from the units, or be meant.
-        for power in (0,) if even else (0.5, 1, 0):
-            yield _alone(newton(total, self.x, total.weights**power, least_damping=0.0)), True
+        # Slopes of very different sizes may or may not be due to units, so try several scalings.
+        for power in (0,) if well_scaled else (0.5, 1, 0):
+            steps = newton(total, self.x, total.weights**power, least_damping=0.0)
+            yield _without_curvature(steps), True
 
     def _follow(self, descent: Descent, thorough: bool) -> None:
-        total, idle, shortest = self.total, 0, math.inf
+        """Record the descent's points until the gap meets the target or the steps stall."""
+        total, stalls, shortest = self.total, 0, math.inf
         for step, curvature in descent:
             x, scale, rounding = step.x, total.scale(step.x), total.rounding(step.x)
-            stalled = shortest <= step.decrement <= _AIM * scale + rounding + _SETTLED * total.unit
+            stalled = shortest <= step.decrement <= _GOAL * scale + rounding + _SETTLED * total.unit
             settled = stalled or step.decrement <= _SETTLED * scale
-            idle, shortest = idle + settled, min(shortest, step.decrement)
+            stalls, shortest = stalls + settled, min(shortest, step.decrement)
             gap = self._cheap_gap(step)
-            if thorough and settled and gap > _AIM * scale + rounding and idle.bit_count() == 1:
+            # The costly bounds are tried at the 1st, 2nd, 4th, ... stalled step.
+            if thorough and settled and gap > _GOAL * scale + rounding and stalls.bit_count() == 1:
                 gap = min(gap, self._costly_gap(step, curvature))
             gap += rounding
             self._record(x, gap + total.understatement(x) if gap < math.inf else gap)
             gain = abs(self._first_value - total.value(x))
-            aim = _AIM * scale + 2 * rounding if settled else min(_AIM * scale, _AIM_OF_GAIN * gain)
-            if gap <= aim:
+            goal = (
+                _GOAL * scale + 2 * rounding
+                if settled
+                else min(_GOAL * scale, _GOAL_OF_GAIN * gain)
+            )
+            if gap <= goal:
                 return
             if self.gap <= self.tolerance or not thorough:
-                if idle >= (_PATIENCE if self._bounded or thorough else 1):
+                if stalls >= (_PATIENCE if self._bounded or thorough else 1):
                     return
-            elif idle >= _MOST_PATIENCE and (self._linear or len(x) <= DENSE_SIZE):
+            elif stalls >= _MOST_PATIENCE and (self._linear or len(x) <= DENSE_SIZE):
                 return
 
     def _record(self, x: Array, gap: float) -> None:
-        """Keep the lower of two points, with the better of the bounds that neither refutes."""
+        """Keep the lower of x and the best point, with the tightest gap consistent with both."""
         total = self.total
         value, rounding = total.value(x), total.rounding(x)
         if not math.isfinite(value):
             return
-        fall = self._value - value
-        if fall >= -rounding:
-            if fall <= self.gap < gap + fall:  # the last bound stands, with both roundings
-                gap = min(gap, self.gap - fall + rounding + total.rounding(self.x))
+        decrease = self._value - value
+        if decrease >= -rounding:
+            if decrease <= self.gap < gap + decrease:  # the last bound stands, with both roundings
+                gap = min(gap, self.gap - decrease + rounding + total.rounding(self.x))
             self.gap = gap
             self.x, self._value = x, value
             self.tolerance = _ACCEPT * total.scale(x) + 3 * rounding
-        elif gap + SLACK * rounding >= -fall:
-            self.gap = min(self.gap, max(gap, -fall))
+        elif gap + SLACK * rounding >= -decrease:
+            self.gap = min(self.gap, max(gap, -decrease))
 
     def _cheap_gap(self, step: Step) -> float:
         total, certificates = self.total, self._certificates
@@ -239,26 +259,35 @@ class _BestSoFar:
         if not total.penalty:
             useful = self._bounded or self._linear
             return min(gap, certificates.by_tangent(step.x)) if useful else gap
-        # Where slopes are uneven, the least may have been lost in the rounding of a long step.
-        if self._bounded and (_is_even(total) or not self._linear) and certificates.resolves(step):
+        # In a badly scaled total, a long step may have rounded the smallest slopes away.
+        if (
+            self._bounded
+            and (_is_well_scaled(total) or not self._linear)
+            and certificates.resolves(step)
+        ):
             return min(gap, certificates.by_subgradient(step))
         return gap
 
     def _costly_gap(self, step: Step, curvature: Curvature | None) -> float:
         total, certificates = self.total, self._certificates
         gap = math.inf if self._linear else certificates.by_curvature(step, curvature)
-        aim = _AIM * total.scale(step.x) + total.rounding(step.x)
-        if gap > aim and not total.penalty:
+        goal = _GOAL * total.scale(step.x) + total.rounding(step.x)
+        if gap > goal and not total.penalty:
             gap = min(gap, certificates.by_estimate(step, curvature))
-        if total.penalty and gap > aim:
+        if total.penalty and gap > goal:
             gap = min(gap, certificates.by_tangent(step.x))
-            if gap == math.inf and self._linear and _is_even(total) and certificates.resolves(step):
-                return certificates.by_curvature(step, None)  # which is 0: the slope must vanish
+            if (
+                gap == math.inf
+                and self._linear
+                and _is_well_scaled(total)
+                and certificates.resolves(step)
+            ):
+                return certificates.by_curvature(step, None)  # f is flat, so v must vanish
         return gap
 
-    def _refuse_falling_ray(self) -> None:
+    def _raise_if_no_minimiser(self) -> None:
         total = self.total
-        if not self._bounded and self._certificates.has_falling_ray(self._start):
+        if not self._bounded and self._certificates.has_descent_ray(self._start):
             cause = ", on which the data are separable" * isinstance(total.loss, Logistic)
             raise UnboundedSetError(
                 f"The set is unbounded, and the total loss falls for ever along a ray{cause}. So "
@@ -267,11 +296,11 @@ class _BestSoFar:
             )
 
 
-def _alone(steps: Iterable[Step]) -> Descent:
+def _without_curvature(steps: Iterable[Step]) -> Descent:
     return ((step, None) for step in steps)
 
 
-def _undecided(K: ConvexSet, loss: Loss, gap: float) -> ProjectionError:
+def _unverified_error(K: ConvexSet, loss: Loss, gap: float) -> ProjectionError:
     causes = ["a Function with kinks, which an Expression can state"] * isinstance(loss, Function)
     if not _is_bounded(K):
         causes.append("a loss that nears its least value only at infinity, as the set is unbounded")

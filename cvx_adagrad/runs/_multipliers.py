@@ -1,7 +1,7 @@
 """The multipliers of a run's recorded rounds.
 
-Each projection finds them for the rows that it works on. They are kept like that, without their
-zeros, and are translated to the user's constraints only when they are asked for.
+A projection computes multipliers for the compiled rows. They are stored in that form, without
+their zeros, and are translated to the user's constraints only on request.
 """
 
 import copy
@@ -15,22 +15,26 @@ import numpy as np
 from .._arrays import Array
 from ..errors import SizeLimitError
 from ..sets import CompiledSet, Compiler, ConvexSet, flat_size, multipliers_by_round
-from ._log import Held
+from ._log import MultiplierRing
 from ._player import Player
 
-_BLOCK = 1 << 15  # numbers held back before they are packed
-_RING = 1 << 17  # the same, for compiler rounds
+_BLOCK = 1 << 15  # numbers that are buffered before they are packed
+_RING = 1 << 17  # the same for compiled rounds: the size of the ring buffer
 _OVERHEAD = 24  # what Python's objects add to a round, in numbers
-_ALLOWANCE = 1 << 25  # numbers, or as many as the iterates and gradients take if that is more
+_ALLOWANCE = 1 << 25  # the memory limit in numbers, unless the iterates and gradients take more
 _LARGEST_TABLE = 200_000_000  # numbers, zeros included
-# The states of a moving set are kept alive up to this many numbers. Later ones translate at once.
+# A set with parameters has a compiled state for each of their values. These are kept alive up to
+# this many numbers in all. After that, multipliers are translated as they are logged.
 _HELD = 1 << 22
-_STATE, _COMPILATION = 300, _HELD // 8  # what each adds to a state's own numbers
+_STATE, _COMPILATION = 300, _HELD // 8  # the overheads of a state and of a recompilation
 _NOTHING = np.empty(0)
 
 
 class _FromRows:
-    """Gives flat multipliers. A copy compiles the set again, so that must have no parameters."""
+    """Translates the compiled rows' multipliers into the constraints', as a flat vector.
+
+    A copy compiles the set again, so it is valid only for a set without parameters.
+    """
 
     def __init__(self, compiler: Compiler, compiled: CompiledSet | None = None) -> None:
         self._compiler, self._compiled = compiler, compiled
@@ -44,7 +48,7 @@ class _FromRows:
 
 
 class _PackedRounds(NamedTuple):
-    """Some rounds. Their vectors lie end to end, as a bit for each entry and the non-zeros."""
+    """Several rounds' multipliers, concatenated and stored as a bit mask and the non-zeros."""
 
     bits: np.ndarray
     values: Array
@@ -66,7 +70,7 @@ class _PackedRounds(NamedTuple):
         return len(self.bits) // 8 + len(self.values) + 4 * len(self.units)
 
     def flat(self) -> Iterator[Array]:
-        """Each round's flat multipliers, before their unit."""
+        """Each round's flat multipliers, not yet multiplied by `units`."""
         whole = np.zeros(self.lengths.sum())
         whole[np.unpackbits(self.bits, count=len(whole)).view(bool)] = self.values
         vectors = np.split(whole, self.lengths.cumsum()[:-1])
@@ -81,7 +85,7 @@ class _PackedRounds(NamedTuple):
 
 
 class Multipliers:
-    """Those of a finished run. `blocks` is None if they outgrew their share of memory."""
+    """The multipliers of a finished run. `blocks` is None if they exceeded the memory limit."""
 
     def __init__(self, blocks: list[_PackedRounds] | None, compiled: CompiledSet | None) -> None:
         self._blocks, self._compiled = blocks, compiled
@@ -91,7 +95,7 @@ class Multipliers:
         return {"_blocks": blocks, "_compiled": None, "_zeros": self._zeros}
 
     def of(self, K: ConvexSet, per_step_size: bool) -> Any:
-        """Laid out like K's constraints, with a row for each round."""
+        """The multipliers, laid out like K's constraints, with a row for each recorded round."""
         zeros, blocks = self._zeros or K._compiler.current().duals.zeros, self._blocks or []
         shape = sum(len(block.units) for block in blocks), flat_size(zeros)
         if self._blocks is None or math.prod(shape) > _LARGEST_TABLE:
@@ -115,19 +119,21 @@ class Multipliers:
 
 
 class MultiplierLog:
-    """Notes the learner's last projection. Wherever an interrupt lands, the log is whole."""
+    """Collects multipliers during a run. It stays consistent wherever an interrupt occurs."""
 
     def __init__(self, player: Player) -> None:
         self._player, self._size = player, len(player.point())
-        # The blocks, the rounds and the numbers in them, four items for each later round, and how
-        # many rounds have come from the ring.
+        # One tuple, so that it is replaced atomically: the packed blocks, their counts of rounds
+        # and of numbers, four items for each round not yet packed, and the rounds read from the
+        # ring.
         self._state: tuple[list[_PackedRounds] | None, int, int, list[Any], int] = [], 0, 0, [], 0
         self._held = 0
         self._current: tuple[CompiledSet | None, _FromRows | None] = None, None
-        self._ring: Held | None = None
+        self._ring: MultiplierRing | None = None
         self._room = _BLOCK
 
     def note(self) -> None:
+        """Log the multipliers of the learner's last projection."""
         z, unit, translator = _NOTHING, math.nan, None
         if last := self._player.multipliers():
             z, unit, compiled, compiler = last
@@ -139,20 +145,20 @@ class MultiplierLog:
         if self._room <= 0:
             self.flush()
 
-    def ring(self) -> Held:
-        """An empty one, for a stretch of compiled rounds. `flush` before the next `note`."""
+    def ring(self) -> MultiplierRing:
+        """The ring buffer for compiled rounds. Call `flush` after them, before any `note`."""
         if self._ring is None:
             compiler = self._player.learner._projector.compiler
             self._current = (compiled := compiler.current()), _FromRows(compiler, compiled)
             size = len(compiled.form.b)
             rows = _RING // (size + 1) + 2
-            self._ring = Held(
+            self._ring = MultiplierRing(
                 z=np.empty((rows, size)), units=np.empty(rows), step_sizes=np.empty(rows)
             )
         return self._ring
 
     def finish(self, recorded: int) -> Multipliers:
-        """The last of the `recorded` rounds may not have been noted yet."""
+        """The multipliers of all `recorded` rounds. The last is logged now if it is missing."""
         self.flush()
         if self._state[1] < recorded:
             self.note()
@@ -160,6 +166,7 @@ class MultiplierLog:
         return Multipliers(self._state[0], self._current[0])
 
     def _hold(self, compiled: CompiledSet, compiler: Compiler) -> _FromRows | None:
+        """A translator that keeps this compiled state alive, or None past the memory limit."""
         known, form = self._current[0], compiled.form
         if known is not None:
             self._held += _STATE + len(form.A.value) + 4 * len(form.b)

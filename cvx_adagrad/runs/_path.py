@@ -1,4 +1,4 @@
-"""A comparator that moves: one point a round."""
+"""The comparator of the dynamic regret: a path with one point for each round."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +12,10 @@ from ..losses._table import as_table
 
 
 def as_path(comparator: Any, learner: Learner, index: Any, rounds: int) -> Array | None:
-    """Its flat rows; or None if it is meant as one point. `index` labels the run's rounds."""
+    """The comparator as one flat row a round, or None if it is a single point.
+
+    `index` labels the run's rounds.
+    """
     space = learner._space
     if not space.container:
         shape = shape_of(comparator)

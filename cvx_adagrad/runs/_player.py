@@ -1,4 +1,4 @@
-"""A learner as the loop drives it."""
+"""Adapters through which the run loop drives a learner."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +15,7 @@ from ..sets import ConvexSet
 
 
 class Player:
-    """Skips the checks of `step`, as the stream has made them."""
+    """Drives a `Learner` directly. It skips `step`'s input checks, which the stream has made."""
 
     def __init__(self, learner: Learner) -> None:
         self.learner, self._first = learner, learner.t
@@ -25,7 +25,7 @@ class Player:
         return self.learner.t - self._first
 
     def point(self) -> Array:
-        """Flat. A `stepper` changes it in place."""
+        """The flat point to play. It is not a copy, and a stepper changes it in place."""
         return self.learner._x
 
     def stepper(self) -> Stepper | None:
@@ -42,7 +42,7 @@ class Player:
 
 
 class _Overridden(Player):
-    """Plays through a user's own `x` and `step`, which need not take one step of ours a round."""
+    """Drives a learner through its overridden `x` or `step`, which may not advance `t` by 1."""
 
     _rounds, _stepped = 0, False
 
@@ -70,7 +70,7 @@ class _Overridden(Player):
 
 
 class Foreign(Learner):
-    """Any object with `x` and `step`. Without a `K`, all that we know of its set is the shape."""
+    """Wraps any object with `x` and `step`. Without a `K`, its set is taken to be unconstrained."""
 
     __slots__ = ("has_set", "wrapped")
 

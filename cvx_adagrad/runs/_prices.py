@@ -1,4 +1,4 @@
-"""The multipliers of the best fixed point: what relaxing each limit would have been worth.
+"""The multipliers at the best fixed point, which are the constraints' shadow prices.
 
 A minimiser x is a fixed point of the proximal step, in any metric, and the step's optimality
 conditions there are those of the total. So the two have the same multipliers.
@@ -15,20 +15,21 @@ from ..metrics import Diagonal
 from ._certificates import Certificates
 from ._total import Total
 
-# A soft metric magnifies the error in x least, and a stiff one is the easiest to project in.
-_STIFFNESSES = (1e-3, 1e-1, 1e1, 1e3)
-_AIM, _ACCEPT = 1e-7, 1e-4  # for the force that is left over, as a share of the losses' slopes
+# Scales of H to try. A small H magnifies the error in x least, and a large one is the easiest to
+# project in.
+_METRIC_SCALES = (1e-3, 1e-1, 1e1, 1e3)
+_GOAL, _ACCEPT = 1e-7, 1e-4  # for the stationarity residual, relative to the losses' slopes
 
 
 class Prices:
-    """Found when they are first asked for, or copied."""
+    """The multipliers, computed on the first call or when the object is copied."""
 
     def __init__(self, total: Total, x: Array) -> None:
         self._problem: tuple[Total, Array] | None = total, x
         self._values: Any = None
 
     def __call__(self) -> Any:
-        self._settle()
+        self._compute()
         if self._values is None:
             raise ProjectionError(
                 "Could not verify multipliers at the best fixed point. There may be none, as where "
@@ -37,10 +38,10 @@ class Prices:
         return copy.deepcopy(self._values)
 
     def __getstate__(self) -> dict[str, Any]:
-        self._settle()
+        self._compute()
         return vars(self)
 
-    def _settle(self) -> None:
+    def _compute(self) -> None:
         if problem := self._problem:
             self._values, self._problem = _multipliers(*problem), None
 
@@ -51,14 +52,14 @@ def _multipliers(total: Total, x: Array) -> Any:
         return total.K._compiler.current().multipliers(None)
     g, length = total.gradient(x), total.length(x, weights)
     slope = max(peak(total.gradient_terms(x) / weights), total.scale(x) / length)
-    slope = max(slope, total.unit / length * _AIM)
+    slope = max(slope, total.unit / length * _GOAL)
     least, values = math.inf, None
-    for stiffness in _STIFFNESSES:
-        H = Diagonal(stiffness * slope / length * weights**2)
+    for scale in _METRIC_SCALES:
+        H = Diagonal(scale * slope / length * weights**2)
         with contextlib.suppress(EmptySetError, ProjectionError, UnboundedSetError):
-            left = peak(H.apply(total.project(x - H.solve(g), H) - x) / weights) / slope
-            if left < least:
-                least, values = left, total.last_projection().multipliers
-        if least <= _AIM:
+            residual = peak(H.apply(total.project(x - H.solve(g), H) - x) / weights) / slope
+            if residual < least:
+                least, values = residual, total.last_projection().multipliers
+        if least <= _GOAL:
             break
     return values if least <= _ACCEPT else None

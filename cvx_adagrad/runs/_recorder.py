@@ -1,6 +1,6 @@
-"""Plays rounds, and keeps what a run wants of them.
+"""Plays rounds, and records their iterates, gradients, losses and sums.
 
-A round's entry is made by one compiled call. So wherever an interrupt lands, the record is whole.
+One compiled call logs each round, so the record is consistent wherever an interrupt occurs.
 """
 
 import math
@@ -25,15 +25,15 @@ from ..losses._examples import Examples
 from ..losses._regularizer import Regularizer
 from ..losses._scored import Reader
 from . import _log
-from ._log import INNER, LOSS, MAGNITUDE, REGULARIZER, ROUNDS, SUMS, Held, Log
+from ._log import INNER, LOSS, MAGNITUDE, REGULARIZER, ROUNDS, SUMS, Log, MultiplierRing
 from ._player import Player
 
 _WITH_H = AdaGrad, OnlineGradientDescent, OnlineNewtonStep
 _BLOCK = 1 << 21  # numbers in a block of iterates
 _FIRST_BLOCK = 64  # rows, if the run's length is unknown
-_STRETCH = 1 << 24  # entries of the point times rounds, between chances to interrupt
+_STRETCH = 1 << 24  # work (entries times rounds) in one compiled call, so that Ctrl-C is prompt
 _RECORDED_NUMBERS = 400_000_000  # 3 GiB of iterates and gradients
-NOT_HELD = Held(z=np.empty((0, 0)), units=np.empty(0), step_sizes=np.empty(0))
+NO_RING = MultiplierRing(z=np.empty((0, 0)), units=np.empty(0), step_sizes=np.empty(0))
 
 
 class RecordedRounds(NamedTuple):
@@ -55,13 +55,13 @@ class Totals(NamedTuple):
 
 
 class Milestone(NamedTuple):
-    """What the bounds need, after some rounds."""
+    """The state that the regret bounds need after `rounds` rounds, taken on a geometric grid."""
 
     rounds: int
     bound_terms: tuple[float, float] | None
     tally: Tally
     regularizer_sum: float
-    H: Any  # only in two dimensions, for the picture
+    H: Any  # only in two dimensions, for `plots.path`
 
 
 class Record(NamedTuple):
@@ -73,7 +73,7 @@ class Record(NamedTuple):
 class Recorder:
     """Records rounds 1, 1 + every, 1 + 2 every, ... and the last, of at most `rounds`.
 
-    Without `bounds` it keeps nothing for the regret's, which saves a third of a sparse round.
+    With `bounds` False it keeps no sums for regret bounds, which saves a third of a sparse round.
     """
 
     def __init__(
@@ -91,7 +91,7 @@ class Recorder:
         self._gradient_sum, self._points = np.zeros(self._size * bounds), np.zeros((self._size, 2))
         self._logs: list[Log] = []
         self._milestones: list[Milestone] = []
-        self._pending: tuple[int, Any] = -1, ()  # a round that Python steps, and its note
+        self._pending: tuple[int, Any] = -1, ()  # a round stepped in Python, and `note`'s arguments
         self._next_milestone, self._next_block, self._idle = 1 if bounds else 1 << 62, 0, 0
 
     @property
@@ -107,7 +107,7 @@ class Recorder:
         _log.drain_points(self._logs[-1], self._player.learner._x, factor, total)
 
     def play_until(self, stop: int, reader: Reader) -> None:
-        """With no multipliers, and no charge for a regulariser."""
+        """Play up to round `stop`, without recording multipliers or the regulariser's value."""
         while (t := self.rounds) < stop:
             self.play_stretch(t, stop, reader.examples)
             if self.rounds == t:
@@ -115,25 +115,27 @@ class Recorder:
                 self.play(t, x, *reader(t, x))
 
     def play(self, t: int, x: Array, loss: float, g: Gradient) -> None:
-        """Round t, which was observed at x."""
+        """Step and log round t, whose loss and gradient were observed at x."""
         if t >= self._next_block or t >= self._next_milestone:
             self._prepare(t)
-        player, log, charge = self._player, self._logs[-1], 0.0
+        player, log, r_value = self._player, self._logs[-1], 0.0
         if self._regularizer is not None:
-            charge = self._regularizer(x)
+            r_value = self._regularizer(x)
             self._idle += self._idle == t and not dense(g, self._size).any()
         if (stepper := player.stepper()) is not None:
-            if _log.play(stepper, log, *load(stepper, g), loss, charge):
+            if _log.play(stepper, log, *load(stepper, g), loss, r_value):
                 return
             x = x.copy()
         g = dense(g, self._size)
-        pending = log, x, EVERYWHERE, g, False, loss, charge
+        pending = log, x, EVERYWHERE, g, False, loss, r_value
         self._pending = t, pending
         player.advance(g)
         _log.note(*pending)
 
-    def play_stretch(self, t: int, stop: int, examples: Examples, held: Held = NOT_HELD) -> None:
-        """As many rounds from t on as compiled code can play in one go, which may be none."""
+    def play_stretch(
+        self, t: int, stop: int, examples: Examples, ring: MultiplierRing = NO_RING
+    ) -> None:
+        """Play as many rounds from t on as one compiled call can, which may be none."""
         if (stepper := self._player.stepper()) is None:
             return
         self._prepare(t)
@@ -145,9 +147,9 @@ class Recorder:
         if len(examples.bounds):
             width *= len(examples.order) // (len(examples.bounds) - 1) + 1
         stop = min(stop, t + _STRETCH // (width + 100) + 1)
-        if len(held.z):  # of which the last round may need one
-            stop = min(stop, t + (len(held.z) - 1) * self._every)
-        _log.play_stretch(stepper, examples, self._logs[-1], held, stop, self._work)
+        if len(ring.z):  # leave one row of the ring for the run's last round
+            stop = min(stop, t + (len(ring.z) - 1) * self._every)
+        _log.play_stretch(stepper, examples, self._logs[-1], ring, stop, self._work)
 
     def finish(self) -> Record:
         if self._player.rounds > self.rounds == self._pending[0]:
@@ -164,7 +166,7 @@ class Recorder:
         return Record(Totals(count, point_sum, self.loss, idle), blocks, self._milestones)
 
     def _prepare(self, t: int) -> None:
-        """Before round t."""
+        """Take a milestone and start a new block of rows, if either is due before round t."""
         if t >= self._next_milestone:
             self._note_milestone(t)
             self._next_milestone = max(t + self._every, t + t // 4)
@@ -211,7 +213,7 @@ class Recorder:
 
 
 def _rows(log: Log, stop: int, start: int = 0) -> RecordedRounds:
-    """They keep the whole block alive, unless most of it is unused."""
+    """These rows of the log: views of its block, or copies if most of the block is unused."""
     kept, figures = slice(start, stop), log.figures[start:stop].T
     tables = [log.iterates[kept], log.gradients[kept]]
     if 2 * (stop - start) < len(log.iterates):
@@ -228,7 +230,7 @@ def _rows(log: Log, stop: int, start: int = 0) -> RecordedRounds:
 
 
 def _last_row(log: Log, end: Array) -> RecordedRounds:
-    """A round that was not due, with the point after it."""
+    """The final round, if it was not due to be recorded. `end` is the point after it."""
     row = _rows(log, log.filled + 1, log.filled)
     if log.count < 0:
         return row

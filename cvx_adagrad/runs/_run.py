@@ -28,18 +28,21 @@ def run(
     explain: bool = False,
     progress: bool = True,
 ) -> Trace:
-    """In each round, play the learner's point, observe the loss there, and step.
+    """Run a learner on a stream of losses, and return the `Trace`.
+
+    In each round the learner plays its point, observes the loss there, and steps.
 
     Parameters
     ----------
     learner : Learner, or any object with `x` and `step(g)`
-        It is advanced in place. A subclass that overrides `step` or `x` is played through them.
-        Another object needs its ConvexSet as an attribute `K`, for the best point and the bound.
+        It is advanced in place. A subclass that overrides `step` or `x` is played through them,
+        and its trace's regret bound is the certificate. An object that is not a `Learner` needs its
+        `ConvexSet` as an attribute `K`, for the best fixed point and the bound.
     losses : stream, callable, iterable or dict
         A stream from `cvx_adagrad.losses`. Or a callable ``fn(t, x)`` or ``fn(x)``, with t from 0,
         that returns a gradient or ``(loss, gradient)``. Or an iterable of such answers, or of
         callables ``fn(x)``, drawn one a round. Gradients may be sparse. Labelled ones, and the
-        columns of data, are aligned with the first labels that the learner met. A dict holds the
+        columns of data, are aligned with the first labels that the learner saw. A dict holds the
         gradients of all rounds for each variable, as `Trace.gradients` does.
     rounds : int, optional
         The most rounds to play. A callable needs it.
@@ -47,12 +50,18 @@ def run(
         Record only rounds 1, 1 + every, ... and the last. Sums, averages and regret still count
         every round.
     callback : callable, optional
-        ``callback(t, x)`` is called before the step from x: the place to move the set's parameters.
+        ``callback(t, x)`` is called before each step, with t from 0 and the point x that was
+        played. Change the set's parameters here.
     explain : bool
         Also record which constraints bind, which takes no solve, but slows the rounds of a small
         set. The multipliers are recorded in any case.
     progress : bool
         Show a progress bar once the run has taken two seconds.
+
+    Returns
+    -------
+    Trace
+        The recorded rounds, from which the regret and its bounds are computed.
 
     Notes
     -----
@@ -96,7 +105,7 @@ def _play(
     learner, rounds = player.learner, stream.rounds
     regularizer = as_regularizer(learner.regularizer, learner.K._unknowns)
     recorder = Recorder(player, every, rounds, regularizer)
-    watch, log = _Watch(learner), MultiplierLog(player)
+    watch, log = _ParameterWatch(learner), MultiplierLog(player)
     binding: list[Any] = []
 
     def trace() -> Trace:
@@ -147,17 +156,17 @@ def _play(
     return trace()
 
 
-class _Watch:
-    """Notices when a parameter of the set or the regulariser leaves its first value."""
+class _ParameterWatch:
+    """Detects whether a parameter of the set or the regulariser has changed during the run."""
 
     def __init__(self, learner: Learner) -> None:
         self._learner, self._first, self._changed = learner, learner._fingerprint(), False
         self.needed = bool(self._first)
 
     def changed(self) -> bool:
-        """Whether one differs now, or did at an earlier call."""
+        """Whether any differs from its initial value now, or did at an earlier call."""
         try:
             self._changed = self._changed or self._learner._fingerprint() != self._first
-        except InputError:  # one has lost its value
+        except InputError:  # a parameter's value has been unset
             self._changed = True
         return self._changed

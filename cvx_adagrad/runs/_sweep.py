@@ -27,22 +27,29 @@ _RESULTS = [
 ]
 _Outcome = tuple[dict[str, Any], Trace | None]
 
-# Runs in one process may share CVXPY parameters, and we cannot see which. So they take turns.
-_TURN = threading.Lock()
-_thread = threading.local()  # its `has_turn` is set during such a run
+# Runs in one process may share CVXPY parameters, and we cannot tell which. So they are serialised.
+_RUN_LOCK = threading.Lock()
+_thread = threading.local()  # `holds_lock` is set while this thread runs under that lock
 
 
 class Sweep(NamedTuple):
     """The results of `sweep`, in the order of the grid."""
 
     table: "pd.DataFrame"
-    """One row a run: its settings, then rounds, total_loss, regret, regret_bound, certificate,
-    seconds, the `error` if it failed, a `note` on why a figure is missing, and its own figures."""
+    """A DataFrame with one row for each run.
+
+    Its columns are the settings; `rounds`, `total_loss`, `regret`, `regret_bound`, `certificate`
+    and `seconds`; `error`, if the run failed; `note`, which says why a figure is missing; and any
+    figures that the experiment returned.
+    """
     traces: list[Trace | None]
-    """None for a run that failed, or that returned only figures."""
+    """Each run's `Trace`, or None for a run that failed or returned only figures."""
 
     def grouped(self, over: str = "seed") -> dict[str, list[Trace | None]]:
-        """The traces that differ only in the setting `over`, by their other settings in words."""
+        """Return the traces in groups whose runs differ only in the setting `over`.
+
+        The keys give the other settings as text, such as ``"eta 0.1, metric full"``.
+        """
         columns = list(self.table.columns)
         names = [name for name in columns[: columns.index("rounds")] if name != over]
         groups: dict[str, list[Trace | None]] = {}
@@ -65,7 +72,8 @@ def sweep(
 ) -> Sweep:
     """Call ``experiment(**settings)`` for every combination of settings, through joblib.
 
-    A run that fails, or takes its process down, is reported in the table and loses no other.
+    A run that raises, or crashes its process, is reported in the table and does not affect the
+    others. This function needs the `sweep` extra.
 
     Parameters
     ----------
@@ -83,6 +91,11 @@ def sweep(
         share parameters, so the threading backend gains nothing.
     progress : bool
         Show a progress bar once the sweep has taken two seconds.
+
+    Returns
+    -------
+    Sweep
+        A table with one row for each combination, and the traces.
     """
     import joblib
     import pandas as pd
@@ -91,9 +104,9 @@ def sweep(
         raise InputTypeError(f"`experiment` must be callable, not {type(experiment).__name__}.")
     cells = list(itertools.product(*_axes(grid)))
     backend, _ = joblib.parallel.get_active_backend()
-    if getattr(backend, "supports_sharedmem", False) or getattr(_thread, "has_turn", False):
+    if getattr(backend, "supports_sharedmem", False) or getattr(_thread, "holds_lock", False):
         n_jobs = 1
-    attempt = joblib.delayed(_attempt if joblib.effective_n_jobs(n_jobs) == 1 else _attempt_in_turn)
+    attempt = joblib.delayed(_attempt if joblib.effective_n_jobs(n_jobs) == 1 else _attempt_locked)
     jobs = [
         attempt(k, experiment, {name: value for name, _, value in cell}, regret)
         for k, cell in enumerate(cells)
@@ -104,7 +117,7 @@ def sweep(
     def results() -> Iterable[tuple[int, _Outcome]]:
         with contextlib.suppress(Exception):
             yield from parallel(jobs)
-        # A dead worker or an unpicklable result ends the batch. Alone, the culprit shows.
+        # A dead worker or an unpicklable result ends the batch. Rerun the missing jobs one by one.
         for k, job in enumerate(jobs):
             if k not in outcomes:
                 try:
@@ -137,14 +150,14 @@ def _axes(grid: Any) -> list[list[tuple[str, Any, Any]]]:
     return axes
 
 
-def _attempt_in_turn(*arguments: Any) -> tuple[int, _Outcome]:
-    """For workers, which may have several threads."""
-    with _TURN:
-        _thread.has_turn = True
+def _attempt_locked(*arguments: Any) -> tuple[int, _Outcome]:
+    """`_attempt` under the process's lock, for workers that may have several threads."""
+    with _RUN_LOCK:
+        _thread.holds_lock = True
         try:
             return _attempt(*arguments)
         finally:
-            _thread.has_turn = False
+            _thread.holds_lock = False
 
 
 def _attempt(
@@ -168,7 +181,10 @@ def _attempt(
 
 
 def _as_result(result: Any) -> tuple[Trace | None, dict[str, Any]]:
-    """A figure of the user's takes the place of one of ours with the same name."""
+    """Split the experiment's result into its trace and its figures.
+
+    A figure replaces the standard column of the same name.
+    """
     match result:
         case Trace():
             return result, {}

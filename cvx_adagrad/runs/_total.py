@@ -27,8 +27,8 @@ from ..losses._tape import Tape
 from ..metrics import Diagonal, Metric
 from ..sets import ConvexSet, Projection
 
-ROUNDING = 16 * EPS  # of a sum, beside its terms
-SLACK = 300  # so many such roundings may come from a projection
+ROUNDING = 16 * EPS  # a sum's rounding error, relative to the magnitudes of its terms
+SLACK = 300  # a projection's error may be this multiple of that rounding error
 _DRIFT = 100.0  # the gradient's terms are measured again when the losses change by this factor
 _CHUNK = 2**15  # entries of a temporary array that stays in the cache
 
@@ -42,20 +42,20 @@ class Step(NamedTuple):
     subgradient: Array  # of r on K
     metric: Metric
     decrement: float  # the squared length of the step, in its metric
-    estimate: Array | None = None  # of the subgradient, by a Newton step that this one polished
+    estimate: Array | None = None  # the subgradient according to the preceding Newton step
 
 
 class Total:
-    """f + r on K. Given `conic`, an expression nowhere above the loss, r holds it and f is 0.
+    """f + r on K. Given `conic`, a CVXPY lower bound on the loss, r includes it and f is 0.
 
     Attributes
     ----------
     weights : ndarray
-        Positive, and inverse to the units of the coordinates as far as the loss shows them.
+        Positive scale factors, inverse to the coordinates' units as estimated from the loss.
     unit : float
         The size of the total at the start.
     size : float
-        The size of a typical point, for use where a point is too near 0 to show it.
+        The size of a typical point, for use where the current point is too near 0 to give a scale.
     """
 
     def __init__(
@@ -69,11 +69,11 @@ class Total:
     ) -> None:
         self.K, self.loss, self.regularizer, self._conic = K, loss, regularizer, conic
         self.f = loss if conic is None else None
-        self._values, self._gradient = _remembering(loss.values), _remembering(loss.gradient)
-        self._sums = _remembering(self._add_up)
+        self._values, self._gradient = _memoised(loss.values), _memoised(loss.gradient)
+        self._sums = _memoised(self._add_up)
         terms: list[Any] = [] if conic is None else [conic / len(loss)]
         terms += [] if regularizer is None else [regularizer.expression(K._unknowns)]
-        # That of one round, so it counts `penalty` times.
+        # r is per round, so the total has `penalty` times r.
         self.r: cp.Expression | None = sum(terms[1:], terms[0]) if terms else None
         self.penalty = float(len(loss)) if terms else 0.0
         self._projector, self.size = K._projector(self.r), size
@@ -83,7 +83,7 @@ class Total:
             column_norms(loss._matrix) if isinstance(loss, _Model) else self.gradient_terms(start)
         )
         if loss.form != "linear" and self.scale(start):
-            # A loose limit may have let the run stray much farther than the losses call for.
+            # Under loose constraints, the iterates may have been far larger than the minimiser.
             slopes = self.gradient_terms(start)
             if slopes.any():
                 self.size = min(size, self.scale(start) / slopes[slopes > 0].min())
@@ -97,7 +97,7 @@ class Total:
         return self._sums(x)[0]
 
     def gradient(self, x: Array) -> Array:
-        """That of f."""
+        """The gradient of the smooth part f."""
         return np.zeros(len(x)) if self.f is None else self._gradient(x)
 
     def scale(self, x: Array) -> float:
@@ -131,7 +131,7 @@ class Total:
         return ROUNDING * (self.scale(x) + float(self.gradient_terms(x) @ abs(x)))
 
     def length(self, x: Array, weights: Array) -> float:
-        """That of a typical point such as x, when it is multiplied by the weights."""
+        """The largest entry of weights * x, floored at its value for a typical point."""
         return max(peak(weights * x), float(weights.min()) * self.size)
 
     def admits(self, x: Array) -> bool:
@@ -147,9 +147,9 @@ class Total:
         y = x - H.solve(g)
         new = self.project(y, H)
         decrement = float((new - x) @ H.apply(new - x))
-        if not self.bends_within(x, new, trust * decrement):
+        if not self.curvature_within(x, new, trust * decrement):
             return None
-        # With weights, the first form is exactly 0 in an entry that nothing holds.
+        # For a diagonal H, the first form is exactly 0 where no constraint or regulariser acts.
         subgradient = H.apply(y - new) if isinstance(H, Diagonal) else -g - H.apply(new - x)
         return Step(new, subgradient, H, decrement)
 
@@ -160,7 +160,7 @@ class Total:
     def last_projection(self) -> Projection:
         return self._projector.explain()
 
-    def bends_within(self, x: Array, new: Array, curvature: float) -> bool:
+    def curvature_within(self, x: Array, new: Array, curvature: float) -> bool:
         """Whether f is defined at `new`, and at most curvature / 2 above its tangent at x."""
         if self.f is None:
             return True
@@ -171,7 +171,7 @@ class Total:
         return bool((after - before).sum() <= rise) and self.admits(new)
 
     def rises(self, x: Array, new: Array) -> bool:
-        """Whether the total is plainly higher at `new`, as it is not after an exact step."""
+        """Whether the total is higher at `new` beyond rounding, which an exact step rules out."""
         return self.value(new) - self.value(x) > SLACK * self.rounding(x)
 
     def understatement(self, x: Array) -> float:
@@ -209,12 +209,12 @@ def _absolute_product(v: Array, matrix: Matrix) -> Array:
 
 
 def positive(weights: Array) -> Array:
-    """The weights, with the least of the others in the place of each 0."""
+    """The weights, with each 0 replaced by the smallest positive one."""
     known = weights > 0
     return np.where(known, weights, weights[known].min() if known.any() else 1.0)
 
 
-def _remembering(function: Callable[[Array], T]) -> Callable[[Array], T]:
-    """A call is a pass over all the rounds, and a step looks at each of its ends several times."""
+def _memoised(function: Callable[[Array], T]) -> Callable[[Array], T]:
+    """Cache the last few calls, as each is a pass over all rounds and a step repeats them."""
     cached = lru_cache(maxsize=3)(lambda data: function(np.frombuffer(data)))
     return lambda x: cached(x.tobytes())

@@ -32,11 +32,11 @@ if TYPE_CHECKING:
 
 
 class Trace(Described):
-    """The rounds of a run, and their regret. `run` makes it.
+    """The record of a run, from which its regret is computed. `run` returns it.
 
     Arrays have one row for each recorded round, and are copies. With several variables,
     `iterates` and `gradients` hold such an array for each. ``len(trace)`` is the number of rounds
-    played. The trace does not change when the learner goes on or a parameter moves.
+    played. The trace does not change when the learner steps again or a parameter changes.
     """
 
     def __init__(
@@ -63,7 +63,7 @@ class Trace(Described):
     def learner(self) -> Any:
         """A copy of the learner as the run left it. Its `x` is the point after the last round.
 
-        An object that is no `Learner` is not copied.
+        An object that is not a `Learner` is not copied.
         """
         learner = self._learner
         return learner.wrapped if isinstance(learner, Foreign) else copy.copy(learner)
@@ -75,17 +75,17 @@ class Trace(Described):
 
     @property
     def iterates(self) -> Point:
-        """The points played."""
+        """The point played in each recorded round. With several variables, an array for each."""
         return self._space.join(self._space.views(self._column("iterates")))
 
     @property
     def gradients(self) -> Point:
-        """The losses' subgradients at those points."""
+        """The loss's subgradient in each recorded round, laid out like `iterates`."""
         return self._space.join(self._space.views(self._column("gradients")))
 
     @property
     def losses(self) -> Array:
-        """The losses at those points, without the regulariser. NaN where none was given."""
+        """The loss in each recorded round, without the regulariser. NaN where none was given."""
         return self._column("losses")
 
     @property
@@ -95,20 +95,21 @@ class Trace(Described):
 
     @property
     def total_loss(self) -> float:
-        """The sum of the losses of all rounds."""
+        """The sum of the losses over all rounds, recorded or not."""
         return self._totals.loss
 
     @property
     def average(self) -> Point:
-        """The mean of the points of all rounds."""
+        """The mean of the points played over all rounds, recorded or not."""
         self._check_played()
         return self._space.unflatten(self._mean)
 
     @property
     def binding(self) -> Any:
-        """For each recorded round and each constraint, whether it pushed on that round's step.
+        """For each recorded round and each constraint, whether it was binding in that step.
 
-        This is a matrix with a column for each constraint, or a dict of such columns by name.
+        This is a Boolean matrix with a column for each constraint or, with named constraints, a
+        dict of such columns. It needs a run with ``explain=True``.
         """
         if self._binding is None:
             raise InputError(
@@ -124,8 +125,8 @@ class Trace(Described):
         """For each constraint, ``explain().multipliers`` after each recorded round's step.
 
         They are in a list or a dict, as the constraints were declared. A step minimises
-        eta (<g, x> + r(x)) + |x - x_t|_H^2 / 2, so they are the step size times `prices`. A round
-        in which a subclass took no step has NaN.
+        ``eta (<g, x> + r(x)) + |x - x_t|_H^2 / 2``, so they are the step size times `prices`. A
+        round in which a subclass took no step has NaN.
 
         Raises
         ------
@@ -138,19 +139,32 @@ class Trace(Described):
 
     @property
     def prices(self) -> Any:
-        """`multipliers` over each round's step size: shadow prices, in loss per unit of a limit."""
+        """The shadow prices, which are `multipliers` divided by each round's step size.
+
+        They are in units of loss per unit by which a constraint is relaxed.
+        """
         self._check_played()
         return self._multipliers.of(self._K, per_step_size=True)
 
     @property
     def labels(self) -> list[Any]:
-        """A name for each entry of a point: the learner's labels, if it met any."""
+        """A name for each entry of a point. These are the learner's labels, if it has any."""
         if (labels := self._learner.labels) is not None:
             return labels
         return self._space.names()
 
     def hindsight(self, *, linearized: bool = False) -> Hindsight:
-        """The best fixed point for all rounds, its total loss, a bound on the error, and prices.
+        """Return the best fixed point for all rounds, verified.
+
+        Parameters
+        ----------
+        linearized : bool
+            Use ``<g_t, x>`` for the loss of round t, as in `regret`.
+
+        Returns
+        -------
+        Hindsight
+            The point, its total loss, a bound on that loss's error, and the multipliers.
 
         Raises
         ------
@@ -169,14 +183,14 @@ class Trace(Described):
         return best._replace(x=copy.deepcopy(best.x))
 
     def regret(self, comparator: Point | None = None, *, linearized: bool = False) -> float:
-        """The sum over all rounds of f_t(x_t) + r(x_t) - f_t(u) - r(u).
+        """Return the regret, the sum over all rounds of ``f_t(x_t) + r(x_t) - f_t(u) - r(u)``.
 
         Parameters
         ----------
         comparator : array_like, dict or list, optional
-            The point u, which need not be in the set. The default is that of `hindsight`. A
-            Series or DataFrame is aligned by label. For the dynamic regret, pass a path with one
-            row for each round, laid out like `iterates`.
+            The point u, which need not be in the set. The default is the best fixed point, from
+            `hindsight`. A Series or DataFrame is aligned by label. For the dynamic regret, pass a
+            path with one row for each round, laid out like `iterates`.
         linearized : bool
             Use <g_t, x> for f_t(x). That needs the gradients only, is the regret itself if the
             losses are linear, and bounds it from above if they are convex.
@@ -184,7 +198,10 @@ class Trace(Described):
         return self.regret_curve(comparator, linearized=linearized).item(-1)
 
     def regret_curve(self, comparator: Point | None = None, *, linearized: bool = False) -> Array:
-        """The regret up to each recorded round, against the same comparator as `regret`."""
+        """Return the regret up to each recorded round. The arguments are those of `regret`.
+
+        The default comparator is the best fixed point for the whole run, not for each prefix.
+        """
         if comparator is None:
             comparator = self.hindsight(linearized=linearized).x
         theirs = self._cumulative_losses_of(comparator, linearized, self._regularizer)
@@ -194,22 +211,24 @@ class Trace(Described):
         return ours + self._column("regularizer_sums") - theirs
 
     def certificate(self) -> float:
-        """The most that the linearized regret is against any point of the set.
+        """Return the largest linearized regret against any point of the set.
 
-        That is the sum of <g_t, x_t> + r(x_t), less the least value of the sum of <g_t, u> + r(u).
-        It bounds `regret` for any learner and any convex losses, and is often close to it.
+        That is the sum of ``<g_t, x_t> + r(x_t)``, minus the minimum over u in the set of the sum
+        of ``<g_t, u> + r(u)``. It bounds `regret` for any learner and any convex losses, and is
+        often close to it.
 
         Raises
         ------
         InputError
-            If the set changed, or is so unbounded that there is no least value.
+            If the set changed, or is unbounded so that there is no such minimum.
         """
         return self._certificate(len(self._milestones) - 1)
 
     def certificate_curve(self) -> tuple[Indices, Array]:
-        """Some rounds, about a quarter apart and ending with the last, and the certificate at each.
+        """Return ``(rounds, bounds)``, with the `certificate` after each of a grid of rounds.
 
-        It is infinite in a round where there is none yet.
+        Each round of the grid is about 25% later than the one before, and the last is the run's
+        last. The certificate is infinite where the linearized losses so far are unbounded below.
         """
         bounds = np.full(len(self._milestones), self.certificate())
         for k in range(len(bounds) - 1):
@@ -219,12 +238,15 @@ class Trace(Described):
         return np.array([each.rounds for each in self._milestones]), bounds
 
     def regret_bound(self) -> float:
-        """A bound on `regret` against any point of the set, for convex losses.
+        """Return a bound on `regret` against any point of the set, for convex losses.
 
         It is the learner's formula where that is proved, and otherwise the `certificate`. For
-        AdaGrad with a fixed eta the formula is D^2 tr(H_T) / (2 eta) + eta tr(H_T at eps = 0). That
-        covers a regulariser charged one round late, and only from the first non-zero gradient on.
-        So for each round up to and including that one, r(x_1) - min r is added.
+        AdaGrad with a fixed eta the formula is::
+
+            D^2 tr(H_T) / (2 eta) + eta tr(H_T at eps = 0)
+
+        The formula counts a regulariser one round late, and only from the first non-zero gradient
+        on. So ``r(x_1) - min r`` is added for each round up to and including that one.
 
         Raises
         ------
@@ -237,23 +259,31 @@ class Trace(Described):
         self._check_set("regret bound")
         if self._K.parameters and not self._K._geometry.contains(self._start, 1e-6):
             raise InputError("The run began outside the set, so there is no regret bound.")
-        return self._learner.regret_bound() + self._late_charges
+        return self._learner.regret_bound() + self._regularizer_correction
 
     def bound_curve(self) -> tuple[Indices, Array]:
-        """The rounds of `certificate_curve`, and `regret_bound` at each."""
+        """Return ``(rounds, bounds)``, with `regret_bound` at `certificate_curve`'s rounds."""
         if self._milestones[-1].bound_terms is None:
             return self.certificate_curve()
         self.regret_bound()
         spread, variation = np.array([each.bound_terms for each in self._milestones]).T
-        bounds = self._learner._diameter() ** 2 * spread + variation + self._late_charges
+        bounds = self._learner._diameter() ** 2 * spread + variation + self._regularizer_correction
         return np.array([each.rounds for each in self._milestones]), bounds
 
     def metrics(self) -> dict[int, Any]:
-        """In two dimensions, H after each of the rounds of `bound_curve`."""
+        """Return a dict from each round of `bound_curve` to the learner's H after that round.
+
+        H is recorded only in two dimensions, and for the built-in learners. Otherwise the dict is
+        empty.
+        """
         return {c.rounds: copy.deepcopy(c.H) for c in self._milestones if c.H is not None}
 
     def to_frame(self, values: str = "iterates") -> "pd.DataFrame":
-        """A table of the "iterates" or the "gradients", with the losses, in the data's labels."""
+        """Return a DataFrame of the "iterates" or the "gradients", with the losses.
+
+        It has a row for each recorded round, indexed like the data if they had labels. Its columns
+        are `labels`, "loss" and "cumulative loss".
+        """
         import pandas as pd
 
         entries = self._column(as_choice(values, ("iterates", "gradients"), "values"))
@@ -266,7 +296,7 @@ class Trace(Described):
         return table
 
     def labelled(self, point: Point | None = None) -> "pd.Series | pd.DataFrame":
-        """The best fixed point, or another such as `average`, as a Series over `labels`.
+        """Return the best fixed point, or a given one like `average`, as a Series over `labels`.
 
         A matrix whose rows and columns have labels comes as a DataFrame.
         """
@@ -291,9 +321,10 @@ class Trace(Described):
         linearized: bool = False,
         bound: bool = True,
     ) -> "Axes":
-        """Draw the regret over time and, with `bound`, its certificate where there is one.
+        """Draw the regret over time, as `cvx_adagrad.plots.regret` does, and return the axes.
 
-        `comparator` and `linearized` are as in `regret`.
+        With `bound`, the certificate is drawn too, where there is one. `comparator` and
+        `linearized` are as in `regret`.
         """
         curve, index = self.regret_curve(comparator, linearized=linearized), self._index
         ax = timed_axes(
@@ -327,7 +358,7 @@ class Trace(Described):
 
     def _as_point(self, value: Any, name: str) -> Array:
         labels = self._learner._coordinates.labels
-        # The names that we made up count only when they are handed back.
+        # Generated names are used for alignment only if the value's index has some of them.
         single = labels is None and not self._space.container
         if single and is_labelled(value) and not set(self.labels).isdisjoint(value.index):
             labels = Labels((self.labels,), "the trace")
@@ -340,6 +371,7 @@ class Trace(Described):
         return np.concatenate([getattr(block, name) for block in self._blocks])
 
     def _functions(self, linearized: bool) -> Loss:
+        """The stream that the regret is measured on: the losses, or their linearizations."""
         self._check_played()
         self._check_regularizer()
         if linearized:
@@ -357,7 +389,7 @@ class Trace(Described):
     def _cumulative_losses_of(
         self, comparator: Point, linearized: bool, regularizer: Regularizer | None
     ) -> Array:
-        """Those of a point or a path, up to each recorded round."""
+        """The cumulative losses of a fixed point or a path, up to each recorded round."""
         loss, r = self._functions(linearized), regularizer or (lambda _: 0.0)
         if (path := as_path(comparator, self._learner, self._index, len(self))) is None:
             u = self._as_point(comparator, "comparator")
@@ -375,7 +407,7 @@ class Trace(Described):
         self._check_played()
         self._check_set("regret bound")
         self._check_regularizer()
-        rounds, _, tally, charges, _ = self._milestones[k]
+        rounds, _, tally, regularizer_sum, _ = self._milestones[k]
         if self._regularizer is None:
             return tally.certificate(self._K)
         tally.check()
@@ -383,12 +415,12 @@ class Trace(Described):
             best = self._minimise(Linear(tally.gradients[None]), rounds)
         except UnboundedSetError:
             return tally.above(-math.inf)
-        if not math.isfinite(charges):
+        if not math.isfinite(regularizer_sum):
             raise InputError("The regulariser is undefined at the start, so there is no bound.")
-        return tally.above(best.loss - best.gap - charges)
+        return tally.above(best.loss - best.gap - regularizer_sum)
 
     def _minimise(self, loss: Loss, rounds: int) -> Hindsight:
-        """The sum of the losses, with the regulariser counted in so many rounds."""
+        """Minimise the sum of the losses plus `rounds` times the regulariser."""
         regularizer = self._regularizer and self._regularizer.times(rounds / len(loss))
         K = ConvexSet(self._K.variable, self._K.constraints) if self._K.solver else self._K
         size = max(peak(block.iterates.ravel()) for block in self._blocks)
@@ -396,7 +428,8 @@ class Trace(Described):
         return best_fixed_point(K, loss, regularizer, self._mean, size)
 
     @cached_property
-    def _late_charges(self) -> float:
+    def _regularizer_correction(self) -> float:
+        """What `regret_bound` adds for the rounds whose r(x) the learner's formula omits."""
         self._check_regularizer()
         if self._regularizer is None:
             return 0.0
