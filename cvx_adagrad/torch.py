@@ -30,18 +30,20 @@ class AdaGrad(torch.optim.Optimizer):
     ----------
     params : iterable of tensors, or of groups
         A group's "constraints" is a function that takes a CVXPY variable for each of its tensors,
-        and returns a list or a dict of constraints. Its tensors are projected onto them at once.
-        Steps are then found in float64 on the CPU, and rounded to each tensor's dtype.
+        and returns a list or a dict of constraints. Its tensors are projected onto them when the
+        group is added. Steps are then computed in float64 on the CPU, and rounded to each tensor's
+        dtype, so a float32 tensor meets its constraints to about 1e-7.
     lr : float
-        The step size.
+        The step size. The default is 0.01.
     eps : float or "auto"
-        Squared under the root. "auto" is 1e-4 times the largest entry of a group's first non-zero
-        gradient, and is then replaced by that number in the group.
+        eps^2 is added under the square root. "auto" is 1e-4 times the largest entry of a group's
+        first non-zero gradient, and is then replaced by that number in the group.
 
     Notes
     -----
     In a group with constraints, a missing gradient counts as zero, so a joint constraint may
-    still move its tensor. A step that raises changes nothing.
+    still move its tensor, and a frozen tensor is refused. A step that raises changes nothing.
+    `state_dict` holds no constraints, so declare them again before loading it.
 
     Examples
     --------
@@ -53,11 +55,12 @@ class AdaGrad(torch.optim.Optimizer):
     """
 
     def __init__(self, params: Iterable[Any], lr: float = 0.01, eps: float | str = "auto") -> None:
-        self._sets: list[_Constrained | None] = []  # apart, as a `state_dict` can hold no functions
+        # Kept out of the groups, as a `state_dict` cannot hold functions.
+        self._sets: list[_Constrained | None] = []
         super().__init__(params, {"lr": lr, "eps": eps})
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
-        """Add a group, and make its tensors feasible."""
+        """Add a parameter group, and project its tensors onto its "constraints", if it has any."""
         group = dict(param_group)
         constraints = group.pop("constraints", None)
         for key, value in group.items():
@@ -82,6 +85,7 @@ class AdaGrad(torch.optim.Optimizer):
         InputError
             If a gradient is not finite.
         ProjectionError
+            If a projection cannot be verified.
         """
         loss = None
         if closure is not None:
@@ -98,7 +102,7 @@ class AdaGrad(torch.optim.Optimizer):
             if eps != "auto" and any(g is not None for g in gradients):
                 proposal = own and own.propose(params, gradients, self.state, lr, eps)
                 plans.append((group, gradients, lr, eps, own, proposal))
-            elif own and own.moves:  # stay put, unless the set has moved
+            elif own and own.has_parameters:  # stay put, unless the set has moved
                 plans.append((group, gradients, lr, eps, own, (own.nearest(params), None)))
         for group, gradients, lr, eps, own, proposal in plans:
             group["eps"] = eps
@@ -107,17 +111,17 @@ class AdaGrad(torch.optim.Optimizer):
                 continue
             for p, g in zip(group["params"], gradients, strict=True):
                 if g is not None:
-                    _step_freely(p, g, self.state[p], lr, eps)
+                    _step_unconstrained(p, g, self.state[p], lr, eps)
         return loss
 
     def explain(self, group: int = 0) -> Projection:
-        """The last projection of the group at this position: what binds, and the multipliers."""
+        """Return the last `Projection` of the group at this position, with its multipliers."""
         if (own := self._sets[group]) is None:
             raise InputError(f"Group {group} has no constraints.")
         return own.projector.explain()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Continue from a `state_dict`. The constraints are this optimiser's own."""
+        """Load a `state_dict`. It holds no constraints, so this optimiser keeps its own."""
         super().load_state_dict(state_dict)
         groups = zip(self._sets, self.param_groups, state_dict["param_groups"], strict=True)
         for own, group, saved in groups:
@@ -147,7 +151,7 @@ class _Constrained:
         if group["eps"] == 0:
             K._geometry.check_singular_metric()
         self.projector, self._spans = K._projector(), K._space.spans
-        self.moves = bool(K.parameters)
+        self.has_parameters = bool(K.parameters)
         with torch.no_grad():
             self._write(params, self.nearest(params))
 
@@ -201,8 +205,8 @@ class _Constrained:
             p.copy_(torch.from_numpy(x[span].reshape(p.shape)))
 
 
-def _step_freely(p: Tensor, g: Tensor, state: dict[str, Any], lr: float, eps: float) -> None:
-    """On the tensor's own device. Half precision cannot hold eps^2, so its sums are float32."""
+def _step_unconstrained(p: Tensor, g: Tensor, state: dict[str, Any], lr: float, eps: float) -> None:
+    """An unconstrained step on p's device. Sums are at least float32, as half cannot hold eps^2."""
     p = _real(p)
     if "sum" not in state:
         state["sum"] = torch.full_like(p, eps * eps, dtype=_wide(p.dtype))
@@ -219,7 +223,7 @@ def _step_freely(p: Tensor, g: Tensor, state: dict[str, Any], lr: float, eps: fl
 
 
 def _gradient(p: Tensor, group: int, position: int) -> Tensor | None:
-    """Real, coalesced if it is sparse, and with squares that are finite."""
+    """p's gradient as a real tensor, coalesced if sparse. Raises if a square is not finite."""
     if (g := p.grad) is None:
         return None
     if g.is_sparse and not g.is_complex():

@@ -1,4 +1,4 @@
-"""From an estimator's data to rows of about size 1, and from their coefficients back."""
+"""Standardise an estimator's data, and map the fitted coefficients back to the data's units."""
 
 from typing import Any, NamedTuple
 
@@ -7,9 +7,9 @@ import scipy.sparse as sp
 
 from .._arrays import Array, Matrix, densified
 
-_SPARSE = 0.25  # the share of non-zeros below which rows are kept sparse, however they came
-_FEW_ROWS = 20
-_CENTRED = 0.5  # the same for a column to be centred, which at most doubles its non-zeros
+_SPARSE = 0.25  # below this density, the data are stored sparse, whatever their input format
+_FEW_ROWS = 20  # a first `partial_fit` on fewer rows cannot estimate each column's scale
+_CENTRED = 0.5  # only denser columns are centred, which at most doubles their non-zeros
 
 
 class Sample(NamedTuple):
@@ -19,9 +19,10 @@ class Sample(NamedTuple):
 
 
 def tidy(X: Matrix, targets: Array, weights: Array, merge: bool) -> Sample:
-    """Without the rows that have no weight. To `merge` is to sort the rest, and add up repeats.
+    """Drop rows of zero weight. With `merge`, sort the rest and add up the weights of duplicates.
 
-    A fit then depends on neither the order of the rows, nor on whether a weight of 2 is spelled so.
+    A fit then depends neither on the order of the rows, nor on whether a row is repeated or
+    weighted.
     """
     if sp.issparse(X):
         X = sp.csr_array(X, copy=True)
@@ -35,7 +36,7 @@ def tidy(X: Matrix, targets: Array, weights: Array, merge: bool) -> Sample:
         return Sample(X, targets, weights)
     peaks = _column_peaks(X)
     probes = np.random.default_rng(0).uniform(1, 2, (2, len(peaks))) / peaks
-    # BLAS may round equal rows differently.
+    # Rows are compared by two random projections. BLAS is avoided: it may round equal rows apart.
     keys = np.array(
         [X @ p if sp.issparse(X) else np.einsum("ij,j", X, p, order="C") for p in probes]
         + [targets]
@@ -63,7 +64,7 @@ class Standardization(NamedTuple):
         X, shares = data.X, data.weights / data.weights.sum()
         density = shares @ (X != 0)
         centres = shares @ X * (density > _CENTRED) if intercept else np.zeros(X.shape[1])
-        # A rare feature is measured by its non-zeros: AdaGrad itself makes up for the rarity.
+        # A rare feature is scaled by its non-zeros alone: AdaGrad already adapts to its rarity.
         scales = _spread(X, centres, shares, np.where(centres != 0, 1.0, density))
         if not whole and len(shares) < _FEW_ROWS:  # a column may be small by chance
             scales = np.maximum(scales, np.sort(scales)[3 * len(scales) // 4])
@@ -76,7 +77,7 @@ class Standardization(NamedTuple):
     def rows(self, X: Matrix) -> Matrix:
         X, ones = _centred(X, self.centres), np.ones((X.shape[0], int(self.intercept)))
         if sp.issparse(X):
-            return sp.hstack([_over(X, self.scales), sp.csr_array(ones)], format="csr")
+            return sp.hstack([_divide_columns(X, self.scales), sp.csr_array(ones)], format="csr")
         return np.hstack([X / self.scales, ones])
 
     def model(self, V: Any, multiply: Any = np.multiply) -> tuple[Any, Any]:
@@ -90,9 +91,9 @@ class Standardization(NamedTuple):
 
 
 def _spread(X: Matrix, centres: Array, shares: Array, density: Array) -> Array:
-    """Each column's root mean square about its centre; or its size, if it is constant."""
+    """Each column's RMS about its centre, or its magnitude if constant, rounded to a power of 2."""
     peaks = _column_peaks(X)
-    deviations = _over(_centred(X, centres), peaks)
+    deviations = _divide_columns(_centred(X, centres), peaks)
     spread = np.sqrt(shares @ (deviations * deviations) / np.where(density > 0, density, 1.0))
     return np.exp2(np.round(np.log2(peaks * np.where(spread > 1e-12, spread, 1.0)) + 1e-6))
 
@@ -108,7 +109,7 @@ def _centred(X: Matrix, centres: Array) -> Matrix:
     return X - sp.csr_array(np.ones((X.shape[0], 1))) @ sp.csr_array(centres[None])
 
 
-def _over(X: Matrix, divisors: Array) -> Matrix:
+def _divide_columns(X: Matrix, divisors: Array) -> Matrix:
     if not sp.issparse(X):
         return X / divisors
     return sp.csr_array((X.data / divisors[X.indices], X.indices, X.indptr), X.shape)

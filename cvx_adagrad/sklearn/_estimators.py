@@ -1,6 +1,7 @@
 """The classifier and the regressor."""
 
 import copy
+import inspect
 import itertools
 import math
 import warnings
@@ -24,10 +25,12 @@ from ..losses._scored import Scored
 from ._design import Sample, Standardization, tidy
 from ._training import Training
 
-_LEAST_STEPS = 250  # without gain, before a fit stops: a pass over few rows shows too little
+_LEAST_STEPS = 250  # steps without progress before a fit stops, as a pass may have very few
 _SHARED = """
     It minimises the weighted mean of the losses, plus the regulariser, under the constraints.
-    Features need no scaling: that is done inside, and constraints are in the units of your data.
+    Features need no scaling: they are standardised internally, and constraints are in the units of
+    your data. Sparse and dense input give the same model.
+
     A fit ends with one proximal gradient step on all the rows; and, once `tol` is met on a model
     with at most 200 coefficients, with Newton steps.
 
@@ -37,33 +40,48 @@ _SHARED = """
         ``constraints(coef, intercept)`` takes CVXPY variables shaped like `coef_` and `intercept_`,
         and returns a list of constraints, or a dict of them by name.
     regularizer : callable, optional
-        The same, but it returns a convex scalar expression.
-    fit_intercept : bool
-    max_iter : int
-        The most passes over the data.
-    tol : float or None
+        ``regularizer(coef, intercept)`` takes the same variables, and returns a convex scalar
+        expression.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept. Otherwise `intercept_` is 0.
+    max_iter : int, default=1000
+        The most passes over the data. Reaching it before `tol` is met gives a `ConvergenceWarning`.
+    tol : float or None, default=1e-4
         Stop once `n_iter_no_change` passes in a row, and 250 steps, have not lowered the objective
-        by this much. A squared loss is roughly relative to the variance of y. None never stops.
-    n_iter_no_change : int
-    batch_size : int or "auto"
-        "auto" is a fiftieth of the rows: 8 to 512 of them; or under bounds alone, 1 to 32.
-    average : bool
+        by this much. A squared loss is roughly relative to the variance of y. With None, all
+        `max_iter` passes are made.
+    n_iter_no_change : int, default=5
+        The number of passes without progress after which to stop; see `tol`.
+    batch_size : int or "auto", default="auto"
+        The rows in each step. "auto" is a fiftieth of the rows, limited to between 8 and 512; or,
+        if the only constraints are bounds, to between 1 and 32.
+    average : bool, default=True
         Average the iterates, with more weight on later ones, rather than take the last.
-    eta, metric, rank
-        As for `cvx_adagrad.AdaGrad`, on the scaled features.
-    shuffle : bool
+    eta : "auto", float or "worst-case", default="auto"
+        The step size, as for `cvx_adagrad.AdaGrad`, on the scaled features.
+    metric : "diagonal", "full" or "sketch", default="diagonal"
+        The metric, as for `cvx_adagrad.AdaGrad`, on the scaled features.
+    rank : int, optional
+        The rank of the sketch, for ``metric="sketch"``.
+    shuffle : bool, default=True
         Shuffle the rows before each pass.
-    random_state : int, RandomState or None{own}
+    random_state : int, RandomState or None, default=None
+        The seed of the shuffling, as in scikit-learn.{own}
 
     Attributes
     ----------
-    coef_, intercept_ : ndarray
-        They meet the constraints.
+    coef_ : ndarray
+        The coefficients. Together with `intercept_`, they meet the constraints.
+    intercept_ : ndarray or float
+        The intercept.
     binding_ : list or dict of bool
-        For each constraint, whether it holds the model back.
+        For each constraint, whether it is binding at the fitted model.
     n_iter_ : int
         The passes that the last call made.
-    n_features_in_, feature_names_in_
+    n_features_in_ : int
+        The number of features seen in fitting.
+    feature_names_in_ : ndarray
+        Their names, if X had column names that are all strings.
 """
 
 
@@ -103,11 +121,15 @@ class _Estimator(BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Start afresh, and pass over the data until the loss has settled."""
+        """Fit from scratch, with passes over the data until `tol` is met. Returns the estimator.
+
+        Rows are paired by position. If X and y have the same pandas index in different orders, they
+        are refused.
+        """
         return self._learn(X, y, sample_weight, None, whole=True)
 
     def _learn(self, X: Any, y: Any, sample_weight: Any, classes: Any, whole: bool) -> Self:
-        """A call that raises leaves the fitted attributes as they were."""
+        """`fit` if `whole`, else `partial_fit`. If it raises, the fitted attributes are kept."""
         before = dict(self.__dict__)
         if not (fresh := whole or not hasattr(self, "_training")):
             if self._declared != (self.constraints, self.regularizer):
@@ -124,7 +146,7 @@ class _Estimator(BaseEstimator):
             training = self._begin(loss) if fresh else self._training
             passes = training.passes(loss, self._rng.shuffle if self.shuffle else None)
             if whole:
-                self.n_iter_, converged = self._settle(passes, training.objective(loss))
+                self.n_iter_, converged = self._run_passes(passes, training.objective(loss))
             else:
                 next(passes)
                 self.n_iter_, converged = 1, True
@@ -174,8 +196,10 @@ class _Estimator(BaseEstimator):
         weights = data.weights / self._usual_weight
         return loss if (weights == 1).all() else loss._weighted(weights)
 
-    def _settle(self, passes: Iterator[bool], objective: Callable[[], float]) -> tuple[int, bool]:
-        """The number of passes, and whether they were enough."""
+    def _run_passes(
+        self, passes: Iterator[bool], objective: Callable[[], float]
+    ) -> tuple[int, bool]:
+        """Make passes until `tol` is met. Returns their number, and whether the fit converged."""
         most, learner = as_count(self.max_iter, "max_iter"), self._training.learner
         patience = as_count(self.n_iter_no_change, "n_iter_no_change")
         tol = None if self.tol is None else as_number(self.tol, "tol", zero_ok=True)
@@ -222,10 +246,15 @@ class AdaGradRegressor(RegressorMixin, _Estimator):
     """
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """One more pass, over these rows. The first call fixes the scaling and the constraints."""
+        """Make one pass over these rows, and return the estimator.
+
+        The first call fixes the scaling and the constraints, so give it a representative sample. A
+        call that raises changes nothing.
+        """
         return self._learn(X, y, sample_weight, None, whole=False)
 
     def predict(self, X: Any) -> Array:
+        """Return the prediction ``X @ coef_ + intercept_`` for each row of X."""
         return self._scores(X)
 
     def _targets(
@@ -243,8 +272,9 @@ class AdaGradRegressor(RegressorMixin, _Estimator):
 class AdaGradClassifier(ClassifierMixin, _Estimator):
     """Logistic regression under any convex constraints, by AdaGrad.
 
-    With two classes, `coef_` has shape (1, features) and `intercept_` (1,), for the second of
-    `classes_`. With more, the model is multinomial, and they have a row for each class.
+    With two classes, `coef_` has shape (1, features) and `intercept_` (1,), for the second of the
+    sorted labels `classes_`. With more, the model is multinomial, and their shapes are
+    (classes, features) and (classes,).
     {shared}"""
 
     def __init__(
@@ -273,25 +303,29 @@ class AdaGradClassifier(ClassifierMixin, _Estimator):
         self.class_weight = class_weight
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """One more pass, over these rows. The first call needs all the `classes`.
+        """Make one pass over these rows, and return the estimator.
 
-        It also fixes the scaling and the constraints.
+        The first call needs all the `classes`. It also fixes the scaling and the constraints, so
+        give it a representative sample. A call that raises changes nothing.
         """
         return self._learn(X, y, sample_weight, classes, whole=False)
 
     def decision_function(self, X: Any) -> Array:
-        """Each class's score; with two classes, the log-odds of the second."""
+        """Return each row's score for each class; with two classes, the log-odds of the second."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict_log_proba(self, X: Any) -> Array:
+        """Return each row's log-probability of each class, in the order of `classes_`."""
         scores = self._scores(X)
         return log_softmax(np.c_[0 * scores, scores] if scores.shape[1] == 1 else scores, axis=1)
 
     def predict_proba(self, X: Any) -> Array:
+        """Return each row's probability of each class, in the order of `classes_`."""
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: Any) -> Any:
+        """Return the most probable class for each row of X."""
         scores = self.decision_function(X)
         return self.classes_[
             (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
@@ -335,7 +369,7 @@ class AdaGradClassifier(ClassifierMixin, _Estimator):
 
 
 def _check_same_order(X: Any, **others: Any) -> None:
-    """scikit-learn pairs rows by position, and the rest of this package by label."""
+    """Refuse equal indexes in different orders: scikit-learn pairs by position, and we by label."""
     for name, other in others.items():
         if not (is_labelled(X) and is_labelled(other)) or X.index.equals(other.index):
             continue
@@ -357,8 +391,11 @@ def _as_weights(weights: Any, count: int) -> Array:
     return weights
 
 
-for _class, _own in (
-    (AdaGradRegressor, ""),
-    (AdaGradClassifier, '\n    class_weight : dict, "balanced" or None'),
-):
-    _class.__doc__ = (_class.__doc__ or "").replace("{shared}", _SHARED.format(own=_own))
+_CLASS_WEIGHT = """
+    class_weight : dict, "balanced" or None, default=None
+        A weight for each class, as in scikit-learn. `partial_fit` does not take "balanced"."""
+
+# Python 3.13 dedents docstrings, so both parts are dedented before they are joined.
+for _class, _own in ((AdaGradRegressor, ""), (AdaGradClassifier, _CLASS_WEIGHT)):
+    _shared = inspect.cleandoc(_SHARED.format(own=_own))
+    _class.__doc__ = inspect.cleandoc(_class.__doc__ or "").replace("{shared}", f"\n{_shared}\n")

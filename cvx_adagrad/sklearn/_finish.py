@@ -1,4 +1,4 @@
-"""The steps on all the rows with which a fit ends. Neither kind raises the objective.
+"""The full-batch steps with which a fit ends. Neither kind increases the objective.
 
 Each leaves its last projection in the projector, whose multipliers say which constraints bind.
 """
@@ -12,19 +12,21 @@ from ..metrics import Decomposed, Diagonal, Metric
 from ..sets import Projector
 
 NEWTON_SIZE = 200  # coefficients, up to which a Newton step costs about as much as a few passes
-_DOUBLINGS, _NEWTON_STEPS = 60, 60
-_LEAST_CURVATURE = 1e-3  # a row, for features of size 1
-_LEAST_DAMPING = 1e-8  # of the largest curvature
+_DOUBLINGS, _NEWTON_STEPS = 60, 60  # iteration limits
+_LEAST_CURVATURE = 1e-3  # a floor on the Hessian's diagonal, per row, for standardised features
+_LEAST_DAMPING = 1e-8  # relative to the largest eigenvalue of the Hessian
 _TRUST = 1.8  # the loss may curve this much more than its model; up to 2, a step still descends
-_SHARE_OF_TOL = 1e-2
+_SHARE_OF_TOL = 1e-2  # Newton stops once a step's squared length per row is below this times `tol`
 
 
 def proximal_gradient_step(
     projector: Projector, loss: Loss, x: Array, penalty: float, shortening: float
 ) -> Array:
-    """Noise leaves an average just inside the constraints that bind, and off an l1 term's zeros.
+    """One proximal gradient step in a diagonal metric, with backtracking.
 
-    This step puts it on them. It is shortened where these rows are only some of those met.
+    Noise leaves an averaged iterate just inside the binding constraints, and off an l1 term's
+    zeros. This step puts it on them. It is divided by `shortening`, which is above 1 if these rows
+    are only some of those seen so far.
     """
     g, curvature = loss.gradient(x), loss.hessian(x, diagonal=True)
     weights = shortening * np.maximum(curvature, _LEAST_CURVATURE * len(loss))
@@ -37,7 +39,10 @@ def proximal_gradient_step(
 
 
 def proximal_newton(projector: Projector, loss: Loss, x: Array, penalty: float, tol: float) -> None:
-    """Where features are nearly dependent, AdaGrad is so slow that it seems to have settled."""
+    """Refine x by damped proximal Newton steps. The result is the projector's last projection.
+
+    With nearly dependent features, AdaGrad is so slow that it meets `tol` far from the optimum.
+    """
     damping, last, moved = _LEAST_DAMPING, projector.last, True
     for _ in range(_NEWTON_STEPS):
         if moved:
@@ -59,6 +64,7 @@ def proximal_newton(projector: Projector, loss: Loss, x: Array, penalty: float, 
 
 
 def _descends(loss: Loss, x: Array, new: Array, g: Array, H: Metric, trust: float) -> bool:
+    """Whether the loss at `new` is at most its quadratic model with Hessian `trust` times H."""
     values, move = loss.values(x), new - x
     rise = (loss.values(new) - values).sum() - g @ move
     return bool(rise <= trust * (move @ H.apply(move)) / 2 + 1e-14 * values.sum())

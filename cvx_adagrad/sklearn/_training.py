@@ -21,16 +21,22 @@ from ..sets import ConvexSet, substitute
 from ._design import Standardization
 from ._finish import NEWTON_SIZE, proximal_gradient_step, proximal_newton
 
-_STEPS_A_PASS = 50
-_PROJECTED_BATCH = 8, 512  # the least and the most rows
+_STEPS_A_PASS = 50  # what batch_size="auto" aims for
+_PROJECTED_BATCH = 8, 512  # the least and the most rows in a batch, if a step needs a projection
+# If a step is only a clip, a batch has up to _MOST_CLIPPED rows. It has one row if the rows average
+# _SHORT_ROW stored entries or more.
 _MOST_CLIPPED, _SHORT_ROW = 32, 48
-_MOST_EPS, _EPS_A_ROW = 0.1, 0.5
-_NEVER = 1 << 62
+_MOST_EPS, _EPS_A_ROW = 0.1, 0.5  # eps is _EPS_A_ROW / batch size, and at most _MOST_EPS
+_NEVER = 1 << 62  # as `every`, so that only the first round is recorded
 _WARM_UP = 200  # rounds, before which a flat loss may only mean that the step size is still tiny
 
 
 class Training:
-    """`shapes` are those of `coef_` and `intercept_`. The learner's variable has one more row."""
+    """AdaGrad on the standardised problem, with a weighted average of its iterates.
+
+    `shapes` are those of `coef_` and `intercept_`. The learner's variable has a row for each
+    feature, and one more for any intercept.
+    """
 
     def __init__(
         self,
@@ -54,23 +60,23 @@ class Training:
         r = r if r is None else _restated(r, leaves) / scaling.unit**2
         clips = r is None and options["metric"] == "diagonal" and not K.parameters
         self._clips, self._batch_size = clips and isinstance(K._geometry.kernel, Box), batch_size
-        # Features have size 1. A smaller eps would only make projections stiff where one is all 0.
+        # Features have size 1. A smaller eps would only make H ill-conditioned if one is all 0.
         eps = min(_MOST_EPS, _EPS_A_ROW / self._rows_a_batch(loss))
         self.learner = AdaGrad(K, eps=eps, regularizer=r, **options)
         self.learner._tally = None  # no regret is asked for
         self._point_sum, self._weight = np.zeros(V.size), 0.0
-        self.rows = 0  # in all the data sets that it has met
+        self.rows = 0  # the total over all calls to `passes`
 
     def _rows_a_batch(self, loss: Scored) -> int:
         if self._batch_size:
             return self._batch_size
         least, most = _PROJECTED_BATCH
-        if self._clips:  # then a batch only has to spread a round's fixed cost
+        if self._clips:  # then a batch only has to amortise a round's overhead
             least, most = 1, _MOST_CLIPPED if loss._matrix.size < _SHORT_ROW * len(loss) else 1
         return min(max(len(loss) // _STEPS_A_PASS, least), most)
 
     def passes(self, loss: Scored, shuffle: Callable[[Any], None] | None) -> Iterator[bool]:
-        """One after another, each saying whether the step size has stopped growing."""
+        """Make passes over the data. After each, yield whether the step size has levelled off."""
         learner, rows = self.learner, len(loss)
         bounds = np.linspace(0, rows, math.ceil(rows / self._rows_a_batch(loss)) + 1).round()
         reader, rounds = Reader(loss, np.arange(rows), bounds), len(bounds) - 1
@@ -89,7 +95,7 @@ class Training:
             yield learner.t >= _WARM_UP and learner._reach() <= 1.5 * reach
 
     def objective(self, loss: Scored) -> Callable[[], float]:
-        """That at the average so far, which has far less noise than the losses of a pass."""
+        """A function giving the objective at the average, far less noisy than a pass's losses."""
         r = as_regularizer(self.learner.regularizer, self.learner.K._unknowns)
 
         def value() -> float:
@@ -130,7 +136,7 @@ def _called(function: Any, name: str, variables: list[cp.Variable]) -> Any:
 
 
 def _restated(declared: Any, leaves: dict[int, Any]) -> Any:
-    """In our variable. What is no CVXPY object is left for the set to refuse."""
+    """Substitute the learner's variable. Other objects pass through, for the set to refuse."""
     if isinstance(declared, cp.Constraint | cp.Expression):
         return substitute(declared, leaves)
     if isinstance(declared, Mapping):
