@@ -78,6 +78,10 @@ class Diagonal:
         """The multiple of H whose largest eigenvalue is 1."""
         return Diagonal(self.weights / self.largest)
 
+    def in_units(self, units: Array) -> "Diagonal":
+        """The same metric for x / units."""
+        return Diagonal(self.weights * units**2)
+
     def squared(self) -> "Diagonal":
         return Diagonal(self.weights**2)
 
@@ -224,6 +228,12 @@ class Spectral:
         return Spectral(
             self.basis, self.spectrum + shift, self.floor + shift, None, None, self.capacity
         )
+
+    def in_units(self, units: Array) -> "Spectral":
+        """The same metric for x / units. It must be singular."""
+        root = np.sqrt(self.spectrum)[:, None] * self.basis * units
+        _, values, basis = np.linalg.svd(root, full_matrices=False)
+        return Spectral(basis[::-1], values[::-1] ** 2, 0.0)
 
     def squared(self) -> "Spectral":
         return Spectral(self.basis, self.spectrum**2, self.floor**2, None, self._known)

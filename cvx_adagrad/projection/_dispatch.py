@@ -134,6 +134,7 @@ class Dispatcher:
         plain = self.last is None and solver.work.is_slow and forced_zeros(form).any()
         if (self._face or plain) and self._has_face(form, objective, effort):
             return self._on_face(objective, effort)
+        rejected = []
         for answer in solver.answers(form, objective, self.last, effort):
             solution = None if answer is None else self.accept(form, objective, answer)
             if solution and (solution.verdict[4] <= tol.RESIDUAL or effort is not Effort.FULL):
@@ -145,9 +146,26 @@ class Dispatcher:
                 return self._on_face(objective, effort)
             if solution:
                 return solution
-        if effort is Effort.FULL and self._has_face(form, objective, Effort.FULL):
-            return self._on_face(objective, effort)
+            if answer:
+                rejected.append(answer)
+        if effort is Effort.FULL:
+            if self._has_face(form, objective, Effort.FULL):
+                return self._on_face(objective, effort)
+            if solution := self._short_move(form, objective, rejected):
+                return solution
         raise ProjectionError(failure(form, objective, solver.tried, self._margin))
+
+    def _short_move(
+        self, form: ConicForm, objective: Objective, answers: list[Answer]
+    ) -> Solution | None:
+        """The first answer whose only flaw is a move from y too short for the gap to resolve."""
+        self.verifier.work.short_move = tol.SHORT_MOVE
+        try:
+            found = next(filter(None, (self.accept(form, objective, a) for a in answers)), None)
+        finally:
+            self.verifier.work.short_move = tol.CONFIRMED
+        # The move is still too long for y itself to count as a member.
+        return found and found._replace(verdict=(*found.verdict[:5], 0.0))
 
     def _is_member(self, form: ConicForm, objective: Objective, answer: Answer) -> bool:
         _, primal, _, _, gap, _ = self.verifier.judge(form, objective, answer)

@@ -17,6 +17,8 @@ GAP = 1e-8
 """The duality gap that the residuals may hide. Multipliers of 1e8 or more never meet it."""
 FLOOR = 1e-2
 """Each variable counts as at least this share of its natural size, as a true 0 has rounding."""
+SHORT_MOVE = 1e-8
+"""If no method can resolve so short a move, a feasible x this near y passes on its residuals."""
 NAMED_SOLVER = 1e-3
 """Replaces the above for a named solver. The user sets its tolerance; this catches gross errors."""
 

@@ -57,11 +57,13 @@ class VerifierWork(Struct):
     least_size: float
     nearness: float  # the size of a small set over its distance from the origin; or 1
     least_residual: float  # the rounding of the longest sum, and of the largest block's projection
+    short_move: float  # the longest move, relative to x, that the gap need not resolve
     uneven: int  # whether the entries of x have these natural units
     units: Array
     size: Array  # per column: its magnitude, the Lagrangian's gradient, and the gradient's terms
     dual_residual: Array
     dual_terms: Array
+    metric_terms: Array  # |H| (|x| + |y|), for a full H on a set with uneven units
     doubtful: Index  # linear rows whose multiplier should be zero, and their slack
     slack: Array
     magnitude: Array  # per curved row: its terms, and the vectors that the batches split
@@ -95,11 +97,13 @@ class Verifier:
             root=np.zeros(n, np.uint32),
             ratio=np.zeros(n),
             nearness=1.0,
+            short_move=tol.CONFIRMED,
             least_residual=splitting + EPS * math.sqrt(longest),
             units=np.empty(form.visible),
             size=np.empty(n),
             dual_residual=np.empty(n),
             dual_terms=np.empty(n),
+            metric_terms=np.empty(form.visible),
             doubtful=np.empty(cones.linear, np.uint32),
             slack=np.empty(m),
             magnitude=magnitude,
@@ -130,6 +134,10 @@ class Verifier:
         if objective.weights is NONE:
             assert objective.metric is not None
             gradient = objective.metric.apply(u[: len(y)] - y)
+            if work.uneven:  # then the size of the whole of x says nothing about an entry's terms
+                sizes = abs(u[: len(y)]) + abs(y)
+                sizes += tol.FLOOR * work.units * (sizes / work.units).max()
+                work.metric_terms[:] = abs(objective.metric.array()) / objective.scale @ sizes
         if foreign:
             self.relate_sizes(natural_sizes(form, objective, u, None, work.batches, work.s))
         return judge(
@@ -173,6 +181,8 @@ def judge(
         for j in range(visible):
             share = math.sqrt(terms[j]) * math.sqrt(squares) / tol.DRIFT if len(weights) else 1.0
             dual_residual[j], terms[j] = gradient[j] / scale, share * spread
+        for j in range(visible if work.uneven else 0):
+            terms[j] = min(terms[j], work.metric_terms[j])
     else:
         for j in range(visible):
             dual_residual[j] = terms[j] * (u[j] - y[j])
@@ -239,7 +249,8 @@ def judge(
     passed = gap <= allowed_gap and dual <= allowed
     passed &= cancellation <= tol.CONFIRMED * work.nearness + work.least_residual or step < 0
     passed &= max(work.primal, work.complementarity) <= allowed_in_rows
-    passed &= gap_share < tol.FLOOR or distance <= tol.CONFIRMED**2 * objective_terms or step < 0
+    # A feasible x is within |x - y| of the projection, so a very short move needs no more proof.
+    passed &= gap_share < tol.FLOOR or distance <= work.short_move**2 * objective_terms or step < 0
     return passed, work.primal, dual, work.complementarity, gap, gap_share
 
 

@@ -24,24 +24,27 @@ from ._slice import Slice
 _ELIMINATED = 1_500  # columns up to which the equalities are eliminated, by a dense SVD
 
 
-def nearest_on_face(form: ConicForm, y: Array, metric: Metric) -> Iterator[Array]:
-    """Candidates for the u whose x is the minimiser nearest y."""
+def nearest_on_face(form: ConicForm, y: Array, metric: Metric, shape: Array) -> Iterator[Array]:
+    """Candidates for the u whose x is the minimiser with the least |shape * (x - y)|."""
     point = minimiser(form, y, metric)
     if form.cones.curved:
         if not (doubtful := may_be_degenerate(form, metric, point)):
-            yield from _on_face(form, y, metric, point, cautious=True)
+            yield from _on_face(form, y, metric, shape, point, cautious=True)
         if refined := from_inside(form, y, metric, point):
-            yield from _on_face(form, y, metric, refined, cautious=False, face_error=tol.FACE_ERROR)
+            yield from _on_face(
+                form, y, metric, shape, refined, cautious=False, face_error=tol.FACE_ERROR
+            )
             return
         if doubtful and not point.is_stationary(form, y, metric):
             return
-    yield from _on_face(form, y, metric, point, cautious=False)
+    yield from _on_face(form, y, metric, shape, point, cautious=False)
 
 
 def _on_face(
     form: ConicForm,
     y: Array,
     metric: Metric,
+    shape: Array,
     point: PrimalDual,
     cautious: bool,
     face_error: float = tol.FACE,
@@ -51,10 +54,10 @@ def _on_face(
     `face_error` is the error to allow for in the directions of the faces.
     """
 
-    def nearest(ties: ConicForm, target: Array, start: Array) -> Iterator[Array]:
+    def nearest(ties: ConicForm, target: Array, start: Array, lengths: Array) -> Iterator[Array]:
         with contextlib.suppress(ProjectionError):
             member = PrimalDual(start, ties.b, np.zeros(len(ties.b)))
-            found = minimiser(ties, target, Diagonal(np.ones(len(target))), member)
+            found = minimiser(ties, target, Diagonal(lengths**2), member)
             if not cautious or peak(found.z) <= tol.TANGENT * max(peak(target), 1.0):
                 yield found.u
 
@@ -69,16 +72,16 @@ def _on_face(
         # Where the boundary is flat, as on the axes of a 4-norm ball, residuals of 1e-15 leave the
         # first stage 1e-5 off its face. The face itself is the better evidence, if x can reach it.
         if peak(inside - slack) > tol.ROUNDING:
-            yield from nearest(ties, y, point.u)
+            yield from nearest(ties, y, point.u, shape)
         ties = ties._replace(b=ties.b + inside - slack)
         if len(point.u) <= _ELIMINATED:
-            reduced = Slice(ties, point.u, inside, face_error)
+            reduced = Slice(ties, point.u, inside, face_error, shape)
             if reduced.form is None:
                 yield point.u
                 return
-            origin = np.ones(len(reduced.form.cost))
-            yield from map(reduced.point, nearest(reduced.form, reduced.coordinates(y), origin))
-        yield from nearest(ties, y, point.u)
+            origin, target = np.ones(len(reduced.form.cost)), reduced.coordinates(y)
+            yield from map(reduced.point, nearest(reduced.form, target, origin, reduced.lengths))
+        yield from nearest(ties, y, point.u, shape)
         if cautious:
             return
 

@@ -33,7 +33,8 @@ def nearest_minimiser(
             dispatcher.last = None
         tie = _Tie(dispatcher, shifted, moved, metric, methods if origin is None else (), effort)
         roughly = partial(tie.by_extrapolation, tol.ROUGH)
-        for find in (tie.by_extrapolation, tie.by_multipliers, tie.on_face, roughly):
+        ways = tie.by_extrapolation, tie.by_multipliers, tie.on_face, tie.in_natural_units, roughly
+        for find in ways:
             # Dependent equalities may not survive a shift: their rounding stays that of y.
             with contextlib.suppress(ProjectionError, *[EmptySetError] * (origin is not None)):
                 for answer in find():
@@ -66,7 +67,12 @@ class _Tie:
         self._y = y
         self._metric = metric.normalised()
         self._objective = Objective.of(form, y, metric, 0.0)
-        smallest = self._metric.smallest
+        smallest, units = self._metric.smallest, dispatcher.verifier.find_units(form)
+        if isinstance(self._metric, Diagonal) and units is not None:
+            # The null weight must be small in the set's own units too.
+            weights, units = self._metric.weights, units[form.at]
+            weights = weights * (units / units[weights == 0].max()) ** 2
+            smallest = min(smallest, weights[weights > 0].min())
         self._least_weight = tol.LEAST_NULL_WEIGHT * (
             smallest if isinstance(metric, Diagonal) else 1
         )
@@ -125,8 +131,12 @@ class _Tie:
                     return
                 weight, centre, before = weight / 10, target + (centre - target) / 10, np.inf
 
-    def on_face(self) -> Iterator[Answer]:
-        """Facial reduction, for when the minimisers' slice only touches the set."""
+    def on_face(self, shape: Array | None = None) -> Iterator[Answer]:
+        """Facial reduction, for when the minimisers' slice only touches the set.
+
+        Ties are broken by the distance between shape * x and shape * y.
+        """
+        shape = np.ones(len(self._y)) if shape is None else shape
         form, y, dispatcher, first = self._form, self._y, self._dispatcher, self._any_minimiser
         nearest = dispatcher.by_solver(
             form, Objective.of(form, y, Diagonal(np.ones(len(y))), 0.0)
@@ -135,14 +145,26 @@ class _Tie:
             yield nearest
         bounds, visible = bounds_of(form)[0], slice(form.visible)
         scaled, units, _ = dispatcher.solver(form, False).work.normalized(form, nearest, True)
-        for w in nearest_on_face(scaled, y / units[0], self._metric):
+        for w in nearest_on_face(scaled, y / units[0], self._metric, shape):
             u = w * units
             u[visible] = clip(u[visible], bounds.lower, bounds.upper)
             # A face that was misread leaves out minimisers.
-            if not form.cones.curved or norm(u[form.at] - y) <= (1 + tol.NEAR) * norm(
-                first.u[form.at] - y
+            if not form.cones.curved or norm(shape * (u[form.at] - y)) <= (1 + tol.NEAR) * norm(
+                shape * (first.u[form.at] - y)
             ):
                 yield from self._with_multipliers(u, first)
+
+    def in_natural_units(self) -> Iterator[Answer]:
+        """If the set's units are uneven, no one null weight is both small and above rounding."""
+        form, dispatcher = self._form, self._dispatcher
+        if (units := dispatcher.verifier.find_units(form)) is None:
+            return
+        even, shape = form.in_units(units), units[form.at]
+        metric, own = self._metric.in_units(shape), Dispatcher(even, dispatcher.verbose)
+        tie = _Tie(own, even, self._y / shape, metric, (), self._effort)
+        for answer in tie.on_face(shape / shape.max()):
+            u = np.append(answer.u[: form.visible] * units, answer.u[form.visible :])
+            yield answer._replace(u=u, z=answer.z * metric.largest)
 
     @cached_property
     def _any_minimiser(self) -> Answer:

@@ -1,8 +1,10 @@
 """Eliminate the equalities from constraints of which one member is known."""
 
 import numpy as np
+import scipy.linalg
 
 from ..._arrays import Array, Matrix
+from .. import _tolerances as tol
 from .._form import ConicForm, Entries
 from ..cones import Product
 
@@ -15,7 +17,9 @@ class Slice:
     minimiser is unique. Singular values below `face_error` are errors of the first stage.
     """
 
-    def __init__(self, form: ConicForm, origin: Array, slack: Array, face_error: float) -> None:
+    def __init__(
+        self, form: ConicForm, origin: Array, slack: Array, face_error: float, shape: Array
+    ) -> None:
         A, cones = form.A.sparse(), form.cones
         self._origin, self._at = origin, form.at
         free = _null_space(A[: cones.equalities], face_error)
@@ -26,6 +30,7 @@ class Slice:
         self.form: ConicForm | None = None  # if x is not unique
         if rank == 0:
             return
+        self.lengths = np.ones(rank) if shape.min() == 1 else self._orthogonalise(shape)
         rows = A @ self._basis
         peaks = cones.block_peaks(abs(rows).max(axis=1))
         live = (peaks > face_error) & (np.arange(cones.size) >= cones.equalities)
@@ -35,6 +40,17 @@ class Slice:
         # Around 1 rather than 0, so that w has the size against which the slack was computed.
         A, b = Entries.of(rows), slack[live] / peaks[live] + rows.sum(axis=1)
         self.form = ConicForm(A, b, cones, np.arange(rank), rank, np.zeros(len(free.T)))
+
+    def _orthogonalise(self, shape: Array) -> Array:
+        """Make the axes orthogonal in |shape * x|, and return their lengths in that norm."""
+        axes = np.where(abs(self._axes) > tol.CONVERGED, self._axes, 0.0)
+        # With its rows in falling order, a pivoted QR keeps the digits of the small ones.
+        order = np.argsort(-shape)
+        Q, R, pivots = scipy.linalg.qr((shape * axes.T).T[order], mode="economic", pivoting=True)
+        lengths = abs(R.diagonal())
+        self._basis[:, : len(R)] = self._basis[:, pivots] @ np.linalg.inv(R / lengths[:, None])
+        self._axes = shape[:, None] * Q[order.argsort()] / lengths
+        return lengths
 
     def coordinates(self, y: Array) -> Array:
         return (y - self._origin[self._at]) @ self._axes + 1
