@@ -1,22 +1,28 @@
-"""The README's example and the docstrings' examples give the output that they show."""
+"""The examples in the pages and the docstrings run, and give the output that they show."""
 
 import doctest
 import importlib.util
 import pkgutil
 import re
-from pathlib import Path
 
+import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 
 import cvx_adagrad
+from tests.docs.pages import PAGES, blocks, run_examples
 
-ROOT = Path(__file__).parents[2]
 
-
-def test_the_readme_example(capsys):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[1]
-    exec(code, {})
-    assert capsys.readouterr() == (code.rsplit("# ", 1)[1], "")
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_a_page_runs_and_prints_what_it_shows(page, tmp_path, monkeypatch, capsys):
+    if "import torch" in page.read_text("utf-8"):
+        pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+    run_examples(page)
+    plt.close("all")
+    comments = re.findall(r"^ *print\(.*\)  # (.*\n)", blocks(page, "python"), re.MULTILINE)
+    assert capsys.readouterr().out == blocks(page, "text") + "".join(comments)
 
 
 def test_the_docstring_examples():
@@ -26,11 +32,3 @@ def test_the_docstring_examples():
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
     assert sum(result.attempted for result in results) > 0
     assert sum(result.failed for result in results) == 0
-
-
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
-)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
