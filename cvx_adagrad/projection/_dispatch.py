@@ -158,10 +158,18 @@ class Dispatcher:
     def _short_move(
         self, form: ConicForm, objective: Objective, answers: list[Answer]
     ) -> Solution | None:
-        """The first answer whose only flaw is a move from y too short for the gap to resolve."""
+        """The first answer whose only flaw is a move from y too short to be resolved."""
+        if objective.metric is None or len(objective.cost):
+            return None
+        units = self.verifier.find_units(form)
+        scales = 1.0 if units is None else 1 / units
+        y, longest = objective.y, tol.SHORT_MOVE * peak(scales * objective.y)
+        near = [
+            a._replace(step=0.0) for a in answers if peak(scales * (a.u[: len(y)] - y)) <= longest
+        ]
         self.verifier.work.short_move = tol.SHORT_MOVE
         try:
-            found = next(filter(None, (self.accept(form, objective, a) for a in answers)), None)
+            found = next(filter(None, (self.accept(form, objective, a) for a in near)), None)
         finally:
             self.verifier.work.short_move = tol.CONFIRMED
         # The move is still too long for y itself to count as a member.
