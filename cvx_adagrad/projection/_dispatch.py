@@ -159,7 +159,8 @@ class Dispatcher:
         self, form: ConicForm, objective: Objective, answers: list[Answer]
     ) -> Solution | None:
         """The first answer whose only flaw is a move from y too short to be resolved."""
-        if objective.metric is None or len(objective.cost):
+        # Beside a far set's distance from the origin, any move would look short.
+        if objective.metric is None or len(objective.cost) or self.verifier.work.nearness < 1:
             return None
         units = self.verifier.find_units(form)
         scales = 1.0 if units is None else 1 / units

@@ -171,3 +171,5 @@ FACE = 1e-9
 # Kernels.
 FEW_DIGITS = 1e-9
 """At a relative correction this small, the knapsack search shifts y and restarts from 0."""
+DENSE_ROW = 10.0
+"""A row with more entries than this times the root of the number of columns is dense, as in AMD."""

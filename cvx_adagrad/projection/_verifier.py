@@ -63,7 +63,7 @@ class VerifierWork(Struct):
     size: Array  # per column: its magnitude, the Lagrangian's gradient, and the gradient's terms
     dual_residual: Array
     dual_terms: Array
-    metric_terms: Array  # |H| (|x| + |y|), for a full H on a set with uneven units
+    metric_terms: Array  # for a full H on a set with uneven units
     doubtful: Index  # linear rows whose multiplier should be zero, and their slack
     slack: Array
     magnitude: Array  # per curved row: its terms, and the vectors that the batches split
@@ -134,10 +134,8 @@ class Verifier:
         if objective.weights is NONE:
             assert objective.metric is not None
             gradient = objective.metric.apply(u[: len(y)] - y)
-            if work.uneven:  # then the size of the whole of x says nothing about an entry's terms
-                sizes = abs(u[: len(y)]) + abs(y)
-                sizes += tol.FLOOR * work.units * (sizes / work.units).max()
-                work.metric_terms[:] = abs(objective.metric.array()) / objective.scale @ sizes
+            if work.uneven:
+                work.metric_terms[:] = _metric_terms(objective, u[: len(y)], work.units)
         if foreign:
             self.relate_sizes(natural_sizes(form, objective, u, None, work.batches, work.s))
         return judge(
@@ -145,6 +143,19 @@ class Verifier:
             objective.cost, objective.scale, objective.rcond, objective.least_cost,
             -1.0 if foreign else answer.step,
         )  # fmt: skip
+
+
+@np.errstate(all="ignore")
+def _metric_terms(objective: Objective, x: Array, units: Array) -> Array:
+    """The terms of each entry of H (x - y), with the rounding that a solve spreads over all.
+
+    On a set with uneven units, the size of the whole of x would excuse errors in the small ones.
+    """
+    assert objective.metric is not None
+    sizes = abs(x) + abs(objective.y)
+    sizes += tol.FLOOR * np.minimum(units * (sizes / units).max(), sizes.max())
+    terms = abs(objective.metric.array()) / objective.scale @ sizes
+    return terms + _SHARED * (terms * (sizes / sizes.max())).max() * (sizes.max() / sizes)
 
 
 @entry
@@ -182,7 +193,8 @@ def judge(
             share = math.sqrt(terms[j]) * math.sqrt(squares) / tol.DRIFT if len(weights) else 1.0
             dual_residual[j], terms[j] = gradient[j] / scale, share * spread
         for j in range(visible if work.uneven else 0):
-            terms[j] = min(terms[j], work.metric_terms[j])
+            if work.metric_terms[j] < terms[j]:  # and so not NaN, as at x = y = 0
+                terms[j] = work.metric_terms[j]
     else:
         for j in range(visible):
             dual_residual[j] = terms[j] * (u[j] - y[j])

@@ -1,5 +1,8 @@
 """Runs like those of the soak benchmark."""
 
+import itertools
+
+import cvxpy as cp
 import numpy as np
 import pytest
 
@@ -35,3 +38,21 @@ def test_ties_along_a_flat_boundary_do_not_depend_on_rounding():
         assert violation(opt.x) < 1e-10
         points.append(opt.x)
     assert np.ptp(points, axis=0).max() < 1e-8
+
+
+@pytest.mark.parametrize(
+    ("seed", "rounds"),
+    [(73, 50), (12, 5), (371, 5), (375, 35), (5, 25), (824, 15)],
+    ids=["singular", "far target", "l1 ball", "diagonal", "short move", "short move, even"],
+)
+def test_units_that_span_ten_orders_of_magnitude(seed, rounds):
+    _, violations, errors = zip(*itertools.islice(soak.Run(seed).steps(), rounds), strict=True)
+    assert max(violations) <= soak.FEASIBLE and max(errors) <= soak.OPTIMAL
+
+
+def test_a_first_step_of_nearly_equal_entries_is_not_taken_for_a_far_set():
+    x, g = cp.Variable(1200), np.random.default_rng(0).normal(size=1200)
+    K = ca.ConvexSet(x, [cp.norm(x) <= 0.5, cp.tv(x) <= 7])
+    opt = ca.AdaGrad(K, 1e-10, regularizer=0.01 * cp.norm1(x))
+    point, expected = opt.step(g), -np.sign(g) * np.maximum(abs(g) - 0.01, 0) / opt.H
+    assert opt.explain().route == "newton" and abs(point / 1e-10 - expected).max() < 1e-9

@@ -3,9 +3,12 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+import qdldl
 from numpy.testing import assert_allclose
 
 import cvx_adagrad as ca
+from cvx_adagrad.projection.solver._workspace import Workspace
+from tests.spies import spy_on
 
 S = ca.ConvexSet
 x, z = cp.Variable(3), cp.Variable(2)
@@ -150,3 +153,21 @@ def test_a_set_whose_parameter_takes_its_interior_away():
     for gap.value in (0.2, 0.0, 0.0, 0.4, 0.0):
         height = np.sqrt(1 - (1 - gap.value) ** 2)
         assert_allclose(K.project([0, 5, 0]), [1 - gap.value, height, 0], atol=1e-11)
+
+
+def test_a_long_ray_is_proved_without_the_interior_point_method(monkeypatch):
+    x, rng = cp.Variable(600), np.random.default_rng(0)
+    K, calls = ca.ConvexSet(x, [cp.tv(x) <= 7]), spy_on(monkeypatch, Workspace, "follow_path")
+    direction = rng.normal(size=600)
+    assert K.support(direction) == np.inf and not calls
+    direction -= direction.mean()
+    assert K.support(direction) == pytest.approx(7 * abs(direction.cumsum()).max(), rel=1e-9)
+
+
+def test_a_dense_row_in_a_proof_of_emptiness_is_not_squared(monkeypatch):
+    sizes, solver = [], qdldl.Solver
+    monkeypatch.setattr(qdldl, "Solver", lambda M: sizes.append(M.nnz) or solver(M))
+    x = cp.Variable(600)
+    with pytest.raises(ca.EmptySetError) as caught:
+        ca.ConvexSet(x, [cp.norm(x) <= 0.5, cp.tv(x) <= 7, cp.sum(x) >= 600])
+    assert caught.value.conflict == [0, 2] and max(sizes) < 600**2 / 4

@@ -59,11 +59,19 @@ def refined_certificate(A: Matrix, z: Array, cones: Product) -> Array:
     The linear rows' multipliers get the least relative change, which keeps their signs.
     """
     z = z * (cones.block_peaks(z) > tol.SIGNIFICANT * peak(z))
+    rows, n = A[: cones.linear], A.shape[1]
+    # A few dense rows would fill the normal equations, so they stay as rows of a larger system.
+    dense = np.diff(rows.indptr) > tol.DENSE_ROW * np.sqrt(n)
+    dense &= 4 * np.count_nonzero(dense) < n
     for _ in range(3):
-        shares = sp.diags_array(z[: cones.linear]) @ A[: cones.linear]
-        normal = shares.T @ shares
-        normal += sp.diags_array(tol.ROUNDING * normal.diagonal() + tol.SAFE)
-        z[: cones.linear] *= (1 - shares @ qdldl.Solver(sp.csc_matrix(normal)).solve(z @ A)).clip(0)
+        shares = sp.diags_array(z[: cones.linear]) @ rows
+        rest, kept = shares[~dense], shares[dense]
+        normal = rest.T @ rest + sp.diags_array(tol.ROUNDING * (shares**2).sum(axis=0) + tol.SAFE)
+        system = sp.block_array([[normal, kept.T], [kept, -sp.eye_array(kept.shape[0])]])
+        step = qdldl.Solver(sp.csc_matrix(system)).solve(np.append(z @ A, np.zeros(kept.shape[0])))
+        changes = shares @ step[:n]
+        changes[dense] = step[n:]
+        z[: cones.linear] *= (1 - changes).clip(0)
     return z
 
 
@@ -78,12 +86,33 @@ def check_unbounded(state: Newton, form: ConicForm, cost: Array, ray: Array, siz
     growth, cones = abs(ray) / sizes, form.cones
     for share in tol.RAY_SHARES:
         kept = ray * (growth >= share * peak(growth)) / peak(growth)
-        if not -cost @ kept > tol.SETTLED * (abs(cost) @ abs(kept)):
+        violations, slack, terms = _ray_violations(form, kept)
+        if tol.CERTIFICATE < peak(violations) < tol.NEAR:
+            kept = _refined_ray(form, kept, slack, terms)
+            violations, slack, terms = _ray_violations(form, kept)
+        if peak(violations) > tol.CERTIFICATE:
             continue
-        slack, terms = -form.A.dot(kept), form.A.magnitudes().dot(abs(kept))
-        violation = np.where(np.arange(len(slack)) < cones.equalities, abs(slack), -slack)
-        if (violation > tol.CERTIFICATE * terms)[: cones.linear].any():
+        if not -cost @ kept > tol.SETTLED * (abs(cost) @ abs(kept)):
             continue
         terms[cones.linear :] = state.balance(terms[cones.linear :])
         if state.holds(slack / (terms + tol.TINY), np.full(len(slack), tol.CERTIFICATE), cones):
             raise UnboundedSetError
+
+
+def _ray_violations(form: ConicForm, ray: Array) -> tuple[Array, Array, Array]:
+    """The linear rows' relative violations, and every row's slack and terms."""
+    slack, terms, cones = -form.A.dot(ray), form.A.magnitudes().dot(abs(ray)), form.cones
+    violations = np.where(np.arange(len(slack)) < cones.equalities, abs(slack), -slack)
+    return (violations.clip(0) / (terms + tol.TINY))[: cones.linear], slack, terms
+
+
+def _refined_ray(form: ConicForm, ray: Array, slack: Array, terms: Array) -> Array:
+    """The ray after the least relative change that makes its nearly tight linear rows tight."""
+    tight = (abs(slack) < tol.NEAR * terms)[: form.cones.linear].nonzero()[0]
+    B = sp.diags_array(1 / terms[tight]) @ form.A.sparse()[tight] @ sp.diags_array(ray)
+    (m, n), factors = B.shape, np.ones(len(ray))
+    system = sp.block_array([[sp.eye_array(n), B.T], [B, -tol.RESIDUAL * sp.eye_array(m)]])
+    solver = qdldl.Solver(sp.csc_matrix(system))
+    for _ in range(3):
+        factors -= solver.solve(np.append(np.zeros(n), B @ factors))[:n]
+    return ray * factors

@@ -8,10 +8,10 @@ import scipy.sparse as sp
 
 from ..._arrays import Array, Indices
 from ..._native import Index, entry, index
+from .. import _tolerances as tol
 from .._form import runs, starts_of
 from ._ldl import PANEL, Factors
 
-_DENSE_DEGREE = 10  # times the root of the size: a node with more neighbours goes last, as in AMD
 _TAIL_DENSITY = 0.9  # the tail starts at the first column that is this full
 _LEAST_TAIL = 8  # a smaller one is not worth a call to BLAS
 _WIDE = 0.25  # the share of the tail from which a column's update of it is a dense one
@@ -101,7 +101,7 @@ def _order(
     degree = np.bincount(np.concatenate([first[apart], second[apart]]), minlength=size)
     free = np.ones(size, dtype=bool)
     free[last] = False
-    many = max(min(_DENSE_DEGREE * math.sqrt(size), _WIDE * size), 2 * _LEAST_TAIL)
+    many = max(min(tol.DENSE_ROW * math.sqrt(size), _WIDE * size), 2 * _LEAST_TAIL)
     dense = (free & (degree > many)).nonzero()[0]
     free[dense] = False
     nodes, number = free.nonzero()[0], free.cumsum() - 1

@@ -103,10 +103,12 @@ class Workspace:
 
     def forget_sizes(self, go_on: bool = False) -> None:
         """Have the next load find new sizes. If `go_on`, they allow for the last run's error."""
-        self._expected = 0.0
+        grew, self._expected = self._x_norm > self._expected, 0.0
         self._noise = tol.UNEVEN * max(self.error, tol.CONVERGED) * self.length if go_on else 0.0
         if self._shifted:  # a poor answer is no reason to forget that the set is small and far
             self._noise = min(self._noise, self.length / tol.UNEVEN)
+            if go_on and grew and self.status == DRIFTED:  # the rows only cancelled by chance
+                self._noise = self._x_norm
 
     def is_well_scaled(self, form: ConicForm, answer: Answer) -> bool:
         drift = tol.DRIFT if self.error <= tol.NEARLY_CONVERGED else 3.0
