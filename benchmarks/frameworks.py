@@ -40,7 +40,7 @@ def exact_fit(X, y, constraints, model):
     V = cp.Variable((X.shape[1] + 1, *outputs))
     K, A = ca.ConvexSet(V, constraints(V[:-1].T, V[-1])), np.c_[X, np.ones(len(X))]
     loss = {(): Squared, (1,): Logistic}.get(outputs, Softmax)(A, np.asarray(y))
-    best = ca.run(ca.AdaGrad(K), loss.batches(len(A))).hindsight().x
+    best = ca.run(ca.AdaGrad(K), loss.batches(len(A)), progress=False).hindsight().x
     model.coef_, model.intercept_ = best[:-1].T, best[-1]
 
 

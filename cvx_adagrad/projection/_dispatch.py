@@ -159,8 +159,11 @@ class Dispatcher:
         self, form: ConicForm, objective: Objective, answers: list[Answer]
     ) -> Solution | None:
         """The first answer whose only flaw is a move from y too short to be resolved."""
-        # Beside a far set's distance from the origin, any move would look short.
-        if objective.metric is None or len(objective.cost) or self.verifier.work.nearness < 1:
+        if objective.metric is None or len(objective.cost):
+            return None
+        # Beside the offset of a far set, which cancels in its rows, any move would look short.
+        rest = form.b - form.A.dot(cold_start(form, objective.y).u)
+        if self.verifier.work.nearness < 1 and (tol.DRIFT * abs(rest) < abs(form.b)).any():
             return None
         units = self.verifier.find_units(form)
         scales = 1.0 if units is None else 1 / units
@@ -168,11 +171,12 @@ class Dispatcher:
         near = [
             a._replace(step=0.0) for a in answers if peak(scales * (a.u[: len(y)] - y)) <= longest
         ]
-        self.verifier.work.short_move = tol.SHORT_MOVE
+        work, nearness = self.verifier.work, self.verifier.work.nearness
+        work.short_move, work.nearness = tol.SHORT_MOVE, 1.0
         try:
             found = next(filter(None, (self.accept(form, objective, a) for a in near)), None)
         finally:
-            self.verifier.work.short_move = tol.CONFIRMED
+            work.short_move, work.nearness = tol.CONFIRMED, nearness
         # The move is still too long for y itself to count as a member.
         return found and found._replace(verdict=(*found.verdict[:5], 0.0))
 

@@ -24,6 +24,7 @@ _DAMPING_DECREASE = 30.0  # each accepted step divides the damping by this
 _SHORT_STEP = 1e-6  # up to this squared step length, relative to the losses, the Hessian is reused
 _LEAST_RIDGE = 1e-290  # just above underflow
 _DIVERGENCE = 1e40  # an iterate this many times larger than the start is diverging
+_MATRIX_FREE_SPREAD = 1e2  # of the weights; GMRES on a large matrix cone slows down with it
 # The set is not empty and the step has a minimiser, so these only signal numerical failure.
 _FAILURES = (EmptySetError, ProjectionError, UnboundedSetError)
 
@@ -178,6 +179,8 @@ def accelerated(total: Total, x: Array) -> Iterator[Step]:
     weights = squares * (np.maximum(shares, 1e-6 * peak(shares)) if shares.any() else 1.0)
     if total.f.form != "curved" or not shares.any():  # known only up to a factor
         weights *= _hessian_scale(total, x)
+    if any(cone.matrix_free for cone in total.K._geometry.form.cones.curved):
+        weights = np.maximum(weights, weights.max() / _MATRIX_FREE_SPREAD)
     extrapolated, streak, metric_scale = x, 0, 1.0
     for k in range(_GRADIENT_STEPS):
         H = Diagonal(metric_scale * weights)

@@ -12,10 +12,11 @@ from .._arrays import Array, peak
 from .._space import Point
 from ..errors import ProjectionError, UnboundedSetError
 from ..losses import Function, Hinge, Logistic, Loss
+from ..losses._models import _Model
 from ..losses._regularizer import Regularizer
 from ..sets import ConvexSet
 from ._certificates import Certificates
-from ._curvature import Curvature
+from ._curvature import Curvature, curvature_at
 from ._descents import DENSE_SIZE, accelerated, invariant_newton, newton
 from ._prices import Prices
 from ._total import SLACK, Step, Total
@@ -26,6 +27,7 @@ _SETTLED = 1e-20  # a step with a smaller squared length has converged
 _GOAL_OF_GAIN = 1e-9  # the target relative to the decrease so far, as losses may hold a constant
 # Stalled steps before a descent is stopped: with an acceptable gap, and without one.
 _PATIENCE, _MOST_PATIENCE = 3, 16
+_DENSE_CERTIFICATE = 3000  # variables, up to which a certificate may use a dense Hessian
 _NEGLIGIBLE = 1e-13  # relative to the losses' change over a typical length, such a gap is 0
 _WELL_SCALED = 1e3  # a total whose weights are within this ratio needs no scaling of coordinates
 _FAR_WORSE = 1e3  # a start this much larger and worse than K's point nearest 0 is replaced by it
@@ -270,6 +272,12 @@ class _BestSoFar:
 
     def _costly_gap(self, step: Step, curvature: Curvature | None) -> float:
         total, certificates = self.total, self._certificates
+        # LSMR needs a loss of one score a round. Others get a dense Hessian, for the bound alone.
+        if (
+            not (curvature or self._linear or isinstance(total.f, _Model))
+            and len(step.x) <= _DENSE_CERTIFICATE
+        ):
+            curvature = curvature_at(total, step.x)
         gap = math.inf if self._linear else certificates.by_curvature(step, curvature)
         goal = _GOAL * total.scale(step.x) + total.rounding(step.x)
         if gap > goal and not total.penalty:

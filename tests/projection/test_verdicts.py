@@ -166,7 +166,7 @@ def test_a_long_ray_is_proved_without_the_interior_point_method(monkeypatch):
 
 def test_a_dense_row_in_a_proof_of_emptiness_is_not_squared(monkeypatch):
     sizes, solver = [], qdldl.Solver
-    monkeypatch.setattr(qdldl, "Solver", lambda M: sizes.append(M.nnz) or solver(M))
+    monkeypatch.setattr(qdldl, "Solver", lambda M, **k: sizes.append(M.nnz) or solver(M, **k))
     x = cp.Variable(600)
     with pytest.raises(ca.EmptySetError) as caught:
         ca.ConvexSet(x, [cp.norm(x) <= 0.5, cp.tv(x) <= 7, cp.sum(x) >= 600])

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 import cvx_adagrad as ca
 from cvx_adagrad.losses import Expression, Function, Hinge, Linear, Logistic, LogWealth, Squared
+from tests.spies import spy_on
 
 KINDS = ["linear", "squared", "logistic", "hinge", "wealth", "function", "smooth", "kinked"]
 FIXED_LINKS = ["logistic", "hinge", "wealth"]  # without a scale or a target of their own
@@ -228,3 +229,15 @@ def test_a_tame_problem_in_disguise(kind, twist):
     best, doubt = trace.hindsight(), 1e-7 * scale  # that of the reference
     assert abs(best.loss - least) <= best.gap + doubt
     assert best.gap <= 1e-8 * abs(least) + (1e-6 if twist in ("far", "collinear") else 1e-9) * scale
+
+
+def test_a_large_softmax_with_a_free_intercept_is_certified(monkeypatch):
+    rng = np.random.default_rng(0)
+    A = np.c_[rng.normal(size=(200, 12)) * 10 ** rng.uniform(-2, 0, 12), np.ones(200)]
+    stream, V = ca.losses.Softmax(A, rng.integers(3, size=200)), cp.Variable((13, 3))
+    K = ca.ConvexSet(V, [cp.normNuc(V[:-1]) <= 0.5])
+    problem = cp.Problem(cp.Minimize(stream.expression(V)), list(K.constraints))
+    monkeypatch.setattr("cvx_adagrad.runs._hindsight.DENSE_SIZE", 10)
+    checks = spy_on(monkeypatch, ca.runs._hindsight, "curvature_at")
+    best = ca.run(ca.AdaGrad(K), stream).hindsight()
+    assert checks and best.loss == pytest.approx(problem.solve(cp.CLARABEL), rel=1e-7)
