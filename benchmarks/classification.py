@@ -7,33 +7,25 @@ of them, in the same order and for the same number of passes, and scored once on
 import itertools
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from sklearn.datasets import load_svmlight_files
 from sklearn.linear_model import SGDClassifier
 
 import cvx_adagrad as ca
 
-from .workbench import data_parser, header, row
+from .datasets import rcv1, sms, split
+from .timing import header, row
 
 PASSES = 2
 Split = tuple[Any, Any]
 
 
-def read(*paths: Path) -> list[Split]:
-    """Features with a column of ones, which serves every method as its intercept; and labels."""
-    parts = load_svmlight_files(paths)
-    padded = [sp.hstack([A, np.ones((A.shape[0], 1))], format="csr") for A in parts[::2]]
-    return list(zip(padded, parts[1::2], strict=True))
-
-
-def cut(A: Any, y: Any) -> list[Split]:
-    at = len(y) * 4 // 5
-    return [(A[:at], y[:at]), (A[at:], y[at:])]
+def with_intercept(A: Any, y: Any) -> Split:
+    """A column of ones serves every method as its intercept."""
+    return sp.hstack([A, np.ones((A.shape[0], 1))], format="csr"), y
 
 
 def adagrad(A: Any, y: Any, radius: float, eta: float) -> Any:
@@ -62,7 +54,7 @@ def compare(name: str, train: Split, test: Split) -> None:
         "SGDClassifier, l1": (sgd, {"alpha": alphas, "penalty": ["l1"]}),
         "SGDClassifier, l2": (sgd, {"alpha": alphas, "penalty": ["l2"]}),
     }
-    fitting, validation = cut(*train)
+    fitting, validation = split(*train)
     for method, (fit, grid) in methods.items():
         choices = [dict(zip(grid, v, strict=True)) for v in itertools.product(*grid.values())]
         scores = [accuracy(fit(*fitting, **settings), *validation) for settings in choices]
@@ -75,13 +67,9 @@ def compare(name: str, train: Split, test: Split) -> None:
 
 
 def main() -> None:
-    parser = data_parser(__doc__)
-    if (data := parser.parse_args().data) is None:
-        parser.error("pass --data, the folder that holds classification/")
-    folder = data / "classification"
     header("Data", "Method", "Settings", "Accuracy", "Non-zeros", "l1 norm", "Fit, s")
-    compare("RCV1", *read(*(folder / f"rcv1_sample_{p}.libsvm.gz" for p in ("train", "test"))))
-    compare("SMS", *cut(*read(folder / "sms_spam.libsvm.gz")[0]))
+    for name, read in (("RCV1", rcv1), ("SMS", sms)):
+        compare(name, *(with_intercept(*part) for part in read()))
 
 
 if __name__ == "__main__":

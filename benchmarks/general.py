@@ -13,6 +13,7 @@ from .steps import rivals_of
 from .timing import geometric_mean, header, microseconds, ratio, row, time_per_call
 
 WARM_UP = 30
+CELLS = "small, diagonal", "small, full", "large, diagonal"
 
 
 def cell(family, size, metric, stride):
@@ -25,14 +26,40 @@ def cell(family, size, metric, stride):
     return ours, *(rival / ours for rival in rivals)
 
 
+def chart(gains, path):
+    """A row for each family, with a dot for each of its three cells."""
+    import matplotlib.pyplot as plt
+
+    families = sorted(gains, key=lambda family: geometric_mean(np.transpose(gains[family])[0]))
+    figure, axes = plt.subplots(
+        1, 2, figsize=(9, 5.6), sharex=True, sharey=True, layout="constrained"
+    )
+    for k, (ax, rival) in enumerate(
+        zip(axes, ("the plain CVXPY loop", "an expert's solver loop"), strict=True)
+    ):
+        table = np.array([gains[family] for family in families])[:, :, k]
+        for column, label, marker in zip(table.T, CELLS, "os^", strict=True):
+            ax.plot(column, [family.__name__ for family in families], marker, ms=5, label=label)
+        ax.axvline(1, color="black", linewidth=1)
+        ax.axvline(mean := geometric_mean(table), color="0.5", linestyle="--", linewidth=1)
+        ax.set(xscale="log", xlabel="times faster", title=f"{ratio(mean)} {rival}")
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.grid(color="0.92")
+    figure.legend(
+        *ax.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
+    )
+    figure.savefig(path, dpi=100)
+
+
 def main():
     warnings.simplefilter("ignore")  # CVXPY's, about inaccurate solutions
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", default=[family.__name__ for family in SIZES])
     parser.add_argument("--stride", type=float, default=1.0, help="times the usual step size")
+    parser.add_argument("--chart", help="a picture file to write")
     args, gains = parser.parse_args(), {}
     print("Each cell: our microseconds (against Recipe, against Expert).")
-    header("family", "sizes", "small, diagonal", "small, full", "large, diagonal")
+    header("family", "sizes", *CELLS)
     for family, (small, large) in SIZES.items():
         if family.__name__ in args.families:
             plan = (small, "diagonal"), (small, "full"), (large, "diagonal")
@@ -49,6 +76,8 @@ def main():
                 f"{ratio(geometric_mean(expert))} Expert, "
                 f"which leads in {sum(expert < 1)} of {len(cells)}."
             )
+    if args.chart:
+        chart(gains, args.chart)
 
 
 if __name__ == "__main__":

@@ -135,6 +135,9 @@ def local_length(form: ConicForm, x: Array, noise: float = 0.0) -> float:
     shown = form.A.where(form.A.column < form.visible)
     terms, rest = abs(form.b) + shown.magnitudes().dot(abs(x)), abs(form.b - shown.dot(x))
     cancels, slopes = rest * tol.DRIFT < terms, shown.row_norms()
+    # Entries that are tiny themselves say nothing about the distance from the origin.
+    typical = norm(x) / np.sqrt(len(x))
+    cancels &= terms > tol.NEAR * slopes * typical
     informative = cancels & (rest > tol.RESIDUAL * terms + noise * slopes)
     # A few rows may cancel by chance. Loose limits are not counted.
     counted = np.count_nonzero((slopes > 0) & (abs(form.b) < (1 - 1 / tol.DRIFT) * terms))
@@ -143,7 +146,7 @@ def local_length(form: ConicForm, x: Array, noise: float = 0.0) -> float:
     local = float(np.median(rest[informative] / slopes[informative]))
     # In |x - c|^2 <= t, the size of t follows x - c, so curved sets use a milder threshold.
     share = 1 / tol.DRIFT if form.cones.curved else tol.NEAR
-    return local if local < share * norm(x) / np.sqrt(len(x)) else 0.0
+    return local if local < share * typical else 0.0
 
 
 def sizes_in_units(x: Array, y: Array, units: Array | None) -> Array:

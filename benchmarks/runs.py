@@ -1,13 +1,11 @@
-"""What `run` adds to bare steps, and how it scales. Times are CPU time, the best of some tries."""
+"""`run` beside bare steps, and how it scales. Times are CPU time, the best of some tries."""
 
 import argparse
 import copy
-import os
 import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import cvxpy as cp
@@ -18,6 +16,8 @@ import cvx_adagrad as ca
 from cvx_adagrad.losses import Expression, Hinge, Linear, Logistic, LogWealth, Squared
 
 from .baselines import Recipe
+from .datasets import market
+from .timing import header, row
 
 ROUNDS = 2000
 SETS = {
@@ -60,15 +60,7 @@ def sample(size: int) -> tuple[Any, Any]:
     return rng.standard_normal((ROUNDS, size)), rng.choice([-1.0, 1.0], ROUNDS)
 
 
-def header(*columns: str) -> None:
-    print(f"\n| {' | '.join(columns)} |\n|{' --- |' * len(columns)}")
-
-
-def row(*cells: Any) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
-def overhead(_: Path) -> None:
+def overhead() -> None:
     header("Set", "Metric", "d", "Step, us", "Linear", "Squared", "Logistic", "Hinge", "LogWealth")
     cells = [(name, "diagonal", size) for name in SETS for size in (10, 50, 250)]
     for name, metric, size in [*cells, ("simplex", "full", 10), ("box", "diagonal", 5000)]:
@@ -78,8 +70,8 @@ def overhead(_: Path) -> None:
         row(name, metric, size, f"{times[0][1]:.1f}", *(f"{a / b:.2f}x" for a, b in times))
 
 
-def nyse(data: Path) -> None:
-    R = np.loadtxt(data / "portfolio" / "nyse_o.csv.gz", delimiter=",", skiprows=1)
+def nyse() -> None:
+    R = market("nyse_o")
     x, start = cp.Variable(36), np.full(36, 1 / 36)
     constraints = [x >= 0, cp.sum(x) == 1, x <= 0.25]
 
@@ -96,7 +88,7 @@ def nyse(data: Path) -> None:
     row(f"{whole:.3f}", f"{theirs:.2f}", f"1/{theirs / whole:.0f}")
 
 
-def expressions(_: Path) -> None:
+def expressions() -> None:
     (A, y), K = sample(20), declare("box", 20)
     x, a, b = K.variable, cp.Parameter(20), cp.Parameter()
     make = partial(ca.AdaGrad, K, 0.1)
@@ -123,7 +115,7 @@ def expressions(_: Path) -> None:
         row(f"`{name}`", f"{2e3 * seconds(make, play, 2):.0f}", theirs, f"{regret:.2f}")
 
 
-def regularizers(_: Path) -> None:
+def regularizers() -> None:
     header("Set", "Metric", "None", "`norm1`", "`sum_squares`", "`norm2`")
     stream = Squared(*sample(20))[:500]
     for name, metric in [("box", "diagonal"), ("simplex", "diagonal"), ("box", "full")]:
@@ -134,7 +126,7 @@ def regularizers(_: Path) -> None:
         row(name, metric, *(f"{2e3 * t:.0f}" for t in times))
 
 
-def hindsight(_: Path) -> None:
+def hindsight() -> None:
     header("Rounds", "Squared", "Logistic", "Hinge")
     rng, make = np.random.default_rng(0), partial(ca.AdaGrad, declare("simplex", 50), 0.1)
     for rounds in (3_000, 30_000):
@@ -147,7 +139,7 @@ def hindsight(_: Path) -> None:
         )
 
 
-def sparse(_: Path) -> None:
+def sparse() -> None:
     header("d", "10 non-zeros", "100 non-zeros", "1,000 non-zeros")
     rng, rounds = np.random.default_rng(0), 20_000
     for size in (10_000, 100_000, 1_000_000):
@@ -162,7 +154,7 @@ def sparse(_: Path) -> None:
         row(f"{size:,}", *(f"{1e6 * t / rounds:.0f}" for t in times))
 
 
-def memory(_: Path) -> None:
+def memory() -> None:
     header("Rounds", "Peak traced memory, KiB")
     A = sample(10)[0]
     for rounds in (10_000, 100_000, 1_000_000):
@@ -173,24 +165,13 @@ def memory(_: Path) -> None:
         tracemalloc.stop()
 
 
-def data_parser(description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description)
-    folder = os.environ.get("CVX_ADAGRAD_DATA")
-    parser.add_argument("--data", type=Path, default=folder, help="default: $CVX_ADAGRAD_DATA")
-    return parser
-
-
 def main() -> None:
     tables = overhead, nyse, hindsight, expressions, regularizers, sparse, memory
     parts = {table.__name__: table for table in tables}
-    parser = data_parser(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    arguments = parser.parse_args()
-    for name in arguments.only:
-        if name == "nyse" and arguments.data is None:
-            print("\nNYSE(O) is skipped: pass --data.")
-        else:
-            parts[name](arguments.data)
+    for name in parser.parse_args().only:
+        parts[name]()
 
 
 if __name__ == "__main__":
