@@ -15,7 +15,7 @@ from ..metrics import Metric
 from ..sets import ConvexSet, describe, parameters_of
 from ._conversions import metric_of
 from ._faults import Counterexample, Fault
-from ._regularized import Regularized, constraints_of
+from ._regularized import Regularized
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -137,7 +137,7 @@ def _outline(
     plane = K._unknowns.vector() == origin + axes.T @ u
     # A plane that only touches the set leaves nothing to draw.
     with contextlib.suppress(EmptySetError):
-        cut = ConvexSet(u, [*constraints_of(K), *extra_constraints, plane, u >= -1.1, u <= 1.1])
+        cut = ConvexSet(u, [*K.constraints, *extra_constraints, plane, u >= -1.1, u <= 1.1])
         for angle in np.linspace(0, 2 * np.pi, _OUTLINE_POINTS, endpoint=False):
             with contextlib.suppress(ProjectionError):
                 # Points on a circle far outside the window project onto the boundary.

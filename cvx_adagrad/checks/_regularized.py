@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -68,17 +67,10 @@ class Regularized:
     @cached_property
     def _unconstrained_geometry(self) -> Geometry | None:
         K = self.K
-        shared = {id(v) for constraint in constraints_of(K) for v in variables_of(constraint)}
+        shared = {id(v) for constraint in K.constraints for v in variables_of(constraint)}
         if not K._unknowns.holds(v for v in variables_of(self.r) if id(v) in shared):
             return None  # r means nothing without the constraints on its auxiliary variables
         return _geometry(ConvexSet(K.variable), self.r)
-
-
-def constraints_of(K: ConvexSet) -> list[cp.Constraint]:
-    """All the constraints of K in one flat list, whether or not they have names."""
-    declared: Any = K.constraints
-    groups = declared.values() if isinstance(declared, Mapping) else declared
-    return [c for group in groups for c in (group if isinstance(group, list | tuple) else [group])]
 
 
 def _geometry(K: ConvexSet, r: cp.Expression) -> Geometry:
@@ -103,7 +95,7 @@ def _within_domain(K: ConvexSet, r: cp.Expression) -> ConvexSet:
         stated = [*rest.domain, *(c for node in indicators for c in node.args)]
         # A condition that is not convex, such as |x| >= 0 under a power, holds everywhere.
         conditions = [c for c in stated if variables_of(c) and c.is_dcp()]
-    constraints = [*constraints_of(K), *conditions]
+    constraints = [*K.constraints, *conditions]
     involved = (v for constraint in constraints for v in variables_of(constraint))
     if not conditions or not any(K._unknowns.holds([v]) for v in involved):
         return K

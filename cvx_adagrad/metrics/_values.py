@@ -38,10 +38,6 @@ class Diagonal:
         """The smallest eigenvalue that is not zero."""
         return self._least or float(self.weights[self.weights > 0].min())
 
-    @property
-    def trace(self) -> float:
-        return sum_of(self.weights)
-
     def apply(self, v: Array) -> Array:
         return self.weights * v
 

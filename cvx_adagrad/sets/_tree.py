@@ -5,6 +5,7 @@ can confuse an unpickled leaf with another.
 """
 
 import operator
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -34,7 +35,9 @@ def kind(node: Any) -> str:
 
 def describe(node: Any) -> str:
     """A constraint or expression on one short line."""
-    text = " ".join(str(node).split())
+    # CVXPY spells out each broadcast number, even the 0 that it subtracts in X >> 0.
+    text = re.sub(r"Promote\(([-+.\de]+), \([\d, ]*\)\)", r"\1", " ".join(str(node).split()))
+    text = text.replace(" + -0.0 >> 0", " >> 0")
     return text if len(text) <= 100 else f"{text[:60]} ... {text[-35:]}"
 
 

@@ -196,3 +196,9 @@ def test_what_is_given_is_told():
     with pytest.raises(ca.EmptySetError, match=r"(?s)v is declared with bounds.*low = 2") as caught:
         ca.ConvexSet(v, [v <= 5]).project(0)
     assert caught.value.conflict == []
+
+
+def test_broadcast_numbers_are_shown_as_they_were_written():
+    X = cp.Variable((2, 2), symmetric=True, name="X")
+    shown = repr(ca.ConvexSet(X, [X >> 0, 2 * X <= 1]))
+    assert "X >> 0" in shown and "2.0 * X <= 1.0" in shown
