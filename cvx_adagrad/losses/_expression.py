@@ -146,7 +146,7 @@ class Expression(Loss):
     def observe(self, t: int, x: Array) -> tuple[float, Gradient]:
         live = self._live_values(t)
         value, g = self._tape.value_and_gradient(x, self._row(t) + live)
-        finite(t, value)
+        finite(t, value, ". Keep the set inside the loss's domain, as x >= 1e-9 does for log(x)")
         if not math.isfinite(norm(g)):
             raise undefined(t, "no finite subgradient was found at the point played")
         return value, g

@@ -36,7 +36,7 @@ class Function(Loss):
     def __init__(self, fn: Callable[..., tuple[float, Any]], rounds: int) -> None:
         if not callable(fn):
             raise InputTypeError(f"`fn` must be callable, not {type(fn).__name__}.")
-        self._fn, self._takes_round = fn, takes_round(fn)
+        self._fn, self._takes_round = fn, not accepts(fn, 1)
         self._rounds: Sequence[int] = range(as_count(rounds, "rounds"))
         self._coordinates = Coordinates(())
 
@@ -74,15 +74,15 @@ class Function(Loss):
         return answer
 
 
-def takes_round(fn: Callable[..., Any]) -> bool:
-    """Whether to call ``fn(t, x)``, because the signature does not accept ``fn(x)``."""
+def accepts(fn: Callable[..., Any], count: int) -> bool:
+    """Whether the signature allows a call with so many positional arguments."""
     try:
-        inspect.signature(fn).bind(None)
+        inspect.signature(fn).bind(*[None] * count)
     except TypeError:
-        return True
+        return False
     except ValueError:  # a builtin without a signature
         pass
-    return False
+    return True
 
 
 def as_feedback(answer: Any, coordinates: Coordinates, t: int) -> tuple[float, Gradient]:

@@ -294,7 +294,7 @@ def undefined(t: int, why: str, row: int | None = None) -> InputError:
     return InputError(f"The loss is undefined in round {t + 1} (row {row}): {why}.")
 
 
-def finite(t: int, value: float) -> float:
+def finite(t: int, value: float, advice: str = "") -> float:
     if not math.isfinite(value):
-        raise undefined(t, f"its value at the point played is {value}")
+        raise undefined(t, f"its value at the point played is {value}{advice}")
     return value

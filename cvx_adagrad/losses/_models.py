@@ -80,6 +80,11 @@ class Squared(_Model):
 
     def __init__(self, A: Point, b: ArrayLike) -> None:
         super().__init__(A, "A")
+        if getattr(getattr(b, "dtype", None), "kind", "") == "c":
+            raise InputError(
+                "`b` must hold real numbers. For complex residuals, write "
+                "`cp.square(cp.abs(a @ x - b))` as an `Expression`."
+            )
         self._targets = as_array(self._per_row(b, "b"), "b")
 
     def _root_curvature(self, z: Array) -> Array:

@@ -12,7 +12,7 @@ from .._labels import Coordinates
 from ..errors import InputError, InputTypeError
 from ..sets import ConvexSet
 from ._examples import Examples
-from ._function import as_feedback, takes_round
+from ._function import accepts, as_feedback
 from ._loss import Gradient, Loss
 from ._models import Linear
 from ._rows import check_space
@@ -65,7 +65,7 @@ def as_stream(source: Any, K: ConvexSet, coordinates: Coordinates, rounds: int |
 def _callable_observer(
     fn: Any, coordinates: Coordinates
 ) -> Callable[[int, Array], tuple[float, Gradient]]:
-    with_round, space = takes_round(fn), coordinates.space
+    with_round, space = not accepts(fn, 1), coordinates.space
 
     def observe(t: int, x: Array) -> tuple[float, Gradient]:
         point = space.unflatten(x)

@@ -272,11 +272,9 @@ class _BestSoFar:
 
     def _costly_gap(self, step: Step, curvature: Curvature | None) -> float:
         total, certificates = self.total, self._certificates
-        # LSMR needs a loss of one score a round. Others get a dense Hessian, for the bound alone.
-        if (
-            not (curvature or self._linear or isinstance(total.f, _Model))
-            and len(step.x) <= _DENSE_CERTIFICATE
-        ):
+        # On an unbounded set only curvature gives a bound, and LSMR needs one score a round.
+        has_bound = curvature or self._bounded or self._linear or isinstance(total.f, _Model)
+        if not has_bound and len(step.x) <= _DENSE_CERTIFICATE:
             curvature = curvature_at(total, step.x)
         gap = math.inf if self._linear else certificates.by_curvature(step, curvature)
         goal = _GOAL * total.scale(step.x) + total.rounding(step.x)

@@ -10,6 +10,7 @@ from .._space import Point
 from ..errors import InputError, InputTypeError
 from ..learners import Learner
 from ..losses import Loss
+from ..losses._function import accepts
 from ..losses._regularizer import as_regularizer
 from ..losses._stream import Stream, as_stream
 from ._multipliers import MultiplierLog
@@ -81,6 +82,8 @@ def run(
         raise InputError("`explain` needs our projections. Subclass `Learner`, and use `project`.")
     if not (callback is None or callable(callback)):
         raise InputTypeError(f"`callback` must be callable, not {type(callback).__name__}.")
+    if callback is not None and not accepts(callback, 2):
+        raise InputTypeError("`callback` must take two arguments: the round t and the point x.")
     every, player, labels = (
         as_count(every, "every"),
         as_player(learner),

@@ -86,7 +86,7 @@ def _conflict_message(
         lines.append(f"the domain of `regularizer`: {describe(declaration.regularizer)}")
     parts = parts or [part for _, part in declaration.parts()]
     variables = {id(v): v for part in parts for v in variables_of(part)}.values()
-    with_attributes = [v for v in variables if attributes_of(v)]
+    with_attributes = [v for v in variables if attributes_of(v) not in ([], ["complex"])]
     given = [f"{v.name()} is declared with {', '.join(attributes_of(v))}" for v in with_attributes]
     sources = parts if chosen or domain else with_attributes
     parameters = {id(p): p for part in sources for p in parameters_of(part)}.values()

@@ -4,20 +4,21 @@ import copy
 import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from .._arrays import Array
-from ..errors import InputTypeError
+from ..errors import InputError, InputTypeError
 from ..learners import AdaGrad
 from ..losses._regularizer import as_regularizer
 from ..losses._scored import Reader, Scored
 from ..projection import Box
 from ..runs._player import Player
 from ..runs._recorder import Recorder
-from ..sets import ConvexSet, substitute
+from ..sets import ConvexSet, describe, substitute, walk
 from ._design import Standardization
 from ._finish import NEWTON_SIZE, proximal_gradient_step, proximal_newton
 
@@ -55,9 +56,25 @@ class Training:
         leaves = {id(theirs): own for theirs, own in zip(given, ours, strict=True)}
         declared = _called(constraints, "constraints", given)
         declared = [declared] if isinstance(declared, cp.Constraint) else declared
-        K = ConvexSet(V, _restated(declared, leaves) if constraints else [])
+        declared = _mapped(declared, partial(_checked, given[0])) if constraints else []
+
+        def restate(node: Any) -> Any:
+            return substitute(node, leaves)
+
+        try:
+            K = ConvexSet(V, _mapped(declared, restate))
+        except InputError:
+            try:  # the same error in the user's variables shows no scaling
+                ConvexSet(given, declared)
+            except InputError as plain:
+                raise plain from None
+            raise
         r = _called(regularizer, "regularizer", given)
-        r = r if r is None else _restated(r, leaves) / scaling.unit**2
+        r = (
+            r
+            if r is None
+            else _mapped(_mapped(r, partial(_checked, given[0])), restate) / scaling.unit**2
+        )
         clips = r is None and options["metric"] == "diagonal" and not K.parameters
         self._clips, self._batch_size = clips and isinstance(K._geometry.kernel, Box), batch_size
         # Features have size 1. A smaller eps would only make H ill-conditioned if one is all 0.
@@ -135,12 +152,23 @@ def _called(function: Any, name: str, variables: list[cp.Variable]) -> Any:
     return function(*variables)
 
 
-def _restated(declared: Any, leaves: dict[int, Any]) -> Any:
-    """Substitute the learner's variable. Other objects pass through, for the set to refuse."""
+def _mapped(declared: Any, function: Callable[[Any], Any]) -> Any:
+    """Apply a function to each CVXPY object. Others pass through, for the set to refuse."""
     if isinstance(declared, cp.Constraint | cp.Expression):
-        return substitute(declared, leaves)
+        return function(declared)
     if isinstance(declared, Mapping):
-        return {name: _restated(item, leaves) for name, item in declared.items()}
+        return {name: _mapped(item, function) for name, item in declared.items()}
     if isinstance(declared, list | tuple | Iterator):
-        return [_restated(item, leaves) for item in declared]
+        return [_mapped(item, function) for item in declared]
+    return declared
+
+
+def _checked(coef: cp.Variable, declared: Any) -> Any:
+    """Refuse a slice of a classifier's rows that selects none: it was meant for the features."""
+    for node in walk(declared) if coef.ndim == 2 else ():
+        if any(arg is coef for arg in node.args) and node.shape == (0, coef.shape[1]):
+            raise InputError(
+                f"{describe(node)} has no entries, as a classifier's `coef` has shape "
+                f"{coef.shape}, with a column for each feature. Select features by `coef[:, ...]`."
+            )
     return declared

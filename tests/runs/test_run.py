@@ -441,3 +441,10 @@ def test_the_last_step_can_be_explained_after_a_run_and_a_copy(clone, kind):
         np.testing.assert_equal((got.x, got.multipliers), (point, multipliers))
         assert got.binding == binding
         assert any(binding)
+
+
+def test_a_callback_of_the_point_alone_is_refused_before_any_step():
+    opt = ca.AdaGrad(ca.ConvexSet(cp.Variable(2)), 0.1)
+    with pytest.raises(ca.InputTypeError, match="two arguments"):
+        ca.run(opt, np.ones((3, 2)), callback=lambda x: None)
+    assert opt.t == 0

@@ -191,3 +191,17 @@ def test_a_failed_partial_fit_changes_nothing():
     assert_allclose(*(each.partial_fit(Z, Z @ w).coef_ for each in (model, twin)), rtol=1e-12)
     with pytest.raises(ca.InputError, match="has changed"):
         model.set_params(constraints=None).partial_fit(Z, Z @ w)
+
+
+def test_a_slice_of_a_classifiers_one_row_is_refused():
+    X = np.random.default_rng(0).normal(size=(50, 4))
+    with pytest.raises(ca.InputError, match=r"has no entries.*coef\[:, \.\.\.\]"):
+        AdaGradClassifier(lambda coef, _: {"signs": [coef[2:] <= 0]}).fit(X, X.sum(axis=1) > 0)
+
+
+def test_a_conflict_is_shown_in_the_users_own_variables():
+    X = np.random.default_rng(0).normal(size=(50, 4))
+    model = AdaGradRegressor(lambda coef, _: {"a": coef >= 1, "b": cp.sum(coef) <= 3})
+    with pytest.raises(ca.EmptySetError, match=r"1\.0 <= coef\n") as caught:
+        model.fit(X, 1e5 * X.sum(axis=1))
+    assert caught.value.conflict == ["a", "b"]
