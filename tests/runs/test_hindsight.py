@@ -241,3 +241,11 @@ def test_a_large_softmax_with_a_free_intercept_is_certified(monkeypatch):
     checks = spy_on(monkeypatch, ca.runs._hindsight, "curvature_at")
     best = ca.run(ca.AdaGrad(K), stream).hindsight()
     assert checks and best.loss == pytest.approx(problem.solve(cp.CLARABEL), rel=1e-7)
+
+
+def test_auxiliary_variables_far_larger_than_x_need_no_interior_point_method(monkeypatch):
+    A, x, a = np.random.default_rng(0).normal(size=(500, 20)), cp.Variable(20), cp.Parameter(20)
+    stream = ca.losses.Expression(cp.dotsort(x - a, [2, 1]), {a: A})
+    calls = spy_on(monkeypatch, ca.projection.solver._workspace.Workspace, "follow_path")
+    best = ca.run(ca.AdaGrad(ca.ConvexSet(x, [x >= 0.01, x <= 1]), 0.1), stream).hindsight()
+    assert abs(best.x - 0.01).max() < 1e-12 and not calls  # the loss rises with every entry

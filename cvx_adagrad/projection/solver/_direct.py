@@ -129,8 +129,11 @@ class Direct:
         row, column, value = map(np.concatenate, zip(*triples, strict=True))
         value = value * self._left[row] * self._right[column]
         self._matrix = sp.csc_array((value, (row, column)), (at, at))
+        # SuperLU's default ordering is for the matrix's square, which a dense row fills.
+        has_dense_row = np.diff(self._matrix.indptr).max() > tol.DENSE_ROW * np.sqrt(at)
+        ordering = "MMD_AT_PLUS_A" if has_dense_row and not self._blocks else "COLAMD"
         try:
-            self._lu = splu(self._matrix, options={"Equil": False})
+            self._lu = splu(self._matrix, ordering, options={"Equil": False})
         except RuntimeError:  # singular, which only overflow brings about
             return False
         return True

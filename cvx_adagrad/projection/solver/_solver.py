@@ -64,6 +64,7 @@ class Solver:
     ) -> None:
         self.work = Workspace(form, dense_metric, verifier, verbose)
         self.tried: list[str] = []  # the fallbacks tried on the last objective
+        self._set_aside: list[Answer] = []  # converged, but with very large auxiliary variables
         self.latest = Answer(NONE, NONE, "")  # the last iterate, however poor
 
     def answers(
@@ -77,7 +78,7 @@ class Solver:
         ------
         EmptySetError, UnboundedSetError
         """
-        work, self.tried = self.work, []
+        work, self.tried, self._set_aside = self.work, [], []
         if last is None:
             work.forget_sizes()
             work.tolerated = tol.UNEVEN
@@ -95,6 +96,7 @@ class Solver:
                 yield from self._by_newton(form, objective, _FROM_CLARABEL)
                 yield None
                 yield from self._by_newton(form, objective, _AFRESH)
+            yield from self._set_aside  # as no fresh start has found smaller ones
             if interior_point:
                 self.tried.append("an interior-point method")
                 yield from self._by_path(form, objective)
@@ -129,6 +131,7 @@ class Solver:
                 settled = work.is_well_scaled(form, self.latest)
                 if settled and work.error <= tol.NEARLY_CONVERGED:
                     if work.may_have_diverged and work.has_diverged(self.latest):
+                        self._set_aside.append(self.latest)
                         self.latest = cold_start(form, self.latest.u[: form.visible])
                         work.forget_sizes(go_on=True)
                         continue
