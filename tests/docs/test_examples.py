@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 import cvx_adagrad
-from tests.docs.pages import PAGES, blocks, run_examples
+from tests.docs.pages import PAGES, ROOT, blocks, run_examples
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
@@ -32,3 +32,10 @@ def test_the_docstring_examples():
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
     assert sum(result.attempted for result in results) > 0
     assert sum(result.failed for result in results) == 0
+
+
+def test_the_reference_covers_every_public_name():
+    listed = re.findall(
+        r"\.\. auto\w+:: (?:cvx_adagrad\.)?(\w+)", (ROOT / "docs/api.md").read_text()
+    )
+    assert set(cvx_adagrad.__all__) <= {*listed, *vars(cvx_adagrad.errors)}
