@@ -130,7 +130,9 @@ def test_the_bounding_box_solves_independent_parts_together(monkeypatch):
     assert len(solves) < 12
 
 
-def test_a_long_solve_can_be_interrupted(monkeypatch):
+def test_a_long_solve_can_be_interrupted(monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     rng, X = np.random.default_rng(0), cp.Variable((100, 100))
     opt, g = ca.AdaGrad(ca.ConvexSet(X, [cp.normNuc(X) <= 1]), 1.0), rng.normal(size=X.shape)
     iterate, calls = _workspace.iterate, []
