@@ -17,7 +17,7 @@ from sklearn.linear_model import Lasso, LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import cvx_adagrad as ca
 from cvx_adagrad.sklearn import AdaGradClassifier, AdaGradRegressor
@@ -38,7 +38,15 @@ def ridge(coef, intercept):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
-@parametrize_with_checks([AdaGradClassifier(max_iter=100), AdaGradRegressor(max_iter=100)])
+@pytest.mark.parametrize(
+    ("estimator", "check"),
+    [
+        pair
+        for kind in (AdaGradClassifier, AdaGradRegressor)
+        for pair in estimator_checks_generator(kind(max_iter=100))
+    ],
+    ids=lambda item: getattr(item, "func", type(item)).__name__,
+)
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
@@ -65,7 +73,9 @@ def test_a_regulariser_is_in_the_units_of_the_mean_loss():
 def test_the_classifier_is_logistic_regression(data, options):
     weights = 1 + np.arange(len(data[1])) % 3
     ours = AdaGradClassifier(regularizer=ridge, random_state=0, **options).fit(*data, weights)
-    theirs = LogisticRegression(C=100 / weights.sum(), tol=1e-9, max_iter=9999, **options)
+    theirs = LogisticRegression(
+        solver="newton-cg", C=100 / weights.sum(), tol=1e-9, max_iter=9999, **options
+    )
     theirs.fit(*data, weights)
     assert ours.coef_.shape == theirs.coef_.shape and (ours.classes_ == theirs.classes_).all()
     assert_allclose(ours.predict_proba(data[0]), theirs.predict_proba(data[0]), atol=1e-3)
