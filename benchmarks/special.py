@@ -175,6 +175,7 @@ def main():
     header("case", "set", "size", "diagonal: us (vs Recipe)", "full: us (vs Recipe)")
     for case, (sets, sizes) in CASES.items():
         for name in sets if case.__name__ in chosen else ():
+            compare(partial(case, name, sizes[0]), "diagonal")  # loads the compiled code
             for size in sizes:
                 cells = [compare(partial(case, name, size), m) for m in ("diagonal", "full")]
                 row(case.__name__, name, size, *cells)
